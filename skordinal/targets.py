@@ -1,0 +1,200 @@
+"""Label encoding and order, shared by every estimator and metric."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+__all__: list[str] = []
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """The classes of a 1-D target, in order.
+
+    ``declared`` is true when the user gave the order, through ``classes=`` or an
+    ordered Categorical, and false when the labels were merely sorted.
+    """
+
+    classes: NDArray[Any]
+    declared: bool
+
+    def encode(self, y: Any, name: str = "y") -> NDArray[np.intp]:
+        """Return each label's position on the scale."""
+        distinct, inverse = np.unique(as_labels(y, name), return_inverse=True)
+        position = {label: i for i, label in enumerate(self.classes.tolist())}
+        unknown = [label for label in distinct.tolist() if label not in position]
+        if unknown:
+            raise ValueError(
+                f"{name} has labels {unknown[:10]} that are not among the classes "
+                f"{self.classes[:20].tolist()}. List every label in classes=."
+            )
+        positions = [position[label] for label in distinct.tolist()]
+        return np.array(positions, dtype=np.intp)[inverse]
+
+    def require_order(self, needed_by: str) -> None:
+        """Refuse strings whose only order is the alphabet's."""
+        if not self.declared and isinstance(self.classes[0], str | bytes):
+            raise ValueError(
+                f"{needed_by} needs the order of the labels "
+                f"{self.classes[:20].tolist()}. Give it, lowest first, with classes= "
+                "or make y an ordered Categorical."
+            )
+
+
+def infer_scale(y: Any, classes: Any = None, name: str = "y") -> Scale:
+    """Take the scale from ``classes``, else an ordered Categorical, else by sorting."""
+    labels = as_labels(y, name)
+    if classes is None:
+        classes = declared_order(y)
+    if classes is None:
+        distinct = np.unique(labels)
+        # Repeated, because scikit-learn warns when most labels are unique.
+        check_classification_targets(np.repeat(distinct, 2))
+        return Scale(distinct, declared=False)
+
+    listed = np.array(classes)
+    if listed.ndim != 1 or not 0 < len(listed) == len(set(listed.tolist())):
+        raise ValueError(
+            f"classes must be a list of distinct labels, lowest first, got {classes!r}."
+        )
+    return Scale(_in_dtype_of(labels, listed), declared=True)
+
+
+def declared_order(y: Any) -> list[Any] | None:
+    """Return the categories of an ordered pandas Categorical or a polars Enum."""
+    dtype = next(iter(y.dtypes)) if hasattr(y, "columns") else getattr(y, "dtype", None)
+    if getattr(dtype, "ordered", False) or type(dtype).__name__ == "Enum":
+        return list(dtype.categories)  # type: ignore[union-attr]
+    return None
+
+
+def as_labels(y: Any, name: str = "y") -> NDArray[Any]:
+    """Return a 1-D array of labels, none of them missing."""
+    if y is None:
+        raise ValueError(
+            f"This estimator requires {name} to be passed, but the target {name} "
+            "is None."
+        )
+    labels = y.toarray() if sp.issparse(y) else np.asarray(y)
+    if labels.ndim != 1 and labels.shape[1:] != (1,):
+        raise ValueError(
+            f"{name} should be a 1d array with one label per row, got shape "
+            f"{labels.shape}."
+        )
+    labels = labels.reshape(-1)
+    if len(labels) == 0:
+        raise ValueError(f"{name} must have at least one row, got 0 sample(s).")
+    if isinstance(y, list | tuple) and labels.dtype.kind == "U":
+        # NumPy would turn a NaN or a number among strings into a string.
+        _check_objects(np.array(y, dtype=object).reshape(-1), name)
+    if labels.dtype == object:
+        return _check_objects(labels, name)
+    if labels.dtype.kind in "fc":
+        check_array(labels, ensure_2d=False, input_name=name)
+    return labels
+
+
+def as_training_labels(y: Any) -> NDArray[Any]:
+    """Like `as_labels`, with scikit-learn's warning about a column vector."""
+    labels = as_labels(y)
+    if len(shape_of(y)) == 2:
+        column_or_1d(labels[:, None], warn=True)
+    return labels
+
+
+def shape_of(data: Any) -> tuple[int, ...]:
+    """Return the shape of any array-like."""
+    return tuple(data.shape if hasattr(data, "shape") else np.asarray(data).shape)
+
+
+def is_indicator(y: Any) -> bool:
+    """Tell a multi-label target (several columns) from one label per row."""
+    shape = shape_of(y)
+    return len(shape) == 2 and shape[1] > 1
+
+
+def as_indicator(Y: Any, name: str = "y") -> sp.csr_array:
+    """Return a matrix of 0 and 1 as a new canonical boolean CSR array."""
+    if sp.issparse(Y):
+        matrix = sp.csr_array(Y, copy=True)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        ones = matrix.data == 1
+        check_zero_one(matrix.data, ones, name)
+        return sp.csr_array((ones, matrix.indices, matrix.indptr), shape=matrix.shape)
+    return sp.csr_array(as_mask(Y, name))
+
+
+def as_mask(Y: Any, name: str = "y") -> NDArray[np.bool_]:
+    """Return a dense matrix of 0 and 1 as booleans."""
+    values = np.asarray(Y)
+    if values.dtype == bool:
+        return values
+    if values.dtype.kind not in "iuf":
+        try:
+            values = values.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name} must hold only 0 and 1: {error}") from error
+    ones = values == 1
+    check_zero_one(values, ones, name)
+    return ones
+
+
+def check_zero_one(values: NDArray[Any], ones: NDArray[np.bool_], name: str) -> None:
+    """Raise unless every value outside the mask ``ones`` is 0."""
+    nonzero = values != 0
+    if np.count_nonzero(nonzero) != np.count_nonzero(ones):
+        raise ValueError(
+            f"{name} must be a multi-label indicator that holds only 0 and 1, got "
+            f"{values[nonzero & ~ones][0]}."
+        )
+
+
+def as_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | None:
+    """Return one finite, non-negative float64 weight per row, or None."""
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, dtype=np.float64)
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight must have shape ({n_rows},), got {weights.shape}."
+        )
+    invalid = ~np.isfinite(weights) | (weights < 0)
+    if invalid.any():
+        raise ValueError(
+            f"sample_weight must be finite and non-negative, got {weights[invalid][0]}."
+        )
+    if not weights.any():
+        raise ValueError("sample_weight must have a non-zero weight, got all zeros.")
+    return weights
+
+
+def _check_objects(labels: NDArray[Any], name: str) -> NDArray[Any]:
+    """Keep an array of strings, and turn one of numbers into a numeric dtype."""
+    distinct = set(labels.tolist())
+    if all(isinstance(label, str) for label in distinct):
+        return labels
+    numbers = (int, float, np.number, np.bool_)
+    if all(isinstance(label, numbers) for label in distinct):
+        return as_labels(labels.tolist(), name)
+    other = next(label for label in distinct if not isinstance(label, str))
+    raise ValueError(
+        f"Unknown label type: {name} must hold only strings or only numbers, with "
+        f"none missing, got {other!r} among {sorted(map(str, distinct))[:10]}."
+    )
+
+
+def _in_dtype_of(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[Any]:
+    """Cast the classes to the labels' dtype, where that changes none of them."""
+    if labels.dtype == object:
+        return classes.astype(object)
+    if labels.dtype.kind in "biuf" and classes.dtype.kind in "biuf":
+        cast = classes.astype(labels.dtype)
+        if np.array_equal(cast, classes):
+            return cast
+    return classes
