@@ -36,6 +36,19 @@ class Scale:
         positions = [position[label] for label in distinct.tolist()]
         return np.array(positions, dtype=np.intp)[inverse]
 
+    def including(self, y: Any, name: str = "y") -> "Scale":
+        """Add the labels of ``y`` to a scale that was merely sorted."""
+        if self.declared:
+            return self
+        other = infer_scale(as_labels(y, name), name=name).classes
+        if isinstance(other[0], str) != isinstance(self.classes[0], str):
+            raise ValueError(
+                f"{name} has labels {other[:10].tolist()}, of another type than the "
+                f"classes {self.classes[:10].tolist()}."
+            )
+        union = np.union1d(self.classes, other)
+        return Scale(_in_dtype_of(self.classes, union), declared=False)
+
     def require_order(self, needed_by: str) -> None:
         """Refuse strings whose only order is the alphabet's."""
         if not self.declared and isinstance(self.classes[0], str | bytes):
@@ -125,13 +138,22 @@ def as_indicator(Y: Any, name: str = "y") -> sp.csr_array:
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
         ones = matrix.data == 1
-        check_zero_one(matrix.data, ones, name)
+        _check_zero_one(matrix.data, ones, name)
         return sp.csr_array((ones, matrix.indices, matrix.indptr), shape=matrix.shape)
     return sp.csr_array(as_mask(Y, name))
 
 
+def one_hot(codes: NDArray[Any], n_classes: int) -> sp.csr_array:
+    """Return class codes as a boolean indicator."""
+    n_rows = len(codes)
+    parts = np.ones(n_rows, dtype=bool), codes, np.arange(n_rows + 1)
+    return sp.csr_array(parts, shape=(n_rows, n_classes))
+
+
 def as_mask(Y: Any, name: str = "y") -> NDArray[np.bool_]:
-    """Return a dense matrix of 0 and 1 as booleans."""
+    """Return a matrix of 0 and 1 as a dense boolean array."""
+    if sp.issparse(Y):
+        return as_indicator(Y, name).toarray()
     values = np.asarray(Y)
     if values.dtype == bool:
         return values
@@ -141,11 +163,11 @@ def as_mask(Y: Any, name: str = "y") -> NDArray[np.bool_]:
         except (TypeError, ValueError) as error:
             raise ValueError(f"{name} must hold only 0 and 1: {error}") from error
     ones = values == 1
-    check_zero_one(values, ones, name)
+    _check_zero_one(values, ones, name)
     return ones
 
 
-def check_zero_one(values: NDArray[Any], ones: NDArray[np.bool_], name: str) -> None:
+def _check_zero_one(values: NDArray[Any], ones: NDArray[np.bool_], name: str) -> None:
     """Raise unless every value outside the mask ``ones`` is 0."""
     nonzero = values != 0
     if np.count_nonzero(nonzero) != np.count_nonzero(ones):
