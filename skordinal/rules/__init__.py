@@ -1,0 +1,1 @@
+"""Decision rules and counting. Private: rules are reached through the estimators."""

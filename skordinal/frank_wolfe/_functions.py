@@ -1,0 +1,249 @@
+"""The function interface: probabilities in, a randomized classifier out."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_scalar
+
+from skordinal.frank_wolfe import _steps
+from skordinal.frank_wolfe._goal import Goal, objective_of
+from skordinal.frank_wolfe._oracle import LabelOracle
+from skordinal.frank_wolfe._solver import solve
+from skordinal.metrics._functions import function_metric
+from skordinal.metrics._metric import Metric
+from skordinal.rules._containers import as_matrix, float_dtype
+from skordinal.rules._jit import Array
+from skordinal.rules._open import open_rows
+from skordinal.rules._randomized import (
+    RandomizedWeightedClassifier,
+    as_coefficients,
+    check_budget,
+)
+
+
+def find_classifier_using_fw(
+    y_true: Any,
+    y_proba: Any,
+    metric_func: Callable[..., Any],
+    k: int,
+    max_iters: int = 100,
+    init_classifier: Any = "random",
+    maximize: bool = True,
+    search_for_best_alpha: bool = True,
+    alpha_search_algo: str = "uniform",
+    alpha_tolerance: float = 0.001,
+    alpha_uniform_search_step: float = 0.001,
+    skip_tn: bool = False,
+    seed: Any = None,
+    verbose: bool = False,
+    return_meta: bool = False,
+    *,
+    metric_kwargs: dict[str, Any] | None = None,
+    tolerance: float = 1e-6,
+    sample_weight: Any = None,
+    n_jobs: int | None = None,
+) -> Any:
+    """Find the randomized classifier that is best for a metric, by Frank-Wolfe.
+
+    Parameters
+    ----------
+    y_true : array-like, sparse matrix, Dask array or tensor
+        Labels, 0 or 1, of shape (n_samples, n_labels).
+    y_proba : array-like, sparse matrix, Dask array or tensor
+        Their probabilities, from a model that did not train on these rows. An unstored
+        entry is a probability of 0.
+    metric_func : callable
+        A plain NumPy function of ``(tp, fp, fn, tn)`` that returns a scalar, or a
+        per-label :class:`~skordinal.metrics.Metric`. Each count has one value per
+        label, divided by the total weight.
+    k : int
+        The number of labels per row, or 0 for no budget.
+    max_iters : int, default=100
+        The largest number of steps.
+    init_classifier : {"random", "top", "prior"} or pair (a, b), default="random"
+        The starting rule. "random" draws a from [0, 1) and b from [-0.5, 0.5); "top"
+        is a = 1, b = -0.5; "prior" is a = 1 / label frequency, b = 0.
+    maximize : bool, default=True
+        False to minimise ``metric_func``.
+    search_for_best_alpha : bool, default=True
+        Search for each step's size. If False, step i has the size 2 / (i + 1).
+    alpha_search_algo : {"uniform", "ternary", "brent"}, default="uniform"
+        "uniform" tries a grid, "ternary" assumes one peak, and "brent", the fastest,
+        refines a coarse grid. A metric that takes ``np.min`` or ``np.max`` always gets
+        a precise search, towards the best mixture of the rules found so far.
+    alpha_tolerance : float, default=0.001
+        A smaller step ends the run.
+    alpha_uniform_search_step : float, default=0.001
+        The spacing of the "uniform" grid.
+    skip_tn : bool, default=False
+        Has no effect: true negatives cost nothing to count, and are always right.
+    seed : int, Generator, RandomState or None, default=None
+        Seeds the "random" start.
+    verbose : bool, default=False
+        Show a progress bar with the current utility.
+    return_meta : bool, default=False
+        Also return a record of the run.
+    metric_kwargs : dict, default=None
+        Keyword arguments for ``metric_func``.
+    tolerance : float, default=1e-6
+        A searched step that gains less ends the run.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The weight of each row.
+    n_jobs : int, default=None
+        The number of threads, as in joblib. It never changes the result.
+
+    Returns
+    -------
+    classifier : RandomizedWeightedClassifier
+        The mixture. On these rows it is never worse than the starting rule.
+    meta : dict
+        Only with ``return_meta``: ``time`` in seconds, ``iters`` (accepted steps),
+        their ``alphas``, and the metric of the mixture (``utilities``) and of each new
+        rule (``classifiers_utilities``), both beginning with the starting rule.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skordinal.datasets import make_label_probabilities
+    >>> from skordinal.frank_wolfe import find_classifier_using_fw
+    >>> y_true, y_proba = make_label_probabilities(2000, 20, random_state=0)
+    >>> def macro_f1(tp, fp, fn, tn):
+    ...     return np.mean(2 * tp / (2 * tp + fp + fn))
+    >>> rule, meta = find_classifier_using_fw(
+    ...     y_true, y_proba, macro_f1, k=2, init_classifier="top", return_meta=True
+    ... )
+    >>> meta["utilities"][-1] > meta["utilities"][0]
+    True
+    >>> rule.predict(y_proba[:3], seed=0).sum(axis=1)
+    array([2., 2., 2.], dtype=float32)
+    """
+    began = time.perf_counter()
+    metric = _as_metric(metric_func, metric_kwargs, maximize)
+    check_scalar(max_iters, "max_iters", Integral, min_val=0)
+    check_scalar(tolerance, "tolerance", Real, min_val=0)
+    search = _search(alpha_search_algo, alpha_tolerance, alpha_uniform_search_step)
+    truth, proba = as_matrix(y_true, "y_true"), as_matrix(y_proba, "y_proba")
+    k = check_budget(k, proba.shape[1])
+    goal = Goal(objective_of(metric, None, "label"))
+
+    rows = open_rows(truth, proba, sample_weight, n_jobs)
+    oracle = LabelOracle([rows], float_dtype(proba), k=k)
+    if isinstance(init_classifier, str) and init_classifier == "top":
+        start = oracle.untuned()
+    else:
+        start = oracle.rule(
+            _start(init_classifier, rows.positives[0] / rows.total, seed)
+        )
+    solution = solve(
+        oracle,
+        goal,
+        oracle.evaluate(start),
+        search=search if search_for_best_alpha else None,
+        min_step=alpha_tolerance,
+        max_iter=max_iters,
+        tol=tolerance,
+        verbose=verbose,
+    )
+    (classifier,) = oracle.classifiers(solution.mixture)
+    if not return_meta:
+        return classifier
+    meta = solution.history
+    for key in ("utilities", "classifiers_utilities"):
+        meta[key] = [metric._sign * utility for utility in meta[key]]
+    meta.update(iters=len(solution.alphas), time=time.perf_counter() - began)
+    return classifier, meta
+
+
+def predict_using_randomized_weighted_classifier(
+    y_proba: Any,
+    k: int,
+    classifiers_a: Any,
+    classifiers_b: Any,
+    classifiers_proba: Any,
+    dtype: Any = None,
+    seed: Any = None,
+) -> Any:
+    """Predict with a :class:`RandomizedWeightedClassifier` given by its parts.
+
+    Parameters
+    ----------
+    y_proba : array-like, sparse matrix, Dask array or tensor
+        Probabilities, of shape (n_samples, n_labels).
+    k : int
+        The number of labels per row, or 0 for no budget.
+    classifiers_a, classifiers_b : array-like of shape (n_rules, n_labels)
+        The slopes and offsets of the gains.
+    classifiers_proba : array-like of shape (n_rules,)
+        The probability of each rule.
+    dtype : dtype, default=None
+        The result's dtype; by default that of ``y_proba``.
+    seed : int, Generator, RandomState or None, default=None
+        Seeds the draws.
+
+    Returns
+    -------
+    array-like
+        0 and 1, in the shape and container of ``y_proba``.
+
+    Examples
+    --------
+    >>> from skordinal.frank_wolfe import predict_using_randomized_weighted_classifier
+    >>> predict_using_randomized_weighted_classifier(
+    ...     [[0.6, 0.3]], 0, [[1, 1]], [[-0.7, -0.2]], [1], dtype=int
+    ... )
+    array([[0, 1]])
+    """
+    parts = classifiers_a, classifiers_b, classifiers_proba
+    return RandomizedWeightedClassifier(k, *parts).predict(y_proba, dtype, seed)
+
+
+def _as_metric(func: Any, kwargs: dict[str, Any] | None, maximize: bool) -> Metric:
+    if not isinstance(func, Metric):
+        bound = partial(func, **kwargs) if kwargs else func
+        return function_metric(bound, "label", maximize, "metric_func")
+    if kwargs or func.greater_is_better != bool(maximize):
+        raise ValueError(
+            f"metric_func={func!r} needs maximize={func.greater_is_better} and no "
+            f"metric_kwargs, got {maximize!r} and {kwargs!r}."
+        )
+    return func
+
+
+def _search(name: str, tolerance: float, spacing: float) -> _steps.Search:
+    check_scalar(tolerance, "alpha_tolerance", Real, min_val=0, max_val=1)
+    check_scalar(spacing, "alpha_uniform_search_step", Real, min_val=1e-6, max_val=1)
+    precision = max(tolerance, 1e-9)
+    searches = {
+        "uniform": partial(_steps.uniform, spacing=spacing),
+        "ternary": partial(_steps.ternary, precision=precision),
+        "brent": partial(_steps.brent, precision=precision),
+    }
+    if name not in searches:
+        raise ValueError(
+            f"alpha_search_algo must be one of {list(searches)}, got {name!r}."
+        )
+    return searches[name]
+
+
+def _start(init: Any, frequencies: Array, seed: Any) -> Array:
+    """Return the starting rule's a and b."""
+    shape = 2, len(frequencies)
+    if not isinstance(init, str):
+        if hasattr(init, "__len__") and len(init) == 2:
+            pair = [as_coefficients(part, "init_classifier") for part in init]
+            if all(part.shape in (shape[1:], ()) for part in pair):
+                return np.array([np.broadcast_to(part, shape[1:]) for part in pair])
+    elif init == "random":
+        return np.random.default_rng(seed).random(shape) - [[0], [0.5]]
+    elif init == "prior":
+        gains = np.zeros(shape)
+        np.divide(1, frequencies, out=gains[0], where=frequencies > 0)
+        return gains
+    raise ValueError(
+        "init_classifier must be 'random', 'top', 'prior' or a pair (a, b) with "
+        f"{shape[1]} values each, got {init!r}."
+    )

@@ -1,0 +1,109 @@
+"""`find_classifier_using_fw` with the metric filled in."""
+
+import inspect
+import re
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+from skordinal.frank_wolfe._functions import find_classifier_using_fw
+from skordinal.metrics import get_metric
+
+_FIXED = ("metric_func", "maximize", "skip_tn")
+
+
+class FrankWolfeWrapper:
+    """An object, not a closure, so that it pickles."""
+
+    def __init__(
+        self, metric_func: Any, metric_name: str, maximize: bool, warn_k_eq_0: bool
+    ) -> None:
+        self._arguments = metric_func, metric_name, maximize, warn_k_eq_0
+        slug = re.sub(r"\W+", "_", metric_name)
+        self.__name__ = self.__qualname__ = (
+            f"find_classifier_optimizing_{slug}_using_fw"
+        )
+        full = inspect.signature(find_classifier_using_fw)
+        self.__signature__ = full.replace(
+            parameters=[p for p in full.parameters.values() if p.name not in _FIXED]
+        )
+        self.__doc__ = _docstring(metric_name, maximize)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        metric_func, metric_name, maximize, warn_k_eq_0 = self._arguments
+        arguments = self.__signature__.bind(*args, **kwargs).arguments
+        if warn_k_eq_0 and arguments["k"] == 0:
+            warnings.warn(
+                f"With k=0, the best classifier for {metric_name} is degenerate: it "
+                "predicts nearly every label or nearly none. Set a budget k.",
+                stacklevel=2,
+            )
+        return find_classifier_using_fw(
+            metric_func=metric_func, maximize=maximize, **arguments
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._arguments
+
+    def __repr__(self) -> str:
+        return f"<function {self.__name__}>"
+
+
+def make_frank_wolfe_wrapper(
+    metric_func: Callable[..., Any],
+    metric_name: str,
+    maximize: bool = True,
+    skip_tn: bool = False,
+    warn_k_eq_0: bool = False,
+) -> Callable[..., Any]:
+    """Fix the metric of :func:`find_classifier_using_fw`.
+
+    Parameters
+    ----------
+    metric_func : callable
+        A function of ``(tp, fp, fn, tn)`` that returns a scalar.
+    metric_name : str
+        The name for the wrapper's docstring and warning.
+    maximize : bool, default=True
+        False to minimise ``metric_func``.
+    skip_tn : bool, default=False
+        Has no effect: true negatives are always counted.
+    warn_k_eq_0 : bool, default=False
+        Warn when called with ``k=0``.
+
+    Returns
+    -------
+    callable
+        Takes the other parameters, in the same order. It pickles if the metric does.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skordinal.frank_wolfe import make_frank_wolfe_wrapper
+    >>> def hamming(tp, fp, fn, tn):
+    ...     return np.mean(fp + fn)
+    >>> find = make_frank_wolfe_wrapper(hamming, "Hamming loss", maximize=False)
+    >>> y_proba = [[0.9, 0.2], [0.3, 0.6]]
+    >>> find([[1, 0], [0, 1]], y_proba, k=0).predict(y_proba)
+    array([[1., 0.],
+           [0., 1.]])
+    """
+    return FrankWolfeWrapper(metric_func, metric_name, maximize, warn_k_eq_0)
+
+
+def ready_made(average: str, name: str) -> Callable[..., Any]:
+    """Return the wrapper for a named per-label metric."""
+    return make_frank_wolfe_wrapper(
+        get_metric(f"{name.removesuffix('_score')}_{average}"),
+        f"{average} {name}",
+        warn_k_eq_0=average == "macro" and name in ("precision", "recall"),
+    )
+
+
+def _docstring(metric_name: str, maximize: bool) -> str:
+    """Reuse the full function's sections, less the fixed parameters and the example."""
+    full = inspect.getdoc(find_classifier_using_fw) or ""
+    sections = full.partition("\n\n")[2].partition("\n\nExamples")[0]
+    sections = re.sub(rf"(?m)^({'|'.join(_FIXED)}) :.*\n(    .*\n)*", "", sections)
+    verb = "maximises" if maximize else "minimises"
+    return f"Find the randomized classifier that {verb} {metric_name}.\n\n{sections}\n"

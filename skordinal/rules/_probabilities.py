@@ -1,0 +1,33 @@
+"""The check that probabilities are probabilities."""
+
+from typing import Any
+
+import numpy as np
+
+from skordinal.rules._count import all_within
+from skordinal.rules._jit import Array, read_only
+
+# Room for the rounding of a float32 softmax or sum.
+SLACK = 1e-6
+
+
+def as_floats(values: Array, dtype: Any, name: str) -> Array:
+    """Return a read-only C array: a view, unless the layout or dtype differs."""
+    try:
+        if values.dtype.kind == "c":
+            raise TypeError(f"got dtype {values.dtype}")
+        return read_only(np.ascontiguousarray(values, dtype=dtype))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold real numbers: {error}") from error
+
+
+def check_probabilities(values: Array, name: str, cure: str = "") -> None:
+    """Raise unless every value of a float32 or float64 array is from 0 to 1."""
+    flat = read_only(values.ravel(order="K"))
+    low, high = flat.dtype.type(-SLACK), flat.dtype.type(1 + SLACK)
+    if not all_within(flat, low, high):
+        invalid = flat[~((flat >= low) & (flat <= high))][0]
+        raise ValueError(
+            f"{name} must hold probabilities between 0 and 1, got "
+            f"{'NaN' if np.isnan(invalid) else invalid}.{cure}"
+        )

@@ -1,0 +1,183 @@
+"""Short vectors for numba kernels.
+
+LLVM does not vectorise a search for the largest entries on its own. These operations
+spell it out on LLVM's portable vector type, which it maps to what the processor has.
+None checks bounds, and none fuses a multiplication with an addition, so that a gain is
+rounded as NumPy and torch round it.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import extending, types
+from numba.extending import models, register_model
+
+LANES = 16
+
+_INT32 = ir.IntType(32)
+
+# An intrinsic is called without its first parameter, which mypy cannot know.
+intrinsic: Any = extending.intrinsic
+
+
+class Vector(types.Type):
+    """numba's type for ``LANES`` floats in registers."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Vector({dtype})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, LANES))
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, at: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    vector = context.get_value_type(Vector(array_type.dtype))
+    return builder.bitcast(builder.gep(data, [at]), vector.as_pointer())
+
+
+def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
+    order = ir.Constant(ir.VectorType(_INT32, LANES), lanes)
+    return builder.shuffle_vector(vector, vector, order)
+
+
+def _larger(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
+
+
+@intrinsic
+def load(typer: Any, array: Any, at: Any) -> Any:
+    """Read ``array[at : at + LANES]``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, array, *args), align=1)
+
+    return Vector(array.dtype)(array, types.intp), emit
+
+
+@intrinsic
+def store(typer: Any, array: Any, at: Any, vector: Any) -> Any:
+    """Write ``array[at : at + LANES]``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[2], _address(context, builder, array, *args[:2]), align=1)
+
+    return types.void(array, types.intp, vector), emit
+
+
+@intrinsic
+def prefetch(typer: Any, array: Any, at: Any) -> Any:
+    """Start fetching ``array[at]``. An index past the end is harmless."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = ir.IntType(8).as_pointer()
+        kind = ir.FunctionType(ir.VoidType(), [pointer, _INT32, _INT32, _INT32])
+        function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        address = builder.bitcast(_address(context, builder, array, *args), pointer)
+        builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])
+
+    return types.void(array, types.intp), emit
+
+
+@intrinsic
+def splat(typer: Any, array: Any, value: Any) -> Any:
+    """Fill a vector of the array's dtype with one value."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        empty = ir.Constant(context.get_value_type(signature.return_type), None)
+        first = builder.insert_element(empty, args[1], _INT32(0))
+        return _shuffle(builder, first, [0] * LANES)
+
+    return Vector(array.dtype)(array, array.dtype), emit
+
+
+@intrinsic
+def insert(typer: Any, vector: Any, lane: Any, value: Any) -> Any:
+    """Replace one lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.insert_element(args[0], args[2], args[1])
+
+    return vector(vector, types.intp, vector.dtype), emit
+
+
+@intrinsic
+def multiply_add(typer: Any, x: Any, a: Any, b: Any) -> Any:
+    """Return ``x * a + b``, rounded twice."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fadd(builder.fmul(args[0], args[1]), args[2])
+
+    return x(x, x, x), emit
+
+
+@intrinsic
+def maximum(typer: Any, left: Any, right: Any) -> Any:
+    """Return the larger value in each lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _larger(builder, *args)
+
+    return left(left, left), emit
+
+
+@intrinsic
+def largest(typer: Any, vector: Any) -> Any:
+    """Return the largest lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        best = args[0]
+        for distance in (8, 4, 2, 1):
+            partners = [lane ^ distance for lane in range(LANES)]
+            best = _larger(builder, best, _shuffle(builder, best, partners))
+        return builder.extract_element(best, _INT32(0))
+
+    return vector.dtype(vector), emit
+
+
+@intrinsic
+def kth_largest(typer: Any, vector: Any, k: Any) -> Any:
+    """Return the k-th largest lane, by a bitonic sorting network."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = args[0]
+        for run in (2, 4, 8, 16):
+            for distance in (d for d in (8, 4, 2, 1) if d < run):
+                flip = run - 1 if 2 * distance == run else distance
+                other = _shuffle(builder, values, [i ^ flip for i in range(LANES)])
+                high = _larger(builder, values, other)
+                is_less = builder.fcmp_ordered("<", values, other)
+                low = builder.select(is_less, values, other)
+                order = [i + LANES * bool(i & distance) for i in range(LANES)]
+                values = builder.shuffle_vector(
+                    high, low, ir.Constant(ir.VectorType(_INT32, LANES), order)
+                )
+        return builder.extract_element(values, builder.sub(args[1], args[1].type(1)))
+
+    return vector.dtype(vector, types.intp), emit
+
+
+@intrinsic
+def at_least(typer: Any, left: Any, right: Any) -> Any:
+    """Return an integer whose bit i says whether ``left[i] >= right[i]``."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">=", *args), ir.IntType(LANES))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.int64(left, left), emit
+
+
+@intrinsic
+def lowest_bit(typer: Any, bits: Any) -> Any:
+    """Return the position of the lowest set bit."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), emit
