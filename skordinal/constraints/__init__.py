@@ -1,0 +1,9 @@
+"""What must hold: limits on a metric, and on the differences between groups."""
+
+from skordinal.constraints._constraints import (
+    Constraint,
+    DemographicParity,
+    EqualizedOdds,
+)
+
+__all__ = ["Constraint", "DemographicParity", "EqualizedOdds"]

@@ -1,0 +1,153 @@
+"""Fitting the base model, and reading one column of probabilities per label from it."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import clone
+from sklearn.utils import _safe_indexing
+from sklearn.utils.parallel import Parallel, delayed
+
+from skordinal.meta._folds import Split, take_fold
+from skordinal.meta._target import ClassTarget, Target
+from skordinal.rules._containers import float_dtype, to_host
+from skordinal.rules._probabilities import as_floats, check_probabilities
+from skordinal.targets import one_hot
+
+_NAME = "The base estimator's predict_proba"
+_CURE = (
+    " If those are logits from a skorch net, set its predict_nonlinearity, for example"
+    " to torch.nn.Softmax(dim=-1)."
+)
+
+
+def unfitted(estimator: Any, target: Target) -> Any:
+    """Clone the base model, and hand a declared order on to skordinal's own."""
+    estimator = clone(estimator)
+    if isinstance(target, ClassTarget) and target.scale.declared:
+        for part in [estimator, *estimator.get_params().values()]:
+            ours = type(part).__module__.startswith("skordinal.")
+            if ours and getattr(part, "classes", ...) is None:
+                part.set_params(classes=target.base_classes.tolist())
+    return estimator
+
+
+def fit_base(estimator: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
+    """Fit a clone. No tag says who takes a sparse y, so a refusal gets a dense one."""
+    try:
+        return _fitted(estimator, X, y, params)
+    except (TypeError, ValueError) as error:
+        if not (sp.issparse(y) and "sparse" in str(error).lower()):
+            raise
+    return _fitted(estimator, X, y.toarray(), params)
+
+
+def probabilities(estimator: Any, X: Any, target: Target) -> Any:
+    """Return checked probabilities, dense or CSR, in the order of the target."""
+    proba = _matrix(estimator, X)
+    size = len(target.classes)
+    if isinstance(target, ClassTarget):
+        known = np.asarray(getattr(estimator, "classes_", target.base_classes))
+        _check_width(proba, len(known))
+        if known.tolist() != target.base_classes.tolist():
+            proba = _placed(proba, known.tolist(), target.base_classes.tolist())
+    _check_width(proba, size)
+    return proba
+
+
+def out_of_fold(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    target: Target,
+    splits: list[Split],
+    params: dict[str, Any],
+    n_jobs: int | None,
+) -> Any:
+    """Return the probabilities of each split's test rows, one split after another."""
+    parts = Parallel(n_jobs=n_jobs)(
+        delayed(_fold)(estimator, X, y, target, split, params) for split in splits
+    )
+    return stacked(parts)
+
+
+def stacked(parts: list[Any]) -> Any:
+    """Join blocks of rows, dense or sparse."""
+    if len(parts) == 1:
+        return parts[0]
+    if any(map(sp.issparse, parts)):
+        return sp.vstack(list(map(sp.csr_array, parts)), format="csr")
+    return np.vstack(parts)
+
+
+def _fitted(estimator: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
+    fitted = clone(estimator)
+    fitted.fit(X, y, **params)
+    return fitted
+
+
+def _fold(
+    estimator: Any, X: Any, y: Any, target: Target, split: Split, params: dict[str, Any]
+) -> Any:
+    X_train, X_test, params = take_fold(estimator, X, split, params)
+    y_train, n_test = _safe_indexing(y, split[0]), len(split[1])
+    if isinstance(target, ClassTarget):
+        if (y_train == y_train[0]).all():
+            # Most models refuse a single class, and all would answer this.
+            return np.tile(target.base_classes == y_train[0], (n_test, 1)).astype(float)
+        return probabilities(
+            fit_base(estimator, X_train, y_train, params), X_test, target
+        )
+
+    try:
+        fitted = fit_base(estimator, X_train, y_train, params)
+    except ValueError:
+        # A rare label can be constant within a fold, which some models refuse.
+        rates = np.asarray(y_train.sum(axis=0)).ravel() / y_train.shape[0]
+        varying = np.flatnonzero((rates > 0) & (rates < 1))
+        if len(varying) in (0, len(rates)):
+            raise
+        fitted = fit_base(estimator, X_train, y_train[:, varying], params)
+        proba = np.tile(rates, (n_test, 1))
+        proba[:, varying] = _matrix(fitted, X_test)[:, -len(varying) :]
+        return proba
+    return probabilities(fitted, X_test, target)
+
+
+def _matrix(estimator: Any, X: Any) -> Any:
+    proba = estimator.predict_proba(X)
+    if isinstance(proba, list) and np.ndim(proba[0]) == 2:
+        # One array per label, with a single column where the label was constant.
+        outputs = zip(proba, estimator.classes_, strict=True)
+        proba = np.column_stack([p @ (np.asarray(known) == 1) for p, known in outputs])
+    proba = to_host(proba)
+    if proba.ndim != 2:
+        raise ValueError(f"{_NAME} must return a matrix, got shape {proba.shape}.")
+    if sp.issparse(proba):
+        proba = sp.csr_array(proba, dtype=float_dtype(proba))
+        check_probabilities(proba.data, _NAME, _CURE)
+    else:
+        proba = as_floats(proba, float_dtype(proba), _NAME)
+        check_probabilities(proba, _NAME, _CURE)
+    return proba
+
+
+def _check_width(proba: Any, size: int) -> None:
+    if proba.shape[1] != size:
+        raise ValueError(
+            f"{_NAME} must return {size} columns, one for each class or label, got "
+            f"{proba.shape[1]}."
+        )
+
+
+def _placed(proba: Any, known: list[Any], wanted: list[Any]) -> Any:
+    """Move columns to their classes' places. A class the model lacks gets 0."""
+    position = {label: j for j, label in enumerate(wanted)}
+    columns = [i for i, label in enumerate(known) if label in position]
+    if not columns:
+        raise ValueError(
+            f"The base estimator's classes_, {known[:20]}, are none of y's labels, "
+            f"{wanted[:20]}."
+        )
+    places = np.array([position[known[i]] for i in columns])
+    return proba[:, columns] @ one_hot(places, len(wanted)).astype(proba.dtype)

@@ -1,0 +1,112 @@
+"""From a problem and a sample to the oracle, and from there to the best mixture."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from skordinal.frank_wolfe._deterministic import best_single_rule
+from skordinal.frank_wolfe._goal import Goal
+from skordinal.frank_wolfe._mixture import Mixture
+from skordinal.frank_wolfe._oracle import LabelOracle, MatrixOracle, Oracle
+from skordinal.frank_wolfe._solver import Solution, solve
+from skordinal.frank_wolfe._steps import brent
+from skordinal.meta._problem import Problem, Sample
+from skordinal.rules._containers import float_dtype
+from skordinal.rules._jit import Array
+from skordinal.rules._rows import Rows, exact_weights
+
+_STEP_PRECISION = 1e-4
+# What a unit of violation costs, in units of the objective.
+_PENALTY = 1e4
+
+
+def make_oracle(
+    problem: Problem,
+    sample: Sample,
+    membership: Array | None,
+    *,
+    shrinkage: Any = 0.0,
+    n_jobs: int | None = None,
+) -> Oracle:
+    """Build the oracle. ``shrinkage`` is as in `Oracle`."""
+    truth = sample.truth if problem.form == "matrix" else sample.indicator
+    weights = sample.weights
+    if weights is not None:
+        weights = exact_weights(weights, weights.max(), len(weights))
+    make_rows = partial(
+        Rows, form=problem.form, expected=bool(np.any(shrinkage)), n_jobs=n_jobs
+    )
+    if membership is None:
+        groups = [make_rows(truth, sample.proba, weights)]
+    else:
+        members = (np.flatnonzero(membership == g) for g in range(len(problem.groups)))
+        groups = [
+            make_rows(
+                truth[rows],
+                sample.proba[rows],
+                None if weights is None else weights[rows],
+            )
+            for rows in members
+        ]
+    return (MatrixOracle if problem.form == "matrix" else LabelOracle)(
+        groups,
+        float_dtype(sample.proba),
+        k=problem.k,
+        shrinkage=shrinkage,
+        only_seen=problem.only_seen,
+    )
+
+
+def best_mixture(
+    problem: Problem,
+    oracle: Oracle,
+    start: Mixture,
+    *,
+    randomize: bool,
+    max_iter: int,
+    tol: float,
+    verbose: bool,
+) -> Solution:
+    """Run the solver, and refuse a result that breaks a constraint."""
+    n_groups = len(problem.groups)
+    goal = Goal(
+        problem.objective,
+        [bound.margin(n_groups) for bound in problem.bounds],
+        _PENALTY * max(1, abs(problem.objective(start.confusion))),
+    )
+    solution = solve(
+        oracle,
+        goal,
+        start,
+        search=partial(brent, precision=_STEP_PRECISION),
+        min_step=_STEP_PRECISION,
+        max_iter=max_iter,
+        tol=tol,
+        verbose=verbose,
+    )
+    stopped_early = len(solution.alphas) == max_iter
+    _require_feasible(
+        problem,
+        solution.mixture,
+        "raise max_iter" if stopped_early else "use a better model",
+    )
+    if not randomize:
+        solution.mixture = best_single_rule(oracle, goal, solution.mixture, start)
+        _require_feasible(problem, solution.mixture, "set randomize=True")
+    return solution
+
+
+def _require_feasible(problem: Problem, mixture: Mixture, cure: str) -> None:
+    observed = mixture.confusion[-len(problem.groups) :]
+    reached = [(bound, bound.quantity(observed)) for bound in problem.bounds]
+    if not all(bound.holds(value) for bound, value in reached):
+        lines = "".join(
+            f"\n  {bound.quantity.name}, {bound.kind}={bound.limit:g}: "
+            f"reached {value:.6g}{'' if bound.holds(value) else ' (violated)'}"
+            for bound, value in reached
+        )
+        raise ValueError(
+            f"No feasible rule was found for the constraints. Loosen them or {cure}. "
+            f"The nearest rule gave:{lines}"
+        )
