@@ -1,0 +1,137 @@
+"""The cumulative link: from one score per row to probabilities of ordered classes."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid, softplus
+
+# Keeps the thresholds apart where softplus underflows.
+_MIN_GAP = 1e-4
+
+
+class _Link(NamedTuple):
+    log_tails: Callable[[Tensor], tuple[Tensor, Tensor]]  # log F and log(1 - F)
+    quantile: Callable[[Tensor], Tensor]
+
+
+def _logistic_tails(z: Tensor) -> tuple[Tensor, Tensor]:
+    return logsigmoid(z), logsigmoid(-z)
+
+
+def _normal_tails(z: Tensor) -> tuple[Tensor, Tensor]:
+    # Further out, the float32 gradient of log_ndtr is all rounding error.
+    z = z.clamp(-1e3, 1e3)
+    return torch.special.log_ndtr(z), torch.special.log_ndtr(-z)
+
+
+def _gumbel_tails(z: Tensor) -> tuple[Tensor, Tensor]:
+    hazard = z.clamp(-30, 30).exp()
+    # Below the clamp, log F(z) = z to every digit.
+    return (-torch.expm1(-hazard)).log() + (z + 30).clamp_max(0), -hazard
+
+
+LINKS = {
+    "logit": _Link(_logistic_tails, torch.logit),
+    "probit": _Link(_normal_tails, torch.special.ndtri),
+    "cloglog": _Link(_gumbel_tails, lambda p: (-torch.log1p(-p)).log()),
+}
+
+
+class CumulativeLink(torch.nn.Module):
+    r"""Layer that cuts one score per row into ordered classes.
+
+    It models :math:`P(y \le j) = F(\theta_j - s)` for a score :math:`s`, with
+    :math:`J - 1` learnt thresholds :math:`\theta` that are increasing by construction.
+    After ``Linear(n_features, 1, bias=False)`` it is ordinal regression.
+
+    The output holds **log-probabilities**, which are also valid logits: use it with
+    ``WKLoss(use_logits=True)`` or ``CrossEntropyLoss``, and take ``exp`` for
+    probabilities.
+
+    Parameters
+    ----------
+    num_classes : int
+        The number of classes. At a score of 0 they start out equally likely.
+    link : {"logit", "probit", "cloglog"}, default="logit"
+        Sets :math:`F` to the logistic function (proportional odds), the normal
+        distribution function, or :math:`1 - \exp(-\exp(z))` (proportional hazards).
+
+    Examples
+    --------
+    >>> import torch
+    >>> from skordinal.nn import CumulativeLink
+    >>> layer = CumulativeLink(3)
+    >>> layer(torch.tensor([[0.0], [2.0]])).exp().detach()
+    tensor([[0.3333, 0.3333, 0.3333],
+            [0.0634, 0.1496, 0.7870]])
+    """
+
+    def __init__(self, num_classes: int, link: str = "logit") -> None:
+        super().__init__()
+        if not isinstance(num_classes, int | np.integer) or num_classes < 2:
+            raise ValueError(
+                f"num_classes must be an integer >= 2, got {num_classes!r}."
+            )
+        if link not in LINKS:
+            raise ValueError(f"link must be one of {list(LINKS)}, got {link!r}.")
+        self.num_classes = int(num_classes)
+        self.link = link
+        self.first_threshold = torch.nn.Parameter(torch.empty(1))
+        self.raw_gaps = torch.nn.Parameter(torch.empty(self.num_classes - 2))
+        match_frequencies(self, torch.ones(self.num_classes))
+
+    @property
+    def thresholds(self) -> Tensor:
+        """The J - 1 thresholds, in increasing order and in float32 or wider."""
+        gaps = softplus(_widen(self.raw_gaps)) + _MIN_GAP
+        return torch.cat([_widen(self.first_threshold), gaps]).cumsum(0)
+
+    def forward(self, input: Tensor) -> Tensor:
+        """Compute the log-probability of each class.
+
+        Parameters
+        ----------
+        input : Tensor of shape (N,), (N, 1) or (N, 1, d1, ...)
+            The scores. Higher scores favour higher classes.
+
+        Returns
+        -------
+        Tensor of shape (N, J) or (N, J, d1, ...)
+            Log-probabilities, in float32 or wider.
+        """
+        if input.ndim == 0 or input.shape[1:2] not in ((), (1,)):
+            raise ValueError(
+                "input must hold one score per row, shape (N,) or (N, 1, ...), got "
+                f"{tuple(input.shape)}. Put a Linear(..., 1) before this layer."
+            )
+        scores = input.unsqueeze(1) if input.ndim == 1 else input.movedim(1, -1)
+        below, above = LINKS[self.link].log_tails(self.thresholds - scores)
+
+        # F(b) - F(a) cancels in the upper tail, and (1 - F(a)) - (1 - F(b)) in the
+        # lower one, so each class takes the form with the smaller terms.
+        is_lower = below[..., 1:] < above[..., :-1]
+        larger = below[..., 1:].where(is_lower, above[..., :-1])
+        smaller = below[..., :-1].where(is_lower, above[..., 1:])
+        log_ratio = (smaller - larger).clamp_max(-1e-12)
+        inner = larger + (-torch.expm1(log_ratio)).log()
+        return torch.cat([below[..., :1], inner, above[..., -1:]], -1).movedim(-1, 1)
+
+    def extra_repr(self) -> str:
+        """Describe the settings, for ``repr``."""
+        return f"num_classes={self.num_classes}, link={self.link!r}"
+
+
+@torch.no_grad()
+def match_frequencies(layer: CumulativeLink, counts: Tensor) -> None:
+    """Set the thresholds so that a score of 0 gives classes these positive shares."""
+    thresholds = LINKS[layer.link].quantile(counts.cumsum(0)[:-1] / counts.sum())
+    gaps = (thresholds.diff() - _MIN_GAP).clamp_min(_MIN_GAP)
+    layer.first_threshold.copy_(thresholds[:1])
+    layer.raw_gaps.copy_(gaps.expm1().log())
+
+
+def _widen(tensor: Tensor) -> Tensor:
+    return tensor.float() if tensor.itemsize < 4 else tensor
