@@ -1,0 +1,7 @@
+"""A weighted-kappa loss, a cumulative link and a network classifier for grades."""
+
+from skordinal.nn._classifier import OrdinalNetClassifier
+from skordinal.nn._cumulative_link import CumulativeLink
+from skordinal.nn._wkloss import WKLoss
+
+__all__ = ["CumulativeLink", "OrdinalNetClassifier", "WKLoss"]

@@ -1,0 +1,436 @@
+import copy
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import scipy.sparse as sp
+import skops.io
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import optimize, stats
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.metrics import cohen_kappa_score
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import Pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from skorch.callbacks import (
+    Callback,
+    EarlyStopping,
+    EpochScoring,
+    LRScheduler,
+    ProgressBar,
+)
+
+from skordinal import FrankWolfeMetricClassifier
+from skordinal.nn import OrdinalNetClassifier, WKLoss
+
+HEADS = pytest.mark.parametrize("head", ["softmax", "cumulative"])
+GRADES = ["low", "mid", "high"]
+
+_rng = np.random.default_rng(0)
+X = _rng.integers(0, 6, size=(120, 3)).astype(np.float64)
+y = np.digitize(X[:, 0] + X[:, 1] + _rng.normal(size=120), [3.5, 6.5])
+
+
+class Body(torch.nn.Module):
+    def __init__(self, n_features, width=8):
+        super().__init__()
+        self.layers = torch.nn.Sequential(
+            torch.nn.Linear(n_features, width),
+            torch.nn.BatchNorm1d(width),
+            torch.nn.Dropout(0.2),
+        )
+
+    def forward(self, X):
+        return self.layers(X)
+
+
+class RecordTargets(Callback):
+    def initialize(self):
+        self.seen_ = {True: [], False: []}
+        return self
+
+    def on_batch_begin(self, net, batch, training):
+        self.seen_[training].append(batch[1].numpy())
+
+
+def quick(**settings):
+    defaults = {"max_epochs": 4, "learning_rate": 0.03, "random_state": 0}
+    return OrdinalNetClassifier(**defaults | settings)
+
+
+def through_pickle(model):
+    return pickle.loads(pickle.dumps(model))
+
+
+def through_skops(model):
+    data = skops.io.dumps(model)
+    return skops.io.loads(data, trusted=skops.io.get_untrusted_types(data=data))
+
+
+@pytest.fixture(scope="module")
+def reference():
+    return quick().fit(X, y)
+
+
+@pytest.mark.filterwarnings("ignore:The labels are taken in alphabetical order")
+@parametrize_with_checks(
+    [OrdinalNetClassifier(), OrdinalNetClassifier(head="cumulative")]
+)
+def test_scikit_learn_contract(estimator, check):
+    check(estimator)
+
+
+@HEADS
+def test_sorted_rows_and_labels_from_three_are_learnt(head):
+    features = np.linspace(1e3, 2e3, 600).reshape(-1, 1)
+    grades = np.repeat(np.arange(3, 9), 100)
+    model = quick(head=head, max_epochs=15).fit(features[::2], grades[::2])
+    assert model.classes_.tolist() == [3, 4, 5, 6, 7, 8]
+    assert model.score(features[1::2], grades[1::2]) > 0.95
+
+
+def test_batches_are_mixed_even_and_cover_every_row():
+    record = RecordTargets()
+    model = quick(callbacks=[("record", record)], batch_size=119, max_epochs=1)
+    batches = dict(model.fit(X, np.sort(y)).net_.callbacks_)["record"].seen_[True]
+    assert [len(batch) for batch in batches] == [60, 60]
+    assert all(set(batch) == {0, 1, 2} for batch in batches)
+    assert_array_equal(np.sort(np.concatenate(batches)), np.sort(y))
+    assert not hasattr(record, "seen_")
+
+
+@pytest.mark.parametrize(
+    "container",
+    [
+        np.ndarray.tolist,
+        np.asfortranarray,
+        lambda X: X.astype(np.float32),
+        lambda X: X.astype(np.uint8),
+        lambda X: pd.DataFrame(X, index=np.arange(len(X))[::-1]).astype("Int64"),
+        pl.DataFrame,
+        sp.csr_matrix,
+        sp.csc_array,
+        sp.lil_array,
+        lambda X: sp.coo_array(X.astype(np.int8)),
+    ],
+)
+def test_any_container_gives_the_same_network(container, reference):
+    held = container(X.copy())
+    proba = quick().fit(held, y).predict_proba(held)
+    assert_array_equal(proba, reference.predict_proba(X))
+    assert_array_equal(held.toarray() if sp.issparse(held) else np.asarray(held), X)
+
+
+def test_units_and_offsets_change_nothing(reference):
+    raw = X * [1e-6, 1, 1e6] + [0, 1.7e9, 0]
+    proba = quick().fit(raw, y).predict_proba(raw)
+    assert_allclose(proba, reference.predict_proba(X), atol=1e-4)
+
+
+def test_standardize_off_passes_features_as_they_are():
+    model = quick(standardize=False).fit(X, y)
+    direct = model.net_.module_(torch.tensor(X, dtype=torch.float32)).exp().detach()
+    assert_allclose(model.predict_proba(X), direct, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("labels", "classes", "scale"),
+    [
+        (y * 10 - 5, None, [-5, 5, 15]),
+        (np.take(GRADES, y).tolist(), GRADES, GRADES),
+        (pd.Series(pd.Categorical.from_codes(y, GRADES, ordered=True)), None, GRADES),
+        (pl.Series(np.take(GRADES, y), dtype=pl.Enum(GRADES)), None, GRADES),
+        (2 - y, [2, 1, 0], [2, 1, 0]),
+    ],
+)
+def test_labels_follow_their_scale(labels, classes, scale, reference):
+    model = quick(classes=classes).fit(X, labels)
+    assert model.classes_.tolist() == scale
+    assert_array_equal(model.predict(X), np.take(scale, reference.predict(X)))
+    assert model.score(X, labels) == reference.score(X, y)
+
+
+def test_strings_without_an_order_warn():
+    with pytest.warns(UserWarning, match=r"\['high', 'low', 'mid'\].*classes="):
+        quick().fit(X, np.take(GRADES, y))
+
+
+@HEADS
+def test_unused_grades_keep_their_column_and_distance(head):
+    labels, weights = np.take([0, 1, 4], y), np.arange(120)
+    model = quick(head=head, classes=range(5)).fit(X, labels)
+    assert model.predict_proba(X).shape == (120, 5)
+    settings = {"labels": range(5), "weights": "quadratic", "sample_weight": weights}
+    kappa = cohen_kappa_score(labels, model.predict(X), **settings)
+    assert model.score(X, labels, weights) == pytest.approx(kappa)
+    with pytest.raises(ValueError, match=r"labels \[5\].*classes="):
+        model.score(X, labels + 1)
+
+
+def test_score_places_a_grade_that_training_never_saw(reference):
+    labels = np.r_[-1, y[1:]]
+    kappa = cohen_kappa_score(labels, reference.predict(X), weights="quadratic")
+    assert reference.score(X, labels) == pytest.approx(kappa)
+
+
+@pytest.mark.parametrize(
+    ("link", "law"),
+    [("logit", stats.logistic), ("probit", stats.norm), ("cloglog", stats.gumbel_l)],
+)
+def test_no_hidden_layer_is_maximum_likelihood_ordinal_regression(link, law):
+    def proba(theta):
+        edges = np.r_[-np.inf, theta[3], theta[3] + np.exp(theta[4]), np.inf]
+        return np.diff(law.cdf(edges - ((X - 2.5) @ theta[:3])[:, None]))
+
+    best = optimize.minimize(
+        lambda theta: -np.log(proba(theta)[np.arange(120), y]).mean(), np.zeros(5)
+    )
+    model = quick(
+        hidden_layer_sizes=(),
+        head="cumulative",
+        link=link,
+        criterion=torch.nn.CrossEntropyLoss,
+        weight_decay=0,
+        learning_rate=0.1,
+        max_epochs=250,
+    )
+    assert_allclose(model.fit(X, y).predict_proba(X), proba(best.x), atol=2e-3)
+
+
+def test_ordinal_regression_needs_no_tuning():
+    model = OrdinalNetClassifier(hidden_layer_sizes=(), head="cumulative")
+    model.set_params(random_state=0)
+    ideal = np.digitize(X[:, 0] + X[:, 1], [3.5, 6.5])
+    assert model.fit(X, y).score(X, ideal) > 0.85
+
+
+def test_random_state_repeats_and_leaves_the_global_generator():
+    def run(seed):
+        model = quick(module=Body, random_state=seed, early_stopping=True).fit(X, y)
+        return through_pickle(model).predict_proba(X)
+
+    state = torch.get_rng_state()
+    first = run(0)
+    assert torch.equal(torch.get_rng_state(), state)
+    with torch.random.fork_rng([]), ThreadPoolExecutor(3) as pool:
+        torch.rand(1)
+        same, other, again = pool.map(run, [0, 1, 0])
+    assert_array_equal(first, same)
+    assert_array_equal(first, again)
+    assert not np.allclose(first, other)
+
+
+def test_ambient_settings_change_nothing(reference):
+    with torch.no_grad(), config_context(enable_metadata_routing=True):
+        model = quick().fit(X, y)
+    assert_array_equal(model.predict_proba(X), reference.predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"criterion": WKLoss, "criterion_params": {"ce_weight": 0.1}},
+        {"criterion": WKLoss(ce_weight=0.1)},
+    ],
+)
+def test_default_criterion_is_kappa_plus_a_tenth_of_cross_entropy(settings, reference):
+    model = quick(**settings).fit(X, y)
+    assert_array_equal(model.predict_proba(X), reference.predict_proba(X))
+    assert getattr(settings["criterion"], "use_logits", False) is False
+
+
+def test_criteria_receive_log_probabilities():
+    nll = quick(criterion=torch.nn.CrossEntropyLoss).fit(X, y).predict_proba(X)
+    model = quick(criterion=torch.nn.NLLLoss).fit(X, y)
+    assert_allclose(model.predict_proba(X), nll, atol=1e-4)
+
+
+def test_nested_parameters_are_searched():
+    given = {"penalization_type": "linear"}
+    pipeline = Pipeline([("net", quick(module=Body, criterion_params=given))])
+    grid = {"net__criterion__ce_weight": [0.0, 5.0], "net__module__width": [5]}
+    search = GridSearchCV(pipeline, grid, cv=2, error_score="raise").fit(X, y)
+    best = search.best_estimator_
+    net = best["net"].net_
+    assert len(set(search.cv_results_["mean_test_score"])) == 2
+    assert net.criterion_.ce_weight == search.best_params_["net__criterion__ce_weight"]
+    assert net.criterion_.penalization_type == "linear"
+    assert net.module_.linear.in_features == 5
+    assert search.best_params_.items() <= clone(best).get_params().items()
+    assert given == {"penalization_type": "linear"}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("categorical", [False, True])
+def test_works_inside_frank_wolfe(categorical):
+    labels, classes = np.take(GRADES, y), GRADES
+    if categorical:
+        labels, classes = pd.Series(pd.Categorical(labels, GRADES, ordered=True)), None
+    network = quick(head="cumulative", classes=classes, max_epochs=10)
+    tuned = FrankWolfeMetricClassifier(
+        network, metric="quadratic_kappa", classes=classes, cv=2, random_state=0
+    ).fit(X[:80], labels[:80])
+    assert tuned.estimator_.classes_.tolist() == GRADES
+    assert tuned.score(X[80:], labels[80:]) > 0.6
+    assert_array_equal(through_skops(tuned).predict(X), tuned.predict(X))
+
+
+def test_module_instance_is_a_starting_point_and_is_not_changed():
+    body = Body(3)
+    before = copy.deepcopy(body.state_dict())
+    model = quick(module=body, learning_rate=1e-4).fit(X, y)
+    torch.testing.assert_close(body.state_dict(), before, rtol=0, atol=0)
+    moved = model.net_.module_.body.layers[0].weight - body.layers[0].weight
+    assert 0 < moved.abs().max() < 1e-3
+
+
+def test_early_stopping_keeps_the_best_epoch():
+    noise = np.random.default_rng(0).permutation(y)
+    settings = {"validation_fraction": 0.3, "criterion__use_logarithm": True}
+    model = quick(early_stopping=True, n_iter_no_change=3, max_epochs=100)
+    model.set_params(**settings).fit(X, noise)
+    best_epoch = np.argmin(model.net_.history[:, "valid_loss"]) + 1
+    assert model.n_iter_ == best_epoch + 3
+    shorter = quick(max_epochs=best_epoch).set_params(**settings).fit(X, noise)
+    assert_array_equal(model.predict_proba(X), shorter.predict_proba(X))
+
+
+def test_validation_is_stratified_despite_a_class_of_one_row():
+    labels = np.repeat([0, 1, 2], [80, 39, 1])
+    model = quick(early_stopping=True, callbacks=[RecordTargets], max_epochs=1)
+    seen = dict(model.fit(X, labels).net_.callbacks_)["RecordTargets"].seen_
+    assert np.bincount(seen[False][0]).tolist() == [8, 4]
+    assert np.bincount(seen[True][0]).tolist() == [72, 35, 1]
+
+
+def test_skorch_callbacks_run():
+    callbacks = [
+        EpochScoring("accuracy", name="cached"),
+        EpochScoring("accuracy", name="fresh", use_caching=False),
+        LRScheduler("StepLR", step_size=1, gamma=0.5),
+        EarlyStopping(),
+        ProgressBar(),
+    ]
+    model = quick(callbacks=callbacks, validation_fraction=0.2).fit(X, y)
+    history = through_pickle(model).net_.history
+    assert history[:, "cached"] == history[:, "fresh"] == history[:, "valid_acc"]
+    assert history[:, "event_lr"] == pytest.approx([0.03, 0.015, 0.0075, 0.00375])
+
+
+def test_progress_is_shown_only_on_request(capsys):
+    quick(early_stopping=True).fit(X, y)
+    assert capsys.readouterr() == ("", "")
+    quick(verbose=1).fit(X, y)
+    assert "4/4" in capsys.readouterr().err
+
+
+def test_interrupted_training_warns():
+    class Interrupt(Callback):
+        def on_batch_end(self, net, **kwargs):
+            raise KeyboardInterrupt
+
+    with pytest.warns(ConvergenceWarning, match="interrupted in epoch 1 of 4"):
+        quick(callbacks=[Interrupt()]).fit(X, y)
+
+
+@pytest.mark.parametrize("round_trip", [through_pickle, through_skops])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"criterion_params": {"weight": np.array([1.0, 2.0, 3.0])}},
+        {"head": "cumulative", "link": "probit", "early_stopping": True},
+        {"module": Body, "criterion": torch.nn.CrossEntropyLoss},
+        {"criterion": WKLoss(), "device": torch.device("cpu")},
+        {"callbacks": [EarlyStopping("train_loss")]},
+    ],
+)
+def test_saved_model_predicts_the_same(round_trip, settings):
+    frame, labels = pd.DataFrame(X, columns=list("abc")), np.take(GRADES, y)
+    model = quick(classes=GRADES, **settings).fit(frame, labels)
+    model.set_params(hidden_layer_sizes=(7,), link="cloglog")
+    loaded = round_trip(round_trip(model))
+    assert_array_equal(loaded.predict_proba(frame), model.predict_proba(frame))
+    assert_array_equal(loaded.predict(frame), model.predict(frame))
+    assert loaded.net_.history[:, "train_loss"] == model.net_.history[:, "train_loss"]
+
+
+def test_saved_state_holds_no_torch_or_skorch_object(reference):
+    untrusted = skops.io.get_untrusted_types(data=skops.io.dumps(reference))
+    assert [name.split(".")[-1] for name in untrusted] == ["OrdinalNetClassifier"]
+    assert b"torch" not in pickle.dumps(reference)
+    assert b"skorch" not in pickle.dumps(reference)
+
+
+def test_saved_weights_keep_their_names_and_meaning():
+    model = quick(hidden_layer_sizes=(1,), head="cumulative").fit(X[:, :1], y > 0)
+    state = model.__getstate__() | {"mean_": np.ones(1), "scale_": np.full(1, 2.0)}
+    state["_saved_net"]["weights"] = {
+        "body.0.weight": np.array([[3.0]]),
+        "body.0.bias": np.array([-1.0]),
+        "linear.weight": np.array([[0.5]]),
+        "link.first_threshold": np.array([0.25]),
+        "link.raw_gaps": np.empty(0),
+    }
+    model.__setstate__(state)
+    # x = 3 is standardised to 1 and scores 1; x = -3 is cut to 0 by the ReLU.
+    expected = stats.logistic.cdf([0.25 - 1, 0.25])
+    assert_allclose(model.predict_proba([[3], [-3]])[:, 0], expected, rtol=1e-6)
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")
+def test_without_a_gpu_loading_falls_back_and_fitting_refuses(reference):
+    model = through_pickle(reference)
+    model._net_params["device"] = "cuda"
+    with pytest.warns(Warning, match="no CUDA devices"):
+        assert_array_equal(through_pickle(model).predict(X), reference.predict(X))
+    with pytest.raises(ValueError, match=r"device .* got 'cuda'"):
+        quick(device="cuda").fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"head": "coral"}, "head .* got 'coral'"),
+        ({"link": "log"}, "link .* got 'log'"),
+        ({"hidden_layer_sizes": (5, 0)}, r"hidden_layer_sizes .* got \(5, 0\)"),
+        ({"criterion": "kappa"}, "criterion .* got 'kappa'"),
+        ({"batch_size": 1}, "batch_size .* got 1"),
+        ({"max_epochs": 0}, "max_epochs .* got 0"),
+        ({"learning_rate": 0}, "learning_rate .* got 0"),
+        ({"learning_rate": 1e30}, "loss is nan .* Lower learning_rate"),
+        ({"validation_fraction": 0.001}, "validation_fraction=0.001 holds out 0"),
+        ({"device": "abacus"}, "device .* got 'abacus'"),
+        ({"classes": [0, 1]}, r"labels \[2\]"),
+        ({"callbacks": [EarlyStopping()]}, "'valid_loss'.*Set validation_fraction"),
+        ({"module_params": {"width": 3}}, "needs a module"),
+        ({"module": torch.nn.Flatten(0)}, r"shape \(n_rows, width\)"),
+        ({"module": torch.nn.Linear}, "module_params.*in_features"),
+        ({"module": lambda: None}, "module must make"),
+        ({"criterion_params": {"ce_wieght": 1}}, "ce_wieght"),
+        ({"criterion_params": {"weight": [1, 2]}}, "must have 2 classes"),
+        (
+            {"criterion": WKLoss(), "criterion_params": {"ce_weight": 1}},
+            "Pass the class: criterion=WKLoss",
+        ),
+    ],
+)
+def test_bad_settings_are_explained_and_leave_no_stale_net(settings, message):
+    model = quick(max_epochs=1).fit(X, y).set_params(**{"max_epochs": 4} | settings)
+    with pytest.raises((TypeError, ValueError), match=message):
+        model.fit(X, y)
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+
+
+def test_one_class_and_overflowing_rows_are_refused(reference):
+    with pytest.raises(ValueError, match=r"1 class: \[7\]"):
+        quick().fit(X, [7] * 120)
+    with pytest.raises(ValueError, match=r"not finite for rows \[1\]"):
+        reference.predict([[0, 0, 0], [1e300, 0, 0]])
