@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from skordinal.meta import FrankWolfeMetricClassifier
+from skordinal.meta import FrankWolfeMetricClassifier, OrdinalRegressorClassifier
 
 if TYPE_CHECKING:
     from skordinal.nn import OrdinalNetClassifier, WKLoss
@@ -13,6 +13,7 @@ __version__ = "0.1.0"
 __all__ = [
     "FrankWolfeMetricClassifier",
     "OrdinalNetClassifier",
+    "OrdinalRegressorClassifier",
     "WKLoss",
 ]
 

@@ -58,6 +58,7 @@ def solve(
     run = Solution(start, [first], [first])
     with tqdm(total=max_iter, desc=goal.objective.name, disable=not verbose) as bar:
         for i in range(1, max_iter + 1):
+            bar.set_postfix_str(f"utility={run.utilities[-1]:.5f}", refresh=False)
             target = direction(run.mixture)
             line = _line(goal, run.mixture, target)
             step = search(line) if search else 2 / (i + 1)
@@ -72,11 +73,11 @@ def solve(
             run.alphas.append(step)
             run.utilities.append(goal.objective(run.mixture.confusion))
             run.classifiers_utilities.append(goal.objective(target.confusion))
-            bar.set_postfix_str(f"utility={run.utilities[-1]:.5f}", refresh=False)
             bar.update()
             if search and not leaving and utility - before < tol:
                 break
         bar.total = bar.n
+        bar.set_postfix_str(f"utility={run.utilities[-1]:.5f}", refresh=False)
 
     if utility < goal(start.confusion):
         return Solution(start, [first], [first])

@@ -8,7 +8,7 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 
-from skordinal.meta._folds import Split, take_fold
+from skordinal.meta._folds import Split, innermost, take_fold
 from skordinal.meta._target import ClassTarget, Target
 from skordinal.rules._containers import float_dtype, to_host
 from skordinal.rules._probabilities import as_floats, check_probabilities
@@ -33,13 +33,16 @@ def unfitted(estimator: Any, target: Target) -> Any:
 
 
 def fit_base(estimator: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
-    """Fit a clone. No tag says who takes a sparse y, so a refusal gets a dense one."""
-    try:
-        return _fitted(estimator, X, y, params)
-    except (TypeError, ValueError) as error:
-        if not (sp.issparse(y) and "sparse" in str(error).lower()):
-            raise
-    return _fitted(estimator, X, y.toarray(), params)
+    """Fit a clone."""
+    # Few of scikit-learn's classifiers take a sparse y, and all of them answer with
+    # dense probabilities of the same size.
+    if sp.issparse(y) and type(innermost(estimator)[0]).__module__.startswith(
+        "sklearn."
+    ):
+        y = y.toarray()
+    fitted = clone(estimator)
+    fitted.fit(X, y, **params)
+    return fitted
 
 
 def probabilities(estimator: Any, X: Any, target: Target) -> Any:
@@ -78,12 +81,6 @@ def stacked(parts: list[Any]) -> Any:
     if any(map(sp.issparse, parts)):
         return sp.vstack(list(map(sp.csr_array, parts)), format="csr")
     return np.vstack(parts)
-
-
-def _fitted(estimator: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
-    fitted = clone(estimator)
-    fitted.fit(X, y, **params)
-    return fitted
 
 
 def _fold(

@@ -43,12 +43,15 @@ def _row_hashes(X: Any) -> Array:
         columns = (
             X.iloc[:, j] if hasattr(X, "iloc") else X[:, j] for j in range(X.shape[1])
         )
-        return sum(_cells(np.asarray(column), j) for j, column in enumerate(columns))
+        hashes = np.zeros(X.shape[0], dtype=np.uint64)
+        for j, column in enumerate(columns):
+            hashes += _cells(np.asarray(column), j)
+        return hashes
     table = _as_table(X)
-    columns = np.arange(table.shape[1])
+    indices = np.arange(table.shape[1])
     batches = gen_batches(len(table), max(1, _BATCH_CELLS // table.shape[1]))
     return np.concatenate(
-        [_cells(table[rows], columns).sum(axis=1) for rows in batches]
+        [_cells(table[rows], indices).sum(axis=1) for rows in batches]
     )
 
 

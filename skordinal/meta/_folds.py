@@ -58,6 +58,17 @@ def router_of(owner: Any, base: Any) -> MetadataRouter:
     )
 
 
+def innermost(estimator: Any) -> tuple[Any, str]:
+    """Return the model inside pipelines and searches, and its parameter prefix."""
+    if isinstance(estimator, Pipeline):
+        step, last = estimator.steps[-1]
+        model, prefix = innermost(last)
+        return model, f"{step}__{prefix}"
+    if isinstance(estimator, GridSearchCV | RandomizedSearchCV):
+        return innermost(estimator.estimator)
+    return estimator, ""
+
+
 def route(
     owner: Any, base: Any, weights: Array | None, params: dict[str, Any]
 ) -> Routed:
@@ -68,15 +79,15 @@ def route(
     fit = dict(params)
     split = {"groups": fit.pop("groups")} if "groups" in fit else {}
     if weights is not None:
-        name = _weight_parameter(base)
-        if name is None:
+        model, prefix = innermost(base)
+        if not has_fit_parameter(model, "sample_weight"):
             warnings.warn(
-                f"{type(base).__name__} does not accept sample_weight, so the weights "
+                f"{type(model).__name__} does not accept sample_weight, so the weights "
                 f"reach only what {type(owner).__name__} fits on top of it.",
                 stacklevel=3,
             )
         else:
-            fit.setdefault(name, weights)
+            fit.setdefault(f"{prefix}sample_weight", weights)
     return Routed(fit, split)
 
 
@@ -130,17 +141,6 @@ def _has_rows(value: Any, n_rows: int) -> bool:
     if isinstance(value, list | tuple):
         return len(value) == n_rows
     return tuple(getattr(value, "shape", ()))[:1] == (n_rows,)
-
-
-def _weight_parameter(estimator: Any) -> str | None:
-    """Name the argument of ``fit`` that takes weights, if there is one."""
-    if isinstance(estimator, Pipeline):
-        step, last = estimator.steps[-1]
-        inner = _weight_parameter(last)
-        return inner and f"{step}__{inner}"
-    if isinstance(estimator, GridSearchCV | RandomizedSearchCV):
-        return _weight_parameter(estimator.estimator)
-    return "sample_weight" if has_fit_parameter(estimator, "sample_weight") else None
 
 
 def _default_splitter(n_splits: int, truth: Any, scale: Scale | None) -> Any:

@@ -10,7 +10,12 @@ Array = NDArray[Any]
 
 # Kernels allocate nothing, so reference counting is off: it would cost an atomic
 # operation for each array handed to a helper, on every row.
-_OPTIONS: dict[str, Any] = {"nogil": True, "_nrt": False, "error_model": "numpy"}
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 
 
 def kernel(func: Callable[..., Any]) -> Any:
@@ -23,9 +28,8 @@ def kernel(func: Callable[..., Any]) -> Any:
 
 def helper(func: Callable[..., Any]) -> Any:
     """Compile a function into the kernels that call it."""
-    return njit(
-        forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
-    )(func)
+    inlined = {"forceinline": True, "no_cpython_wrapper": True}
+    return njit(**_OPTIONS | inlined)(func)
 
 
 def read_only(array: Array) -> Array:

@@ -62,7 +62,9 @@ class _Randomized(ABC):
 
         def policy(rows: slice) -> Any:
             terms = zip(self.p, deciders, strict=True)
-            total = sum(weight * decide(rows, FIRST_RULE) for weight, decide in terms)
+            total: Any = sum(
+                weight * decide(rows, FIRST_RULE) for weight, decide in terms
+            )
             # A decision that every rule takes is certain, whatever the rounding.
             total.data /= sum(self.p)
             return total
