@@ -19,11 +19,13 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from skordinal.meta import _base_model
+from skordinal.meta._calibration import calibrated, check_calibration
 from skordinal.meta._draws import draws
 from skordinal.meta._folds import n_rows_of, router_of
 from skordinal.meta._held_out import HeldOut
 from skordinal.meta._policy import decisions_of, policy_of
 from skordinal.meta._problem import Problem
+from skordinal.meta._shrinkage import check_shrinkage
 from skordinal.meta._tuning import Tuned, tune
 from skordinal.metrics import get_metric
 from skordinal.rules._jit import Array
@@ -60,6 +62,16 @@ class FrankWolfeMetricClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
         ordered Categorical y, else the sorted labels.
     cv : int, splitter or iterable, default=None
         The folds: by default 5, stratified, or shuffled for a multi-label target.
+    calibration : {"auto", "multinomial", "pooled"} or None, default="auto"
+        How to correct the probabilities before the rule reads them. "multinomial" is a
+        penalised regression of the class on all of them, for up to 32 classes.
+        "pooled" is one logistic regression shared by all labels, which keeps zeros.
+        "auto" takes the first where it applies, else the second.
+    shrinkage : "auto" or float, default="auto"
+        The share, from 0 to 1, of the solver's counts that is taken against the
+        probabilities in place of the observed labels. "auto" gives each label
+        ``300 / (300 + its positives)``, or 0 if ``calibration`` is None.
+        ``calibration=None, shrinkage=0`` is plain Frank-Wolfe.
     constraints : constraint or list of constraints, default=None
         Objects from :mod:`skordinal.constraints`. ``fit`` raises a ValueError if it
         finds no rule that meets them.
@@ -92,7 +104,8 @@ class FrankWolfeMetricClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
     best_score_, baseline_score_ : float
         The metric, a loss negated, of the tuned and of the untuned rule (argmax, top k
         or probability above 0.5) on the observed out-of-fold labels. The rule was tuned
-        on those rows, so ``best_score_`` is optimistic.
+        on those rows, so ``best_score_`` is optimistic. Even so it can be the lower
+        one: under constraints, or when calibration and shrinkage overrule a few labels.
     constraint_results_ : list of dict
         For each bound: ``constraint``, ``kind`` ("at_least" or "at_most"), ``bound``,
         the out-of-fold ``value``, its ``standard_error``, and ``slack``.
@@ -130,6 +143,8 @@ class FrankWolfeMetricClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
         k: int | None = None,
         classes: Any = None,
         cv: Any = None,
+        calibration: str | None = "auto",
+        shrinkage: str | float = "auto",
         constraints: Any = None,
         randomize: bool = True,
         probability: bool = False,
@@ -144,6 +159,8 @@ class FrankWolfeMetricClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
         self.k = k
         self.classes = classes
         self.cv = cv
+        self.calibration = calibration
+        self.shrinkage = shrinkage
         self.constraints = constraints
         self.randomize = randomize
         self.probability = probability
@@ -176,11 +193,13 @@ class FrankWolfeMetricClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
         self._check_parameters()
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         held_out = HeldOut(self, X, y, sample_weight, params)
+        check_calibration(self.calibration, held_out.target)
         problem = held_out.pose(self.metric, self.k, self.constraints)
         tuned = self._tune(problem, held_out)
         self.estimator_ = held_out.refit()
 
         self._target, self._groups, self._seed = held_out.target, problem.groups, seed
+        self._calibrator = tuned.calibrator
         self.classes_ = held_out.target.classes
         self.rule_ = tuned.rules[0]
         if problem.groups.features:
@@ -237,6 +256,8 @@ class FrankWolfeMetricClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
     def predict_proba(self, X: Any) -> Any:
         """Return the probabilities that the rule acts on. Needs ``probability=True``.
 
+        They are the base model's, after any calibration.
+
         Parameters
         ----------
         X : object
@@ -245,7 +266,8 @@ class FrankWolfeMetricClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
         Returns
         -------
         ndarray or sparse matrix of shape (n_samples, n_classes)
-            In the order of ``classes_``; sparse if the base model's are.
+            In the order of ``classes_``. Sparse ones stay sparse, except under
+            multinomial calibration.
         """
         check_is_fitted(self)
         return self._probabilities(X).copy()
@@ -309,6 +331,7 @@ class FrankWolfeMetricClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
                 "OrdinalRegressorClassifier."
             )
         get_metric(self.metric)
+        check_shrinkage(self.shrinkage)
         check_scalar(self.max_iter, "max_iter", Integral, min_val=0)
         check_scalar(self.tol, "tol", Real, min_val=0)
         check_scalar(self.randomize, "randomize", (bool, np.bool_))
@@ -319,6 +342,8 @@ class FrankWolfeMetricClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
             problem,
             held_out.sample,
             problem.groups.assign(held_out.X, held_out.sample.rows),
+            calibration=self.calibration,
+            shrinkage=self.shrinkage,
             randomize=self.randomize,
             max_iter=self.max_iter,
             tol=self.tol,
@@ -331,7 +356,8 @@ class FrankWolfeMetricClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
         return list(self.rule_.values()) if self._groups.features else [self.rule_]
 
     def _probabilities(self, X: Any) -> Any:
-        return _base_model.probabilities(self.estimator_, X, self._target)
+        proba = _base_model.probabilities(self.estimator_, X, self._target)
+        return calibrated(self._calibrator, proba)
 
     def _batches(self, X: Any) -> Iterator[tuple[slice, Any, Array | None]]:
         """Yield rows of X with their probabilities and groups."""
