@@ -43,7 +43,9 @@ class Oracle(ABC):
         self._shrinkage = np.asarray(shrinkage, dtype=np.float64)
         self._total = sum(rows.total for rows in groups)
         self._layered = len(groups) > 1 or groups[0].expected
-        self._unseen = ~np.any([rows.positives for rows in groups], axis=(0, 1))
+        positives = np.sum([rows.positives for rows in groups], axis=0)
+        share = self._shrinkage
+        self._unseen = (1 - share) * positives[0] + share * positives[-1] == 0
         self._banned = self._unseen & only_seen
 
     def evaluate(self, rule: Rule) -> Mixture:
