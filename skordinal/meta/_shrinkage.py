@@ -26,14 +26,18 @@ def is_auto(setting: Any) -> bool:
     return isinstance(setting, str) and setting == "auto"
 
 
-def shares(shrinkage: Any, sample: Sample, calibrated: bool) -> Array:
+def shares(
+    shrinkage: Any, sample: Sample, calibrated: bool, constrained: bool
+) -> Array:
     """Return each label's share of expected counts."""
     positives = evidence(sample) @ sample.indicator
     if is_auto(shrinkage):
         # Expected counts are only as good as the probabilities behind them.
         shrinkage = calibrated * _HALF_SHARE / (_HALF_SHARE + positives)
-    # A class that never occurs must not enter the metric through its probabilities.
-    return np.where(positives > 0, shrinkage, 0.0)
+    # A label with no positive is still in the metric, and only its probabilities can
+    # guide it. A class that never occurs is not, and constraints see neither.
+    guided = sample.truth.ndim == 2 and not constrained
+    return np.where((positives > 0) | guided, shrinkage, 0.0)
 
 
 def is_plentiful(sample: Sample) -> bool:

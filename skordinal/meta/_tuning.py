@@ -41,7 +41,7 @@ def tune(
 
     def solve(calibrator: Calibrator | None) -> Tuned:
         seen = replace(sample, proba=calibrated(calibrator, sample.proba))
-        share = shares(shrinkage, sample, calibrator is not None)
+        share = shares(shrinkage, sample, calibrator is not None, bool(problem.bounds))
         oracle = make_oracle(problem, seen, membership, shrinkage=share, n_jobs=n_jobs)
         solution = best_mixture(
             problem,
