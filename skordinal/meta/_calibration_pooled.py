@@ -19,6 +19,8 @@ from skordinal.rules._jit import Array, kernel, read_only
 # The squashed logit stays strictly within this distance of 0.
 _SQUASH = 8
 _LOGIT_BINS, _MASS_BINS, _PRIOR_BINS, _MEAN_BINS = 48, 6, 12, 4
+# Six coefficients need no more cells than this. Beyond it, rows are skipped evenly.
+_MAX_CELLS = 2**24
 # The precision of the Gaussian prior on the slopes, centred on changing nothing.
 _PRECISION = 0.5
 # A label's own correction is half trusted at this many positives.
@@ -69,8 +71,10 @@ def fit_pooled(
     by_label = np.column_stack([prior, mean_logit])
     positives = at_positives(proba, truth)
 
-    sums = _histogram(proba, mass, by_label, weights)
-    hits = _histogram(positives, mass, by_label, weights)[:, 0]
+    stride = proba.size // _MAX_CELLS + 1
+    read = weights * (np.arange(len(weights)) % stride == 0)
+    sums = _histogram(proba, mass, by_label, read)
+    hits = _histogram(positives, mass, by_label, read)[:, 0]
     filled = sums[:, 0] > 0
     coef = _regress(sums[filled] / sums[filled, :1], hits[filled], sums[filled, 0])
     offsets = coef[0] + by_label @ coef[4:]
@@ -149,7 +153,7 @@ def _add_by_bin(cells: Any, rows: Any, by_label: Any, out: Array) -> None:
     label_bins, label_features = by_label
     start = 0
     for row in range(len(sizes)):
-        for at in range(start, start + sizes[row]):
+        for at in range(start, start + sizes[row] * (weights[row] > 0)):
             label, weight = labels[at], weights[row] * stored[at]
             logit_bin = int((squashed[at] + _SQUASH) * (_LOGIT_BINS / 2 / _SQUASH))
             sums = out[label_bins[label], row_bins[row], logit_bin]
