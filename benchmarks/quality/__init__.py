@@ -1,0 +1,1 @@
+"""Held-out quality of the tuned decisions, against the peers."""

@@ -1,0 +1,92 @@
+"""What is compared: the metric, the data sets and the peers of each task."""
+
+from dataclasses import dataclass
+
+from benchmarks import suites
+from benchmarks.quality import bases, peers
+from benchmarks.quality.scores import replicates
+from skordinal import FrankWolfeMetricClassifier
+
+
+@dataclass(frozen=True)
+class Task:
+    metric: str
+    k: int | None
+    suite: list
+    confirming: list
+    peers: list
+
+
+TASKS = {
+    "kappa": Task(
+        "quadratic_kappa",
+        None,
+        suites.ORDINAL,
+        suites.CONFIRMING_ORDINAL,
+        [peers.over_prior, peers.nelder_mead, peers.coordinate_search],
+    ),
+    "multiclass": Task(
+        "f1_macro",
+        None,
+        suites.MULTICLASS,
+        suites.CONFIRMING_MULTICLASS,
+        [peers.over_prior, peers.over_root_count, peers.xcolumns],
+    ),
+    "gmean": Task(
+        "gmean",
+        None,
+        suites.MULTICLASS,
+        suites.CONFIRMING_MULTICLASS,
+        [peers.over_prior, peers.xcolumns],
+    ),
+    "multilabel": Task(
+        "f1_macro",
+        None,
+        suites.MULTILABEL,
+        suites.CONFIRMING_MULTILABEL,
+        [peers.over_prior, peers.tuned_threshold, peers.xcolumns],
+    ),
+    "multilabel@3": Task(
+        "f1_macro",
+        3,
+        suites.MULTILABEL,
+        suites.CONFIRMING_MULTILABEL,
+        [peers.over_prior, peers.over_root_count, peers.xcolumns],
+    ),
+    "binary": Task("f1", None, ["adult", "mammography"], [], [peers.tuned_threshold]),
+}
+
+
+def fit(split, task, **params):
+    """Tune skordinal on a split's out-of-fold probabilities."""
+    model = FrankWolfeMetricClassifier(
+        peers.frozen(split.train),
+        metric=task.metric,
+        k=task.k,
+        random_state=0,
+        **params,
+    )
+    return model.fit(split.train, split.y_train)
+
+
+def skordinal(split, task):
+    return fit(split, task).predict(split.test)
+
+
+def plain(split, task):
+    return fit(split, task, calibration=None, shrinkage=0).predict(split.test)
+
+
+def evaluate(folder, title, name, base, method):
+    """Return a method's held-out score, followed by its bootstrap replicates."""
+    task, splits = TASKS[title], bases.outputs(folder, name, base)
+    predictions = [method(split, task) for split in splits]
+    return replicates(name, splits, predictions, task.metric)
+
+
+def evaluate_peer(folder, title, name, base, peer):
+    """Like `evaluate`, from the cache after the first time."""
+    return bases.cached(
+        f"peers/{title}-{name}-{base}-{peer.__name__}",
+        lambda: evaluate(folder, title, name, base, peer),
+    )
