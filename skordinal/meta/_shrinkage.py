@@ -11,6 +11,8 @@ from skordinal.rules._jit import Array
 # Under "auto", a label with this many positives counts half against each.
 _HALF_SHARE = 300.0
 _PLENTY = 100
+# Beyond this total, a prior of half a row would be lost to rounding.
+_MOST_EVIDENCE = 1e12
 
 
 def check_shrinkage(shrinkage: Any) -> None:
@@ -54,4 +56,5 @@ def evidence(sample: Sample) -> Array:
     """
     if sample.weights is None:
         return np.ones(len(sample.rows))
-    return sample.weights / min(sample.weights.mean(), 1)
+    unit = min(sample.weights.mean(), 1)
+    return sample.weights / max(unit, sample.weights.sum() / _MOST_EVIDENCE)

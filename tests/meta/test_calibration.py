@@ -173,6 +173,13 @@ def test_weights_that_sum_to_one_count_as_whole_rows(make, params):
     assert_array_equal(scaled.predict(proba), fitted(proba, y, **params).predict(proba))
 
 
+@pytest.mark.filterwarnings("error")
+def test_huge_weights_stay_finite():
+    proba, Y = labels(50)
+    Y[:, 0] = 1
+    assert np.isfinite(fitted(proba, Y, np.full(50, 1e20)).predict_proba(proba)).all()
+
+
 def test_thinning_large_classes_keeps_their_weight():
     truth, y = classes(30_000, 12)
     weights = np.where(y == 0, 3.0, 1.0)
