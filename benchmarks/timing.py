@@ -18,4 +18,5 @@ def best_time(func: Callable[[], Any], repeats: int) -> tuple[float, Any]:
 
 
 def describe_machine() -> str:
-    return f"{platform.machine()}, {os.cpu_count()} cores, Python {platform.python_version()}"
+    python = platform.python_version()
+    return f"{platform.machine()}, {os.cpu_count()} cores, Python {python}"

@@ -1,6 +1,7 @@
 """Label encoding and order, shared by every estimator and metric."""
 
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -175,6 +176,15 @@ def _check_zero_one(values: NDArray[Any], ones: NDArray[np.bool_], name: str) ->
             f"{name} must be a multi-label indicator that holds only 0 and 1, got "
             f"{values[nonzero & ~ones][0]}."
         )
+
+
+def label_position(label: Any, labels: list[Any], multilabel: bool) -> int:
+    """Find a class, or a multi-label column by its name or index."""
+    if label in labels:
+        return labels.index(label)
+    if multilabel and isinstance(label, Integral) and 0 <= int(label) < len(labels):
+        return int(label)
+    raise ValueError(f"label must be one of {labels[:30]}, got {label!r}.")
 
 
 def as_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | None:

@@ -90,7 +90,7 @@ class Known:
         return self.rate(label, self.P[:, label])
 
     def maximum(self, objectives, floors=()):
-        """Maximise the least of some linear objectives, with ``row . policy >= floor``."""
+        """Maximise the least of some linear objectives, subject to linear floors."""
         n_points, n_classes = self.P.shape
         rows = [np.r_[-c.ravel(), 1] for c in objectives]
         rows += [np.r_[-c.ravel(), 0] for c, _ in floors]
@@ -105,7 +105,7 @@ class Known:
         return -result.fun if result.success else -np.inf
 
     def best_ratio(self, numerator, denominator, floors=()):
-        """Bisect on the largest r at which ``numerator - r * denominator`` is positive."""
+        """Bisect on the largest r with ``numerator - r * denominator`` positive."""
         low, high = 0, 1
         for _ in range(22):
             middle = (low + high) / 2

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from skordinal.constraints._groups import Groups
 from skordinal.metrics import Metric, get_metric
 from skordinal.metrics import _formulas as formulas
 from skordinal.metrics._utility import Utility
-from skordinal.targets import Scale
+from skordinal.targets import Scale, label_position
 
 _RATES = {
     "recall": formulas.recall,
@@ -118,14 +118,8 @@ class Constraint(BaseConstraint):
                 f"With label=, metric must be one of {list(_RATES)}, got "
                 f"{self.metric!r}."
             )
-        rate, labels = _RATES[self.metric], setting.labels
-        by_index = setting.scale is None and isinstance(self.label, Integral)
-        if self.label in labels:
-            j = labels.index(self.label)
-        elif by_index and 0 <= self.label < len(labels):
-            j = self.label
-        else:
-            raise ValueError(f"label must be one of {labels[:30]}, got {self.label!r}.")
+        rate = _RATES[self.metric]
+        j = label_position(self.label, setting.labels, setting.scale is None)
         return lambda C: rate(*formulas.label_counts(C, setting.form))[j]
 
 

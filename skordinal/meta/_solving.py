@@ -21,6 +21,10 @@ _STEP_PRECISION = 1e-4
 _PENALTY = 1e4
 
 
+class InfeasibleError(ValueError):
+    """No rule that meets the constraints was found."""
+
+
 def make_oracle(
     problem: Problem,
     sample: Sample,
@@ -106,7 +110,7 @@ def _require_feasible(problem: Problem, mixture: Mixture, cure: str) -> None:
             f"reached {value:.6g}{'' if bound.holds(value) else ' (violated)'}"
             for bound, value in reached
         )
-        raise ValueError(
+        raise InfeasibleError(
             f"No feasible rule was found for the constraints. Loosen them or {cure}. "
             f"The nearest rule gave:{lines}"
         )

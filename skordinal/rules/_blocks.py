@@ -7,12 +7,14 @@ import scipy.sparse as sp
 
 from skordinal.rules import _count, _select
 from skordinal.rules._containers import float_dtype, to_host
-from skordinal.rules._gains import FIRST_RULE, Gains, pad, padded
+from skordinal.rules._gains import FIRST_RULE, Gains, aligned, pad, padded
 from skordinal.rules._jit import Array, read_only
 from skordinal.rules._probabilities import as_floats, check_probabilities
 from skordinal.rules._simd import LANES
 from skordinal.targets import as_indicator, as_mask
 
+# The largest budget whose top lists fit in registers.
+_FEW = 8
 _UNWEIGHTED = read_only(np.empty(0))
 _ONE_CLASS = np.empty(0, dtype=np.int32)
 
@@ -74,14 +76,19 @@ class DenseBlock:
     def select(self, gains: Gains, which: Array) -> Selection:
         n_rows, n_labels = self.shape
         selection = Selection.empty(n_rows, n_rows * (gains.k or n_labels))
-        _select.select_dense(
+        select, size = _select.select_dense, padded(n_labels)
+        budget: Any = gains.k
+        if 0 < gains.k <= _FEW:
+            select, size = _select.select_few, (LANES + _FEW) * LANES
+            budget = (0,) * gains.k
+        select(
             self.values.reshape(-1),
             n_labels,
-            gains.k,
+            budget,
             *gains.padded,
             which,
-            np.empty(padded(n_labels), gains.a.dtype),
-            np.empty(n_labels, np.int32),
+            aligned(size, gains.a.dtype),
+            aligned(size, np.int32),
             *selection,
         )
         return selection
@@ -170,7 +177,7 @@ class SparseBlock:
             gains.by_offset(self._longest),
             which,
             np.full(n_labels, -1, np.int32),
-            np.empty(room, gains.a.dtype),
+            aligned(room, gains.a.dtype),
             np.empty(room, np.int32),
             *selection,
         )

@@ -17,11 +17,18 @@ def padded(size: int) -> int:
     return -(-size // LANES) * LANES
 
 
+def aligned(size: int, dtype: Any) -> Array:
+    """Return zeros that start on a cache line, so that no vector straddles two."""
+    room = np.zeros(size + LANES, dtype)
+    return room[-room.ctypes.data % 64 // room.itemsize :][:size]
+
+
 def pad(values: Array, fill: float) -> Array:
     """Pad the last axis to whole vectors."""
     size = values.shape[-1]
-    out = np.full((*values.shape[:-1], padded(size)), fill, dtype=values.dtype)
-    out[..., :size] = values
+    out = aligned(values.size // size * padded(size), values.dtype)
+    out = out.reshape(*values.shape[:-1], -1)
+    out[..., :size], out[..., size:] = values, fill
     return out
 
 

@@ -20,12 +20,62 @@ from skordinal.rules._simd import (
     maximum,
     multiply_add,
     prefetch,
+    rank_tile,
     splat,
     store,
 )
 
 # How many entries ahead of the one being read to ask memory for.
 _AHEAD = 1024
+
+
+@kernel
+def select_few(
+    proba: Array,
+    n_labels: int,
+    levels: tuple[int, ...],
+    a: Array,
+    b: Array,
+    which: Array,
+    gains: Array,
+    labels: Array,
+    ends: Array,
+    chosen: Array,
+) -> None:
+    """Do as `select_dense` for a small k, the length of ``levels``, a row to a lane."""
+    k, width, n_rows = len(levels), a.shape[1], len(ends) - 1
+    best = gains[LANES * LANES :]
+    for first in range(0, n_rows, LANES):
+        size = min(LANES, n_rows - first)
+        for level in range(k):
+            store(best, level * LANES, splat(best, -np.inf))
+        start = first * n_labels
+        is_plain = not len(which) and start + (LANES - 1) * n_labels + width <= len(
+            proba
+        )
+        for j in range(0, width, LANES):
+            ahead = start + j * LANES + max(LANES * n_labels, _AHEAD)
+            for lane in range(LANES):
+                prefetch(proba, ahead + lane * LANES)
+            if is_plain:
+                slope, offset = load(a, j), load(b, j)
+                for lane in range(LANES):
+                    p = load(proba, start + lane * n_labels + j)
+                    store(gains, lane * LANES, multiply_add(p, slope, offset))
+            else:
+                for lane in range(size):
+                    at = j + (which[uintp(first + lane)] * width if len(which) else 0)
+                    p = _load_or_pad(proba, start + lane * n_labels + j)
+                    store(
+                        gains, lane * LANES, multiply_add(p, load(a, at), load(b, at))
+                    )
+            rank_tile(gains, j, best, labels, levels)
+        for lane in range(size):
+            for level in range(k):
+                label = labels[uintp(level * LANES + lane)]
+                chosen[uintp((first + lane) * k + level)] = label
+    for row in range(n_rows + 1):
+        ends[row] = row * k
 
 
 @kernel
@@ -54,26 +104,17 @@ def select_dense(
         for j in range(0, width, LANES):
             at = row * n_labels + j
             prefetch(proba, at + _AHEAD)
-            if at + LANES <= len(proba):
-                p = load(proba, at)
-            else:
-                p = splat(proba, 0)
-                for lane in range(len(proba) - at):
-                    p = insert(p, lane, proba[at + lane])
+            p = _load_or_pad(proba, at)
             gain = multiply_add(p, load(a, rule + j), load(b, rule + j))
             store(gains, j, gain)
             best = maximum(best, gain)
 
-        if k == 1:
-            chosen[uintp(end)] = _first(gains, width, largest(best))
-            end += 1
-        else:
-            found = _positions(gains, width, _floor(gains, best, k), labels)
-            if 0 < k < found:
-                for i in range(found):
-                    gains[uintp(i)] = gains[uintp(labels[uintp(i)])]
-                found = _keep_best(gains, labels, found, k)
-            end = _append(labels, found, chosen, end)
+        found = _positions(gains, width, _floor(gains, best, k), labels)
+        if 0 < k < found:
+            for i in range(found):
+                gains[uintp(i)] = gains[uintp(labels[uintp(i)])]
+            found = _keep_best(gains, labels, found, k)
+        end = _append(labels, found, chosen, end)
         ends[row + 1] = end
 
 
@@ -176,6 +217,16 @@ def select_class(
             store(gains, j, gain)
             best = maximum(best, gain)
         chosen[row] = _first(gains, width, largest(best))
+
+
+@helper
+def _load_or_pad(values: Array, at: int) -> Array:
+    if at + LANES <= len(values):
+        return load(values, at)
+    vector = splat(values, 0)
+    for lane in range(len(values) - at):
+        vector = insert(vector, lane, values[at + lane])
+    return vector
 
 
 @helper

@@ -41,9 +41,30 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, at: Any) -
     return builder.bitcast(builder.gep(data, [at]), vector.as_pointer())
 
 
-def _shuffle(builder: Any, vector: Any, lanes: list[int]) -> Any:
+def _shuffle(builder: Any, vector: Any, lanes: list[int], other: Any = None) -> Any:
+    """Pick lanes; those from ``LANES`` up are of ``other``."""
     order = ir.Constant(ir.VectorType(_INT32, LANES), lanes)
-    return builder.shuffle_vector(vector, vector, order)
+    return builder.shuffle_vector(vector, vector if other is None else other, order)
+
+
+def _splat(builder: Any, value: Any) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, LANES), None)
+    first = builder.insert_element(empty, value, _INT32(0))
+    return _shuffle(builder, first, [0] * LANES)
+
+
+def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
+    """Swap ever smaller off-diagonal squares."""
+    for size in (8, 4, 2, 1):
+        upper = [j + (LANES - size) * bool(j & size) for j in range(LANES)]
+        lower = [j + size for j in upper]
+        rows = [
+            _shuffle(
+                builder, rows[i & ~size], lower if i & size else upper, rows[i | size]
+            )
+            for i in range(LANES)
+        ]
+    return rows
 
 
 def _larger(builder: Any, left: Any, right: Any) -> Any:
@@ -89,9 +110,7 @@ def splat(typer: Any, array: Any, value: Any) -> Any:
     """Fill a vector of the array's dtype with one value."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        empty = ir.Constant(context.get_value_type(signature.return_type), None)
-        first = builder.insert_element(empty, args[1], _INT32(0))
-        return _shuffle(builder, first, [0] * LANES)
+        return _splat(builder, args[1])
 
     return Vector(array.dtype)(array, array.dtype), emit
 
@@ -154,12 +173,44 @@ def kth_largest(typer: Any, vector: Any, k: Any) -> Any:
                 is_less = builder.fcmp_ordered("<", values, other)
                 low = builder.select(is_less, values, other)
                 order = [i + LANES * bool(i & distance) for i in range(LANES)]
-                values = builder.shuffle_vector(
-                    high, low, ir.Constant(ir.VectorType(_INT32, LANES), order)
-                )
+                values = _shuffle(builder, high, order, low)
         return builder.extract_element(values, builder.sub(args[1], args[1].type(1)))
 
     return vector.dtype(vector, types.intp), emit
+
+
+@intrinsic
+def rank_tile(
+    typer: Any, tile: Any, first_label: Any, best: Any, labels: Any, levels: Any
+) -> Any:
+    """Merge a square tile of gains, one data row after another, into running top lists.
+
+    ``best[level, lane]`` and ``labels[level, lane]`` are the lists of the row in that
+    lane, best first. The length of the tuple ``levels`` is known when compiling, so the
+    lists stay in registers and no comparison is a branch. An equal gain displaces none.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def addresses(kind: Any, array: Any, count: int) -> list[Any]:
+            starts = (context.get_constant(types.intp, i * LANES) for i in range(count))
+            return [_address(context, builder, kind, array, at) for at in starts]
+
+        places = addresses(best, args[2], len(levels))
+        places += addresses(labels, args[3], len(levels))
+        state = [builder.load(place, align=1) for place in places]
+        tops, names = state[: len(levels)], state[len(levels) :]
+        rows = [builder.load(row, align=1) for row in addresses(tile, args[0], LANES)]
+        for j, gain in enumerate(_transposed(builder, rows)):
+            label = _splat(builder, builder.add(args[1], _INT32(j)))
+            beats = [builder.fcmp_ordered(">", gain, top) for top in tops]
+            for column, new in ((tops, gain), (names, label)):
+                above = zip(beats[:-1], column[:-1], strict=True)
+                entering = [new, *(builder.select(b, old, new) for b, old in above)]
+                column[:] = map(builder.select, beats, entering, column)
+        for place, vector in zip(places, tops + names, strict=True):
+            builder.store(vector, place, align=1)
+
+    return types.void(tile, types.int32, best, labels, levels), emit
 
 
 @intrinsic

@@ -128,7 +128,9 @@ def test_a_constant_label_has_probability_zero_or_one():
 
 def test_a_label_with_one_positive_fits_with_a_base_that_refuses_constants():
     Y = np.column_stack([YM, np.arange(len(YM)) == 0])
-    model = Tuned(MultiOutputClassifier(LogisticRegression()), cv=2).fit(XM, Y)
+    model = Tuned(MultiOutputClassifier(LogisticRegression(max_iter=1000)), cv=2).fit(
+        XM, Y
+    )
     assert model.baseline_score_ > 0.4
 
 
@@ -269,6 +271,6 @@ from sklearn.naive_bayes import GaussianNB
 import skordinal, skordinal.datasets
 X, y = skordinal.datasets.load_wine_quality(return_X_y=True)
 skordinal.FrankWolfeMetricClassifier(GaussianNB()).fit(X, y).predict(X)
-print([name for name in ("torch", "skorch", "dask", "matplotlib") if name in sys.modules])
+print(sorted({"torch", "skorch", "dask", "matplotlib"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

@@ -1,0 +1,201 @@
+"""Growth, memory, start-up, interruption and Dask. Needs Linux, and 6 GB of disk.
+
+python -m benchmarks.scale [growth | large_csr | memory_map | start_up | ...]
+"""
+
+import os
+import pickle
+import resource
+import signal
+import sys
+import tempfile
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+
+import dask
+import dask.array as da
+import numpy as np
+import scipy.sparse as sp
+from distributed import Client, LocalCluster
+from numpy.lib.format import open_memmap
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.frozen import FrozenEstimator
+from sklearn.naive_bayes import GaussianNB
+
+from benchmarks.timing import best_time, describe_machine
+from skordinal import FrankWolfeMetricClassifier
+from skordinal.datasets import load_wine_quality, make_label_probabilities
+from skordinal.frank_wolfe import find_classifier_optimizing_macro_f1_score_using_fw
+from skordinal.rules._dask import DaskRows
+from skordinal.rules._gains import Gains
+
+find = partial(
+    find_classifier_optimizing_macro_f1_score_using_fw,
+    k=5,
+    max_iters=20,
+    init_classifier="top",
+    alpha_search_algo="brent",
+    return_meta=True,
+    n_jobs=2,
+)
+
+
+def in_new_process(func, *args):
+    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
+        return pool.submit(func, *args).result()
+
+
+def status(field):
+    """Read this process's memory figure from Linux, in bytes."""
+    with open("/proc/self/status") as lines:
+        return next(
+            int(line.split()[1]) * 1024 for line in lines if line.startswith(field)
+        )
+
+
+def growth():
+    """Five steps at each size, so that the work differs only by the rows."""
+    for n_rows, n_labels, n_stored in [(100_000, 100, None), (50_000, 30_000, 100)]:
+        seconds = []
+        for size in (n_rows, 10 * n_rows):
+            data = make_label_probabilities(
+                size, n_labels, n_stored=n_stored, random_state=0
+            )
+            fit = partial(find, *data, max_iters=5, search_for_best_alpha=False)
+            seconds.append(best_time(fit, 7)[0])
+        print(
+            f"{n_rows:,} x {n_labels:,}: 10x the rows take {seconds[1] / seconds[0]:.1f}x the time"
+        )
+
+
+class Given(ClassifierMixin, BaseEstimator):
+    """A model whose probabilities are X."""
+
+    def fit(self, X, y):
+        self.classes_ = np.arange(y.shape[1])
+        return self
+
+    def predict_proba(self, X):
+        return X
+
+
+def through_estimator(y_true, y_proba, **params):
+    base = FrozenEstimator(Given().fit(y_proba, y_true))
+    FrankWolfeMetricClassifier(base, k=5, max_iter=20, n_jobs=2, **params).fit(
+        y_proba, y_true
+    )
+
+
+def _fit_large(folder, fit):
+    fit(*make_label_probabilities(100, 50, n_stored=10))
+    before = status("VmRSS")
+    data = [sp.load_npz(f"{folder}/{name}.npz") for name in "yp"]
+    size = sum(m.data.nbytes + m.indices.nbytes + m.indptr.nbytes for m in data)
+    seconds, _ = best_time(partial(fit, *data), 1)
+    return f"{seconds:.1f} s, peak {(status('VmHWM') - before) / size:.2f}x {size / 1e9:.2f} GB"
+
+
+def large_csr():
+    with tempfile.TemporaryDirectory() as folder:
+        data = make_label_probabilities(
+            2_000_000, 500_000, n_stored=100, random_state=0
+        )
+        for name, matrix in zip("yp", data, strict=True):
+            sp.save_npz(f"{folder}/{name}.npz", matrix, compressed=False)
+        for name, fit in {
+            "function": find,
+            "estimator, calibration=None": partial(through_estimator, calibration=None),
+            "estimator": through_estimator,
+        }.items():
+            print(
+                f"CSR 2,000,000 x 500,000, {name}: {in_new_process(_fit_large, folder, fit)}"
+            )
+
+
+def _fit_mapped(folder, allowance):
+    find(*make_label_probabilities(30_000, 100))
+    limit = status("VmData") + allowance
+    resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
+    data = [np.load(f"{folder}/{name}.npy", mmap_mode="r") for name in "yp"]
+    _, meta = find(*data)
+    try:
+        np.array(data[0])
+    except MemoryError:
+        return f"{meta['iters']} steps in {meta['time']:.1f} s"
+    return "the limit was not enforced"
+
+
+def memory_map(n_rows=10_000_000, allowance=200_000_000):
+    with tempfile.TemporaryDirectory() as folder:
+        parts = make_label_probabilities(n_rows // 20, 100, random_state=0)
+        for name, part, dtype in zip("yp", parts, (bool, np.float32), strict=True):
+            mapped = open_memmap(f"{folder}/{name}.npy", "w+", dtype, (n_rows, 100))
+            mapped.reshape(20, -1, 100)[:] = part
+        print(
+            f"{n_rows * 500 / 1e9:.0f} GB mapped, heap limited to {allowance / 1e6:.0f} MB "
+            f"more than after imports: {in_new_process(_fit_mapped, folder, allowance)}"
+        )
+
+
+def _first_fit(multilabel):
+    if multilabel:
+        fit = partial(find, *make_label_probabilities(1000, 50, n_stored=10))
+    else:
+        model = FrankWolfeMetricClassifier(GaussianNB())
+        fit = partial(model.fit, *load_wine_quality(return_X_y=True))
+    return best_time(fit, 1)[0]
+
+
+def start_up():
+    for multilabel, name in enumerate(["estimator on wine", "function on CSR"]):
+        with tempfile.TemporaryDirectory() as os.environ["NUMBA_CACHE_DIR"]:
+            cold, warm = (in_new_process(_first_fit, multilabel) for _ in range(2))
+        del os.environ["NUMBA_CACHE_DIR"]
+        print(f"first fit, {name}: {cold:.1f} s cold, {warm:.2f} s warm")
+
+
+def interruption():
+    data = make_label_probabilities(1_000_000, 100, random_state=0)
+    endless = partial(find, *data, search_for_best_alpha=False, alpha_tolerance=0)
+    endless(max_iters=1)
+    threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+    due = time.perf_counter() + 1
+    try:
+        endless(max_iters=10_000)
+    except KeyboardInterrupt:
+        print(f"Ctrl-C stopped a fit after {1000 * (time.perf_counter() - due):.0f} ms")
+
+
+def cluster(n_chunks=8, chunk=500_000):
+    make = dask.delayed(make_label_probabilities, nout=2)
+    pairs = [make(chunk, 100, random_state=seed) for seed in range(n_chunks)]
+    y_true, y_proba = (
+        da.vstack([da.from_delayed(part, (chunk, 100), np.float32) for part in parts])
+        for parts in zip(*pairs, strict=True)
+    )
+    gains = Gains(5, np.ones((1, 100)), np.zeros((1, 100)), np.float32)
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as workers,
+        Client(workers),
+    ):
+        seconds, counts = best_time(
+            partial(DaskRows(y_true, y_proba, None).count, gains), 7
+        )
+    print(
+        f"two workers, {n_chunks} chunks of {chunk:,} x 100: "
+        f"{n_chunks * chunk / seconds / 1e6:.0f} million rows a second; a rule is "
+        f"{len(pickle.dumps(gains))} bytes and a chunk's counts {counts.nbytes}"
+    )
+
+
+BENCHMARKS = [growth, large_csr, memory_map, start_up, interruption, cluster]
+
+if __name__ == "__main__":
+    print(describe_machine())
+    for benchmark in BENCHMARKS:
+        if benchmark.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            benchmark()

@@ -1,0 +1,86 @@
+"""The solver's progress."""
+
+from typing import Any, Self
+
+from sklearn.utils.validation import check_is_fitted
+
+from skordinal.inspection._comparison import unwrap
+from skordinal.inspection._text import axes, plotted
+from skordinal.metrics import get_metric
+
+
+class ConvergenceDisplay:
+    """The solver's objective after each step.
+
+    With shrinkage, the objective is on partly expected counts, so it need not end at
+    ``best_score_``. Under constraints it can fall, as the rule becomes feasible.
+
+    Parameters
+    ----------
+    utilities : array-like
+        The objective, beginning with the starting rule's.
+    metric_name : str, default="utility"
+        The label of the y axis.
+
+    Attributes
+    ----------
+    line_, ax_, figure_ : matplotlib objects
+        What ``plot`` drew, and where.
+
+    Examples
+    --------
+    >>> from skordinal.inspection import ConvergenceDisplay
+    >>> ConvergenceDisplay([0.51, 0.55, 0.56]).plot().ax_.get_xlabel()
+    'Step'
+    """
+
+    def __init__(self, utilities: Any, *, metric_name: str = "utility") -> None:
+        self.utilities = utilities
+        self.metric_name = metric_name
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, *, ax: Any = None, **kwargs: Any) -> Self:
+        """Plot a fitted model's history. A loss is shown as it is, not negated.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A fitted :class:`~skordinal.FrankWolfeMetricClassifier`, or a Pipeline or
+            search that ends in one.
+        ax : matplotlib Axes, default=None
+            Where to draw; a new figure by default.
+        **kwargs : dict
+            Passed to matplotlib's ``plot``.
+
+        Returns
+        -------
+        ConvergenceDisplay
+            The display.
+        """
+        model, _ = unwrap(estimator)
+        check_is_fitted(model)
+        metric = get_metric(model.metric)
+        values = [metric._sign * utility for utility in model.history_["utilities"]]
+        return cls(values, metric_name=metric.name).plot(ax=ax, **kwargs)
+
+    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+        """Draw the curve.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw; a new figure by default.
+        **kwargs : dict
+            Passed to matplotlib's ``plot``.
+
+        Returns
+        -------
+        ConvergenceDisplay
+            The display.
+        """
+        self.ax_ = axes(ax, type(self).__name__)
+        self.figure_ = self.ax_.figure
+        (self.line_,) = self.ax_.plot(self.utilities, **{"marker": "o"} | kwargs)
+        self.ax_.set(xlabel="Step", ylabel=plotted(self.metric_name))
+        self.ax_.locator_params(axis="x", integer=True, min_n_ticks=1)
+        return self

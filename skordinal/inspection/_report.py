@@ -1,0 +1,246 @@
+"""The untuned model against the tuned one, in numbers."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.stats import bootstrap
+from sklearn.utils import check_scalar
+
+from skordinal.inspection._comparison import Comparison, compare
+from skordinal.inspection._tables import Table, as_html, as_text
+from skordinal.inspection._text import short
+from skordinal.meta._problem import Sample
+from skordinal.metrics import _formulas as formulas
+
+_RATES = {"precision": formulas.precision, "recall": formulas.recall, "f1": formulas.f1}
+_SIDES = ("untuned", "tuned")
+_MOST_ROWS = 30
+_MOST_NAMES = 5
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class DecisionReport:
+    """What :func:`decision_report` returns. Print it, or show it in a notebook.
+
+    Attributes
+    ----------
+    metric : str
+        The name of the model's metric.
+    untuned, tuned : float
+        Its values. A loss is not negated.
+    gain : float
+        How much better the tuned rule is; for a loss, how much lower.
+    gain_interval : tuple of float
+        A paired percentile bootstrap interval on the gain.
+    confidence_level : float
+        The level of that interval.
+    randomized_share : float
+        The weighted share of rows whose decision depends on the draw.
+    per_class : dict of lists
+        Columns for a DataFrame: ``label``, ``support``, and ``precision_untuned``,
+        ``precision_tuned`` and likewise for ``recall`` and ``f1``.
+    never_predicted : dict
+        For "untuned" and "tuned", the labels that no row was given.
+    constraints : list of dict
+        As the model's ``constraint_results_``, on these rows' predictions.
+    """
+
+    metric: str
+    untuned: float
+    tuned: float
+    gain: float
+    gain_interval: tuple[float, float]
+    confidence_level: float
+    randomized_share: float
+    per_class: dict[str, list[Any]]
+    never_predicted: dict[str, list[Any]]
+    constraints: list[dict[str, Any]]
+
+    def __repr__(self) -> str:
+        return as_text(self._blocks())
+
+    def _repr_html_(self) -> str:
+        return as_html(self._blocks())
+
+    def _blocks(self) -> list[str | Table]:
+        low, high = self.gain_interval
+        blocks: list[str | Table] = [
+            [
+                [
+                    "metric",
+                    *_SIDES,
+                    "gain",
+                    f"{100 * self.confidence_level:g}% interval",
+                ],
+                [
+                    short(self.metric),
+                    f"{self.untuned:.3f}",
+                    f"{self.tuned:.3f}",
+                    f"{self.gain:+.3f}",
+                    f"{low:+.3f} to {high:+.3f}",
+                ],
+            ],
+            *self._class_blocks(),
+        ]
+        if self.constraints:
+            header = ["constraint", "bound", "value", "std. error", "slack"]
+            blocks.append([header, *map(_constraint_row, self.constraints)])
+        notes = [f"Randomised rows: {self.randomized_share:.1%}"]
+        for side, labels in self.never_predicted.items():
+            notes.append(f"Never predicted, {side}: {_listed(labels)}")
+        return [*blocks, "\n".join(notes)]
+
+    def _class_blocks(self) -> list[str | Table]:
+        columns = self.per_class
+        size = len(columns["label"])
+        shown = np.sort(
+            np.argsort(np.negative(columns["support"]), kind="stable")[:_MOST_ROWS]
+        )
+        table = [["class", "support", *_RATES]]
+        for j in shown:
+            changes = [
+                " -> ".join(f"{columns[f'{rate}_{side}'][j]:.2f}" for side in _SIDES)
+                for rate in _RATES
+            ]
+            support = f"{columns['support'][j]:.10g}"
+            table.append([short(columns["label"][j], 24), support, *changes])
+        if size <= _MOST_ROWS:
+            return [table]
+        return [
+            table,
+            f"These are the {_MOST_ROWS} most frequent; per_class has all {size}.",
+        ]
+
+
+def decision_report(
+    model: Any,
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    n_resamples: int = 1000,
+    confidence_level: float = 0.95,
+    random_state: Any = 0,
+) -> DecisionReport:
+    """Compare a tuned model's decisions with its base model's own.
+
+    The untuned decisions are the argmax, the top k, or the probabilities above 0.5.
+
+    Parameters
+    ----------
+    model : estimator
+        A fitted :class:`~skordinal.FrankWolfeMetricClassifier`, or a Pipeline or search
+        that ends in one.
+    X : object
+        Rows that the model was not fitted on.
+    y : array-like or sparse matrix
+        Their true labels.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The weight of each row.
+    n_resamples : int, default=1000
+        The number of bootstrap resamples of the rows.
+    confidence_level : float, default=0.95
+        The level of the interval on the gain.
+    random_state : int, Generator, RandomState or None, default=0
+        Seeds the resamples.
+
+    Returns
+    -------
+    DecisionReport
+        It prints as tables.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from skordinal import FrankWolfeMetricClassifier
+    >>> from skordinal.datasets import load_wine_quality
+    >>> from skordinal.inspection import decision_report
+    >>> X, y = load_wine_quality(return_X_y=True)
+    >>> model = FrankWolfeMetricClassifier(GaussianNB(), metric="gmean")
+    >>> report = decision_report(model.fit(X[::2], y[::2]), X[1::2], y[1::2])
+    >>> report.per_class["label"]
+    [3, 4, 5, 6, 7, 8]
+    """
+    check_scalar(n_resamples, "n_resamples", Integral, min_val=2)
+    check_scalar(
+        confidence_level,
+        "confidence_level",
+        Real,
+        min_val=0,
+        max_val=1,
+        include_boundaries="neither",
+    )
+    both = compare(model, X, y, sample_weight)
+    problem, rows = both.problem, np.arange(len(both.weights))
+    if len(rows) < 2:
+        raise ValueError("A bootstrap interval needs 2 rows of X or more, got 1.")
+
+    def gain(drawn: Any) -> float:
+        untuned, tuned = _scores(
+            both, both.weights * np.bincount(drawn, minlength=len(rows))
+        )
+        return tuned - untuned
+
+    interval = bootstrap(
+        (np.flatnonzero(both.weights),),
+        gain,
+        n_resamples=n_resamples,
+        batch=1,
+        confidence_level=confidence_level,
+        method="percentile",
+        rng=np.random.default_rng(random_state),
+    ).confidence_interval
+    untuned, tuned = _scores(both, both.weights)
+    counts = dict(zip(_SIDES, both.confusions("label"), strict=True))
+    policy = sp.csr_array(both.model.predict_policy(both.X))
+    sample = Sample(both.tuned, both.true, both.weights, rows)
+    return DecisionReport(
+        metric=problem.metric.name,
+        untuned=problem.metric._sign * untuned,
+        tuned=problem.metric._sign * tuned,
+        gain=tuned - untuned,
+        gain_interval=(float(interval.low), float(interval.high)),
+        confidence_level=confidence_level,
+        randomized_share=float(np.average(_randomized(policy), weights=both.weights)),
+        per_class={"label": both.labels, "support": (both.weights @ both.true).tolist()}
+        | {
+            f"{name}_{side}": rate(*counts[side]).tolist()
+            for name, rate in _RATES.items()
+            for side in _SIDES
+        },
+        never_predicted={
+            side: [both.labels[j] for j in np.flatnonzero(tp + fp == 0)]
+            for side, (tp, fp, _, _) in counts.items()
+        },
+        constraints=problem.results(sample, both.tuned, problem.groups.assign(both.X)),
+    )
+
+
+def _scores(both: Comparison, weights: Any) -> list[float]:
+    """Return the untuned and the tuned metric, a loss negated."""
+    confusions = both.confusions(both.problem.form, weights / weights.sum())
+    return [both.problem.objective(confusion[None]) for confusion in confusions]
+
+
+def _randomized(policy: sp.csr_array) -> Any:
+    policy.data = (policy.data > 0) & (policy.data < 1)
+    return policy.sum(axis=1) > 0
+
+
+def _constraint_row(result: dict[str, Any]) -> list[str]:
+    return [
+        short(result["constraint"], 40),
+        f"{'>=' if result['kind'] == 'at_least' else '<='} {result['bound']:g}",
+        f"{result['value']:.3f}",
+        f"{result['standard_error']:.3f}",
+        f"{result['slack']:+.3f}",
+    ]
+
+
+def _listed(labels: list[Any]) -> str:
+    names = ", ".join(short(label, 24) for label in labels[:_MOST_NAMES])
+    more = len(labels) - _MOST_NAMES
+    return f"{names} and {more} more" if more > 0 else names or "none"

@@ -1,0 +1,135 @@
+"""What one metric costs in another."""
+
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import check_scalar
+
+from skordinal.inspection._text import axes, plotted
+from skordinal.inspection._trade_off import sweep
+
+
+class TradeOffDisplay:
+    """The best metric that can be had at each value of another, or of a constraint.
+
+    Parameters
+    ----------
+    values, scores : array-like of shape (n_points,)
+        The other quantity and the metric; NaN where no rule was feasible.
+    bounds : array-like of shape (n_points,), default=None
+        The bound that gave each point.
+    against_name, metric_name : str, default=""
+        The labels of the x and y axes.
+
+    Attributes
+    ----------
+    line_, ax_, figure_ : matplotlib objects
+        What ``plot`` drew, and where.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from skordinal import FrankWolfeMetricClassifier
+    >>> from skordinal.datasets import load_wine_quality
+    >>> from skordinal.inspection import TradeOffDisplay
+    >>> X, y = load_wine_quality(return_X_y=True)
+    >>> model = FrankWolfeMetricClassifier(GaussianNB(), metric="accuracy")
+    >>> display = TradeOffDisplay.from_estimator(
+    ...     model, X, y, against="balanced_accuracy", bounds=3
+    ... )
+    >>> bool(display.scores[0] > display.scores[1])
+    True
+    """
+
+    def __init__(
+        self,
+        values: Any,
+        scores: Any,
+        *,
+        bounds: Any = None,
+        against_name: str = "",
+        metric_name: str = "",
+    ) -> None:
+        self.values = values
+        self.scores = scores
+        self.bounds = bounds
+        self.against_name = against_name
+        self.metric_name = metric_name
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: Any,
+        *,
+        against: Any,
+        bounds: Any = 10,
+        sample_weight: Any = None,
+        fit_params: dict[str, Any] | None = None,
+        ax: Any = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Tune a rule at each bound, on one set of out-of-fold probabilities, and plot.
+
+        The points are on the rows that they were tuned on, so they are as optimistic
+        as ``best_score_``. The estimator's own constraints hold at every point.
+
+        Parameters
+        ----------
+        estimator : estimator
+            A :class:`~skordinal.FrankWolfeMetricClassifier`, or a Pipeline or fitted
+            search that ends in one. It need not be fitted, and is not changed.
+        X : object
+            The training rows.
+        y : array-like or sparse matrix
+            Their labels.
+        against : str, Metric or constraint
+            A second metric, or a constraint with one bound.
+        bounds : int or array-like, default=10
+            The bounds to try, or how many. Those run evenly from the unconstrained
+            value to the constraint's own bound, or to the second metric's best value.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+        fit_params : dict, default=None
+            Parameters for the tuned model's ``fit``, such as ``groups``.
+        ax : matplotlib Axes, default=None
+            Where to draw; a new figure by default.
+        **kwargs : dict
+            Passed to matplotlib's ``plot``.
+
+        Returns
+        -------
+        TradeOffDisplay
+            The display.
+        """
+        if np.ndim(bounds) == 0:
+            check_scalar(bounds, "bounds", Integral, min_val=2)
+        ax = axes(ax, cls.__name__)
+        curve = sweep(estimator, X, y, against, bounds, sample_weight, fit_params or {})
+        return cls(**vars(curve)).plot(ax=ax, **kwargs)
+
+    def plot(self, ax: Any = None, **kwargs: Any) -> Self:
+        """Draw the curve.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, default=None
+            Where to draw; a new figure by default.
+        **kwargs : dict
+            Passed to matplotlib's ``plot``.
+
+        Returns
+        -------
+        TradeOffDisplay
+            The display.
+        """
+        self.ax_ = axes(ax, type(self).__name__)
+        self.figure_ = self.ax_.figure
+        points = np.array([self.values, self.scores])[:, np.argsort(self.values)]
+        (self.line_,) = self.ax_.plot(*points, **{"marker": "o"} | kwargs)
+        self.ax_.set(
+            xlabel=plotted(self.against_name), ylabel=plotted(self.metric_name)
+        )
+        return self
