@@ -1,6 +1,9 @@
 """What is compared: the metric, the data sets and the peers of each task."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
+from sklearn.utils import Bunch
 
 from benchmarks import suites
 from benchmarks.quality import bases, peers
@@ -15,6 +18,8 @@ class Task:
     suite: list
     confirming: list
     peers: list
+    # Score the splits' predictions together, in place of averaging their scores.
+    joined: bool = False
 
 
 TASKS = {
@@ -55,6 +60,8 @@ TASKS = {
     ),
     "binary": Task("f1", None, ["adult", "mammography"], [], [peers.tuned_threshold]),
 }
+# One fold's G-mean is 0 as soon as it misses the one or two rows of a rare class.
+TASKS["gmean_joined"] = replace(TASKS["gmean"], confirming=[], joined=True)
 
 
 def fit(split, task, **params):
@@ -81,6 +88,10 @@ def evaluate(folder, title, name, base, method):
     """Return a method's held-out score, followed by its bootstrap replicates."""
     task, splits = TASKS[title], bases.outputs(folder, name, base)
     predictions = [method(split, task) for split in splits]
+    if task.joined:
+        y_test = np.concatenate([split.y_test for split in splits])
+        splits = [Bunch(y_train=splits[0].y_train, y_test=y_test)]
+        predictions = [np.concatenate(predictions)]
     return replicates(name, splits, predictions, task.metric)
 
 
