@@ -93,7 +93,8 @@ class ConfusionComparisonDisplay:
         check_scalar(max_classes, "max_classes", Integral, min_val=2)
         if normalize is not None and normalize not in _NORMALIZE_AXES:
             raise ValueError(
-                f"normalize must be None or in {list(_NORMALIZE_AXES)}, got {normalize!r}."
+                f"normalize must be None or one of {list(_NORMALIZE_AXES)}, got "
+                f"{normalize!r}."
             )
         both = compare(estimator, X, y, sample_weight)
         if label is not None or both.model._target.scale is None:

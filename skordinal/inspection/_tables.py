@@ -32,7 +32,7 @@ def _html_table(table: Table) -> str:
     def row(cells: list[str], tag: str) -> str:
         sides = ["left"] + ["right"] * (len(cells) - 1)
         html = "".join(
-            f'<{tag} style="text-align:{side};padding:.15em .7em">{escape(cell)}</{tag}>'
+            f'<{tag} style="text-align:{side};padding:.2em 1em">{escape(cell)}</{tag}>'
             for cell, side in zip(cells, sides, strict=True)
         )
         return f"<tr>{html}</tr>"

@@ -38,7 +38,7 @@ def sweep(
     sample_weight: Any,
     params: dict[str, Any],
 ) -> Curve:
-    """Tune at each of ``bounds``, or at that many, under the model's own constraints."""
+    """Tune at each of ``bounds``, or at that many, beside the model's constraints."""
     model, steps = unwrap(estimator)
     model._check_parameters()
     for step in steps:
@@ -64,7 +64,8 @@ def sweep(
         with suppress(InfeasibleError):
             tuned = tune_at(bound)
             point[:] = tuned.constraint_results[-1]["value"], metric._sign * tuned.score
-    return Curve(np.array(bounds, float), *points.T, metric.name, free["constraint"])
+    values, scores = points.T
+    return Curve(np.array(bounds), values, scores, metric.name, free["constraint"])
 
 
 def _swept(against: Any) -> tuple[BaseConstraint, str]:

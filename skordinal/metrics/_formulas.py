@@ -73,7 +73,7 @@ def label_counts(C: Array, form: str) -> tuple[Array, Array, Array, Array]:
 
 
 def accuracy(C: Array) -> Array:
-    return np.sum(np.diag(C))
+    return np.trace(C)
 
 
 def balanced_accuracy(C: Array) -> Array:

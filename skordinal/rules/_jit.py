@@ -28,8 +28,8 @@ def kernel(func: Callable[..., Any]) -> Any:
 
 def helper(func: Callable[..., Any]) -> Any:
     """Compile a function into the kernels that call it."""
-    inlined = {"forceinline": True, "no_cpython_wrapper": True}
-    return njit(**_OPTIONS | inlined)(func)
+    options: Any = _OPTIONS | {"forceinline": True, "no_cpython_wrapper": True}
+    return njit(**options)(func)
 
 
 def read_only(array: Array) -> Array:
