@@ -76,9 +76,8 @@ def adult(folder):
         right = [np.where(y, f, 1 - f) for f in flagged]
         print(f"  {name}: our fit is {seconds[0] / seconds[1]:.2f}x as fast")
         for who, f, r in zip(("fairlearn", "skordinal"), flagged, right, strict=True):
-            print(
-                f"    {who}: accuracy {r.mean():.4f}, gap {gap(f, group, populations):.4f}"
-            )
+            widest = gap(f, group, populations)
+            print(f"    {who}: accuracy {r.mean():.4f}, gap {widest:.4f}")
         change = pd.Series(right[1] - right[0])
         print(
             f"    difference {change.mean():+.4f} (standard error {change.sem():.4f})"

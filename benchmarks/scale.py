@@ -67,7 +67,8 @@ def growth():
             fit = partial(find, *data, max_iters=5, search_for_best_alpha=False)
             seconds.append(best_time(fit, 7)[0])
         print(
-            f"{n_rows:,} x {n_labels:,}: 10x the rows take {seconds[1] / seconds[0]:.1f}x the time"
+            f"{n_rows:,} x {n_labels:,}: 10x the rows take "
+            f"{seconds[1] / seconds[0]:.1f}x the time"
         )
 
 
@@ -95,7 +96,8 @@ def _fit_large(folder, fit):
     data = [sp.load_npz(f"{folder}/{name}.npz") for name in "yp"]
     size = sum(m.data.nbytes + m.indices.nbytes + m.indptr.nbytes for m in data)
     seconds, _ = best_time(partial(fit, *data), 1)
-    return f"{seconds:.1f} s, peak {(status('VmHWM') - before) / size:.2f}x {size / 1e9:.2f} GB"
+    peak = (status("VmHWM") - before) / size
+    return f"{seconds:.1f} s, peak {peak:.2f}x the input's {size / 1e9:.2f} GB"
 
 
 def large_csr():
@@ -111,7 +113,8 @@ def large_csr():
             "estimator": through_estimator,
         }.items():
             print(
-                f"CSR 2,000,000 x 500,000, {name}: {in_new_process(_fit_large, folder, fit)}"
+                f"CSR 2,000,000 x 500,000, {name}: "
+                f"{in_new_process(_fit_large, folder, fit)}"
             )
 
 
@@ -135,8 +138,9 @@ def memory_map(n_rows=10_000_000, allowance=200_000_000):
             mapped = open_memmap(f"{folder}/{name}.npy", "w+", dtype, (n_rows, 100))
             mapped.reshape(20, -1, 100)[:] = part
         print(
-            f"{n_rows * 500 / 1e9:.0f} GB mapped, heap limited to {allowance / 1e6:.0f} MB "
-            f"more than after imports: {in_new_process(_fit_mapped, folder, allowance)}"
+            f"{n_rows * 500 / 1e9:.0f} GB mapped, heap limited to "
+            f"{allowance / 1e6:.0f} MB more than after imports: "
+            f"{in_new_process(_fit_mapped, folder, allowance)}"
         )
 
 

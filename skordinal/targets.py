@@ -1,5 +1,6 @@
 """Label encoding and order, shared by every estimator and metric."""
 
+import warnings
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -52,12 +53,27 @@ class Scale:
 
     def require_order(self, needed_by: str) -> None:
         """Refuse strings whose only order is the alphabet's."""
-        if not self.declared and isinstance(self.classes[0], str | bytes):
+        if self._is_alphabetical:
             raise ValueError(
                 f"{needed_by} needs the order of the labels "
                 f"{self.classes[:20].tolist()}. Give it, lowest first, with classes= "
                 "or make y an ordered Categorical."
             )
+
+    def warn_if_alphabetical(self) -> None:
+        """Only warn, as scikit-learn requires classifiers to fit bare strings."""
+        # The order of two classes changes nothing.
+        if self._is_alphabetical and len(self.classes) > 2:
+            warnings.warn(
+                "y has no declared order, so its labels are ranked alphabetically: "
+                f"{self.classes[:20].tolist()}. Give the order, lowest first, with "
+                "classes= or make y an ordered Categorical.",
+                stacklevel=3,
+            )
+
+    @property
+    def _is_alphabetical(self) -> bool:
+        return not self.declared and isinstance(self.classes[0], str | bytes)
 
 
 def infer_scale(y: Any, classes: Any = None, name: str = "y") -> Scale:

@@ -5,13 +5,19 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 
-from skordinal.meta._folds import Split, innermost, take_fold
+from skordinal.meta._folds import Folds, Split, n_rows_of, take_fold
+from skordinal.meta._routing import innermost
 from skordinal.meta._target import ClassTarget, Target
 from skordinal.rules._containers import float_dtype, to_host
-from skordinal.rules._probabilities import as_floats, check_probabilities
+from skordinal.rules._probabilities import (
+    as_floats,
+    check_probabilities,
+    repeats_columns,
+)
 from skordinal.targets import one_hot
 
 _NAME = "The base estimator's predict_proba"
@@ -24,7 +30,8 @@ _CURE = (
 def unfitted(estimator: Any, target: Target) -> Any:
     """Clone the base model, and hand a declared order on to skordinal's own."""
     estimator = clone(estimator)
-    if isinstance(target, ClassTarget) and target.scale.declared:
+    frozen = isinstance(estimator, FrozenEstimator)
+    if not frozen and isinstance(target, ClassTarget) and target.scale.declared:
         for part in [estimator, *estimator.get_params().values()]:
             ours = type(part).__module__.startswith("skordinal.")
             if ours and getattr(part, "classes", ...) is None:
@@ -59,17 +66,12 @@ def probabilities(estimator: Any, X: Any, target: Target) -> Any:
 
 
 def out_of_fold(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    target: Target,
-    splits: list[Split],
-    params: dict[str, Any],
-    n_jobs: int | None,
+    estimator: Any, folds: Folds, y: Any, target: Target, n_jobs: int | None
 ) -> Any:
     """Return the probabilities of each split's test rows, one split after another."""
     parts = Parallel(n_jobs=n_jobs)(
-        delayed(_fold)(estimator, X, y, target, split, params) for split in splits
+        delayed(_fold)(estimator, folds.X, y, target, split, folds.fit_params)
+        for split in folds.splits
     )
     return stacked(parts)
 
@@ -118,10 +120,16 @@ def _matrix(estimator: Any, X: Any) -> Any:
         outputs = zip(proba, estimator.classes_, strict=True)
         proba = np.column_stack([p @ (np.asarray(known) == 1) for p, known in outputs])
     proba = to_host(proba)
-    if proba.ndim != 2:
-        raise ValueError(f"{_NAME} must return a matrix, got shape {proba.shape}.")
+    if proba.ndim != 2 or proba.shape[0] != n_rows_of(X):
+        raise ValueError(
+            f"{_NAME} must return a matrix of {n_rows_of(X)} rows, got shape "
+            f"{proba.shape}."
+        )
     if sp.issparse(proba):
         proba = sp.csr_array(proba, dtype=float_dtype(proba))
+        if repeats_columns(proba.indptr, proba.indices, proba.shape[1], _NAME):
+            proba = proba.copy()
+            proba.sum_duplicates()
         check_probabilities(proba.data, _NAME, _CURE)
     else:
         proba = as_floats(proba, float_dtype(proba), _NAME)

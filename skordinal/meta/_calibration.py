@@ -1,9 +1,6 @@
-"""Choosing a calibrator, and bringing probabilities to the form that it reads."""
+"""Choosing a calibrator."""
 
 from typing import Any
-
-import numpy as np
-import scipy.sparse as sp
 
 from skordinal.meta._calibration_multinomial import (
     MAX_CLASSES,
@@ -14,7 +11,6 @@ from skordinal.meta._calibration_pooled import PooledCalibrator, fit_pooled
 from skordinal.meta._problem import Sample
 from skordinal.meta._shrinkage import evidence
 from skordinal.meta._target import Target
-from skordinal.rules._count import has_duplicates
 
 Calibrator = MultinomialCalibrator | PooledCalibrator
 
@@ -42,7 +38,7 @@ def check_calibration(calibration: Any, target: Target) -> None:
 
 def fit_calibrator(method: str, sample: Sample, ordinal: bool) -> Calibrator:
     """Fit on held-out rows. With ``ordinal``, neighbours inform each other."""
-    proba, weights = _summed(sample.proba), evidence(sample)
+    proba, weights = sample.proba, evidence(sample)
     few_classes = sample.truth.ndim == 1 and proba.shape[1] <= MAX_CLASSES
     if method != "pooled" and few_classes:
         return fit_multinomial(proba, sample.truth, weights, ordinal)
@@ -51,23 +47,4 @@ def fit_calibrator(method: str, sample: Sample, ordinal: bool) -> Calibrator:
 
 def calibrated(calibrator: Calibrator | None, proba: Any) -> Any:
     """Return the probabilities that the rule acts on."""
-    return proba if calibrator is None else calibrator.transform(_summed(proba))
-
-
-def _summed(proba: Any) -> Any:
-    """Sum CSR entries that share a cell, without the cost of sorting where none do."""
-    if not sp.issparse(proba):
-        return proba
-    # The kernels check no bounds. A negative index is huge when read as unsigned.
-    highest = proba.indices.view(f"u{proba.indices.itemsize}").max(initial=0)
-    if highest >= proba.shape[1] or np.diff(proba.indptr).min() < 0:
-        raise ValueError(
-            "The base estimator's predict_proba returned a corrupt CSR matrix: an "
-            "index is out of range."
-        )
-    if has_duplicates(
-        proba.indptr, proba.indices, np.full(proba.shape[1], -1, np.int32)
-    ):
-        proba = proba.copy()
-        proba.sum_duplicates()
-    return proba
+    return proba if calibrator is None else calibrator.transform(proba)

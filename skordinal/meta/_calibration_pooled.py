@@ -45,8 +45,8 @@ class PooledCalibrator:
         for cells in blocks_of(proba):
             values[cells.entries] = self.calibrate(cells)
         if sparse:
-            # Shared indices would let a sort of the result scramble the input.
-            parts = values, proba.indices[: proba.nnz].copy(), proba.indptr.copy()
+            # Read-only, so that no sort of the result can scramble the input.
+            parts = values, read_only(proba.indices), read_only(proba.indptr)
             return type(proba)(parts, shape=proba.shape)
         return values.reshape(proba.shape)
 

@@ -21,10 +21,11 @@ from sklearn.utils.validation import check_is_fitted
 from skordinal.meta import _base_model
 from skordinal.meta._calibration import calibrated, check_calibration
 from skordinal.meta._draws import draws
-from skordinal.meta._folds import n_rows_of, router_of
+from skordinal.meta._folds import n_rows_of
 from skordinal.meta._held_out import HeldOut
 from skordinal.meta._policy import decisions_of, policy_of
 from skordinal.meta._problem import Problem
+from skordinal.meta._routing import router_of
 from skordinal.meta._shrinkage import check_shrinkage
 from skordinal.meta._tuning import Tuned, tune
 from skordinal.metrics import get_metric

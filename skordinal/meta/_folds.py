@@ -1,38 +1,64 @@
-"""Splitting rows into folds, and giving each fit its share of the parameters."""
+"""Splitting rows into folds."""
 
 import warnings
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from sklearn import get_config
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import (
-    GridSearchCV,
     KFold,
-    RandomizedSearchCV,
     StratifiedKFold,
     check_cv,
 )
-from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing, get_tags
-from sklearn.utils.metadata_routing import (
-    MetadataRouter,
-    MethodMapping,
-    process_routing,
-)
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.utils import _safe_indexing, get_tags, indexable
 
+from skordinal.meta._routing import route
 from skordinal.rules._jit import Array
-from skordinal.targets import Scale, shape_of
+from skordinal.targets import Scale, as_weights, shape_of
 
 Split = tuple[Array, Array]
 
 
-class Routed(NamedTuple):
-    """Keyword arguments for the base model's ``fit`` and the splitter's ``split``."""
+class Folds:
+    """The training rows, checked, and which of them are held out from which fit.
 
-    fit: dict[str, Any]
-    split: dict[str, Any]
+    ``rows`` lists each split's test rows in turn. A frozen model has no splits: every
+    row is held out from it already.
+    """
+
+    def __init__(
+        self,
+        owner: Any,
+        base: Any,
+        X: Any,
+        truth: Any,
+        scale: Scale | None,
+        sample_weight: Any,
+        params: dict[str, Any],
+    ) -> None:
+        n_rows = truth.shape[0]
+        if n_rows_of(X) != n_rows:
+            raise ValueError(
+                "X and y have inconsistent numbers of samples: "
+                f"{n_rows_of(X)} and {n_rows}."
+            )
+        weights = as_weights(sample_weight, n_rows)
+        self.frozen = isinstance(base, FrozenEstimator)
+        if self.frozen:
+            if params:
+                raise TypeError(
+                    f"A FrozenEstimator takes no fit parameters, got {list(params)}."
+                )
+            self.X, self.rows = X, np.arange(n_rows)
+        else:
+            (self.X,) = indexable(X)
+            self.fit_params, split_params = route(owner, base, weights, params)
+            self.splits = _make_splits(owner.cv, self.X, truth, scale, split_params)
+            self.rows = np.concatenate([test for _, test in self.splits])
+        self.weights = None if weights is None else weights[self.rows]
+        if self.weights is not None and not self.weights.any():
+            raise ValueError("sample_weight is zero on every row that cv holds out.")
 
 
 def n_rows_of(X: Any) -> int:
@@ -42,56 +68,7 @@ def n_rows_of(X: Any) -> int:
     return shape[0]
 
 
-def router_of(owner: Any, base: Any) -> MetadataRouter:
-    """Describe an estimator that fits ``base`` on the folds of ``owner.cv``."""
-    return (
-        MetadataRouter(owner=type(owner).__name__)
-        .add_self_request(owner)
-        .add(
-            estimator=base,
-            method_mapping=MethodMapping().add(caller="fit", callee="fit"),
-        )
-        .add(
-            splitter=owner.cv,
-            method_mapping=MethodMapping().add(caller="fit", callee="split"),
-        )
-    )
-
-
-def innermost(estimator: Any) -> tuple[Any, str]:
-    """Return the model inside pipelines and searches, and its parameter prefix."""
-    if isinstance(estimator, Pipeline):
-        step, last = estimator.steps[-1]
-        model, prefix = innermost(last)
-        return model, f"{step}__{prefix}"
-    if isinstance(estimator, GridSearchCV | RandomizedSearchCV):
-        return innermost(estimator.estimator)
-    return estimator, ""
-
-
-def route(
-    owner: Any, base: Any, weights: Array | None, params: dict[str, Any]
-) -> Routed:
-    """Share out ``fit``'s parameters, by metadata routing if it is enabled."""
-    if get_config()["enable_metadata_routing"]:
-        routed = process_routing(owner, "fit", sample_weight=weights, **params)
-        return Routed(routed.estimator.fit, routed.splitter.split)
-    fit = dict(params)
-    split = {"groups": fit.pop("groups")} if "groups" in fit else {}
-    if weights is not None:
-        model, prefix = innermost(base)
-        if not has_fit_parameter(model, "sample_weight"):
-            warnings.warn(
-                f"{type(model).__name__} does not accept sample_weight, so the weights "
-                f"reach only what {type(owner).__name__} fits on top of it.",
-                stacklevel=3,
-            )
-        else:
-            fit.setdefault(f"{prefix}sample_weight", weights)
-    return Routed(fit, split)
-
-
-def make_splits(
+def _make_splits(
     cv: Any, X: Any, truth: Any, scale: Scale | None, params: dict[str, Any]
 ) -> list[Split]:
     """Draw the folds, once. ``truth`` is class codes, or an indicator with no scale."""
@@ -161,5 +138,5 @@ def _warn_of_rare_classes(cv: Any, codes: Array, scale: Scale) -> None:
         warnings.warn(
             f"Classes {rare[:20]} have fewer rows than the {n_splits} folds, so what "
             "is learnt about them is unreliable.",
-            stacklevel=4,
+            stacklevel=5,
         )

@@ -1,6 +1,5 @@
 """The meta-estimator that turns a regressor into an ordinal classifier."""
 
-import warnings
 from copy import deepcopy
 from typing import Any, Self
 
@@ -9,24 +8,17 @@ from sklearn.base import (
     BaseEstimator,
     ClassifierMixin,
     MetaEstimatorMixin,
-    clone,
     is_classifier,
 )
-from sklearn.frozen import FrozenEstimator
-from sklearn.utils import get_tags, indexable
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from skordinal.meta._base_model import fit_base
 from skordinal.meta._cumulative_link import class_probabilities, fit_link
-from skordinal.meta._folds import (
-    Split,
-    make_splits,
-    n_rows_of,
-    route,
-    router_of,
-    take_fold,
-)
+from skordinal.meta._folds import Folds, n_rows_of, take_fold
+from skordinal.meta._routing import router_of
 from skordinal.rules._jit import Array
-from skordinal.targets import Scale, as_training_labels, as_weights, infer_scale
+from skordinal.targets import as_training_labels, infer_scale
 
 
 class OrdinalRegressorClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -110,35 +102,20 @@ class OrdinalRegressorClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
                 "needs no link: give it to FrankWolfeMetricClassifier as it is."
             )
         labels, scale = as_training_labels(y), infer_scale(y, self.classes)
-        _warn_if_alphabetical(scale)
+        scale.warn_if_alphabetical()
         ranks = scale.encode(labels)
-        if n_rows_of(X) != len(ranks):
-            raise ValueError(
-                "X and y have inconsistent numbers of samples: "
-                f"{n_rows_of(X)} and {len(ranks)}."
-            )
-        weights = as_weights(sample_weight, len(ranks))
-
-        if isinstance(self.regressor, FrozenEstimator):
-            if params:
-                raise TypeError(
-                    f"A FrozenEstimator takes no fit parameters, got {list(params)}."
-                )
-            regressor, rows = self.regressor, np.arange(len(ranks))
-            scores = _scores(regressor, X)
+        folds = Folds(self, self.regressor, X, ranks, scale, sample_weight, params)
+        if folds.frozen:
+            regressor, scores = self.regressor, _scores(self.regressor, X)
         else:
-            (X,) = indexable(X)
-            fit_params, split_params = route(self, self.regressor, weights, params)
-            splits = make_splits(self.cv, X, ranks, scale, split_params)
-            rows = np.concatenate([test for _, test in splits])
-            scores = self._out_of_fold(X, ranks, splits, fit_params)
-            regressor = self._fitted(X, ranks, fit_params)
+            scores = self._out_of_fold(folds, ranks)
+            regressor = fit_base(
+                self.regressor, folds.X, ranks.astype(float), folds.fit_params
+            )
 
-        weights = np.ones(len(rows)) if weights is None else weights[rows]
-        if not weights.any():
-            raise ValueError("sample_weight is zero on every row that cv holds out.")
+        weights = np.ones(len(scores)) if folds.weights is None else folds.weights
         self.slope_, self.thresholds_ = fit_link(
-            scores, ranks[rows], weights, len(scale.classes)
+            scores, ranks[folds.rows], weights, len(scale.classes)
         )
         self.regressor_, self.classes_ = regressor, scale.classes
         return self
@@ -202,18 +179,15 @@ class OrdinalRegressorClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
         tags.non_deterministic = base.non_deterministic
         return tags
 
-    def _fitted(self, X: Any, ranks: Array, params: dict[str, Any]) -> Any:
-        regressor = clone(self.regressor)
-        regressor.fit(X, ranks.astype(np.float64), **params)
-        return regressor
-
-    def _out_of_fold(
-        self, X: Any, ranks: Array, splits: list[Split], params: dict[str, Any]
-    ) -> Array:
+    def _out_of_fold(self, folds: Folds, ranks: Array) -> Array:
         parts = []
-        for split in splits:
-            X_train, X_test, fold_params = take_fold(self.regressor, X, split, params)
-            fitted = self._fitted(X_train, ranks[split[0]], fold_params)
+        for split in folds.splits:
+            X_train, X_test, params = take_fold(
+                self.regressor, folds.X, split, folds.fit_params
+            )
+            fitted = fit_base(
+                self.regressor, X_train, ranks[split[0]].astype(float), params
+            )
             parts.append(_scores(fitted, X_test))
         # One wild extrapolation would otherwise flatten the link for every row.
         return np.concatenate(parts).clip(-ranks.max(), 2 * ranks.max())
@@ -232,15 +206,3 @@ def _scores(regressor: Any, X: Any) -> Array:
             f"{scores[~np.isfinite(scores)][0]}. Check that its fit converges."
         )
     return scores.reshape(-1)
-
-
-def _warn_if_alphabetical(scale: Scale) -> None:
-    # scikit-learn requires every classifier to take strings, so this is no error.
-    named = isinstance(scale.classes[0], str | bytes)
-    if named and not scale.declared and len(scale.classes) > 2:
-        warnings.warn(
-            f"y has no declared order, so its labels are ranked alphabetically: "
-            f"{scale.classes[:20].tolist()}. Give the order, lowest first, with "
-            "classes= or make y an ordered Categorical.",
-            stacklevel=3,
-        )

@@ -1,6 +1,5 @@
 """A scikit-learn classifier around a skorch net, for ordered classes."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
@@ -380,12 +379,5 @@ def _find_scale(y: Any, classes: ArrayLike | None) -> Scale:
             f"y must have at least 2 classes, got 1 class: {listed}. Add rows, or list "
             "the whole scale in classes=."
         )
-    # scikit-learn requires classifiers to accept bare strings, so this cannot raise.
-    # The order of two classes changes nothing.
-    if len(listed) > 2 and not scale.declared and isinstance(listed[0], str | bytes):
-        warnings.warn(
-            f"The labels are taken in alphabetical order, {listed}. Give their order, "
-            "lowest first, with classes= or make y an ordered Categorical.",
-            stacklevel=3,
-        )
+    scale.warn_if_alphabetical()
     return scale

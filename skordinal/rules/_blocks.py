@@ -9,7 +9,11 @@ from skordinal.rules import _count, _select
 from skordinal.rules._containers import float_dtype, to_host
 from skordinal.rules._gains import FIRST_RULE, Gains, aligned, pad, padded
 from skordinal.rules._jit import Array, read_only
-from skordinal.rules._probabilities import as_floats, check_probabilities
+from skordinal.rules._probabilities import (
+    as_floats,
+    check_probabilities,
+    repeats_columns,
+)
 from skordinal.rules._simd import LANES
 from skordinal.targets import as_indicator, as_mask
 
@@ -118,20 +122,13 @@ class SparseBlock:
         indptr -= indptr[0]
         indices = read_only(np.ascontiguousarray(proba.indices[entries]))
         data = proba.data[entries]
-        sizes = np.diff(indptr)
-        # The kernels check no bounds. A negative index is huge when read as unsigned.
-        unsigned = indices.view(f"u{indices.itemsize}")
-        if sizes.min() < 0 or unsigned.max(initial=0) >= n_labels:
-            raise ValueError(
-                "y_proba is a corrupt CSR matrix: an index is out of range."
-            )
-        if _count.has_duplicates(indptr, indices, np.full(n_labels, -1, np.int32)):
+        if repeats_columns(indptr, indices, n_labels, "y_proba"):
             summed = sp.csr_array((data, indices, indptr), self.shape, copy=True)
             summed.sum_duplicates()
             indptr, indices = summed.indptr.astype(np.int64), read_only(summed.indices)
             data = summed.data
         self._csr = indptr, indices, as_floats(data, float_dtype(proba), "y_proba")
-        self._longest = int(sizes.max())
+        self._longest = int(np.diff(indptr).max())
         check_probabilities(self._csr[2], "y_proba")
 
     def label(self, truth: Any, weights: Array | None, expected: bool) -> Array:

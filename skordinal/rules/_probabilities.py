@@ -1,10 +1,10 @@
-"""The check that probabilities are probabilities."""
+"""Checks on the values and the structure of probabilities."""
 
 from typing import Any
 
 import numpy as np
 
-from skordinal.rules._count import all_within
+from skordinal.rules._count import all_within, has_duplicates
 from skordinal.rules._jit import Array, read_only
 
 # Room for the rounding of a float32 softmax or sum.
@@ -19,6 +19,16 @@ def as_floats(values: Array, dtype: Any, name: str) -> Array:
         return read_only(np.ascontiguousarray(values, dtype=dtype))
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold real numbers: {error}") from error
+
+
+def repeats_columns(indptr: Array, indices: Array, n_labels: int, name: str) -> bool:
+    """Tell whether a CSR row stores a column twice; raise on an index out of range."""
+    # The kernels check no bounds. A negative index is huge when read as unsigned.
+    highest = indices.view(f"u{indices.itemsize}").max(initial=0)
+    if highest >= n_labels or np.diff(indptr).min(initial=0) < 0:
+        raise ValueError(f"{name} gave a corrupt CSR matrix: an index is out of range.")
+    stored_in = np.full(n_labels, -1, np.int32)
+    return bool(has_duplicates(indptr.astype(np.int64), read_only(indices), stored_in))
 
 
 def check_probabilities(values: Array, name: str, cure: str = "") -> None:

@@ -78,7 +78,7 @@ def reference():
     return quick().fit(X, y)
 
 
-@pytest.mark.filterwarnings("ignore:The labels are taken in alphabetical order")
+@pytest.mark.filterwarnings("ignore:y has no declared order")
 @parametrize_with_checks(
     [OrdinalNetClassifier(), OrdinalNetClassifier(head="cumulative")]
 )

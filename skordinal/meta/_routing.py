@@ -1,0 +1,72 @@
+"""Which of ``fit``'s parameters go to the base model, and which to the splitter."""
+
+import warnings
+from typing import Any, NamedTuple
+
+from sklearn import get_config
+from sklearn.model_selection import GridSearchCV, RandomizedSearchCV
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    process_routing,
+)
+from sklearn.utils.validation import has_fit_parameter
+
+from skordinal.rules._jit import Array
+
+
+class Routed(NamedTuple):
+    """Keyword arguments for the base model's ``fit`` and the splitter's ``split``."""
+
+    fit: dict[str, Any]
+    split: dict[str, Any]
+
+
+def router_of(owner: Any, base: Any) -> MetadataRouter:
+    """Describe an estimator that fits ``base`` on the folds of ``owner.cv``."""
+    return (
+        MetadataRouter(owner=type(owner).__name__)
+        .add_self_request(owner)
+        .add(
+            estimator=base,
+            method_mapping=MethodMapping().add(caller="fit", callee="fit"),
+        )
+        .add(
+            splitter=owner.cv,
+            method_mapping=MethodMapping().add(caller="fit", callee="split"),
+        )
+    )
+
+
+def innermost(estimator: Any) -> tuple[Any, str]:
+    """Return the model inside pipelines and searches, and its parameter prefix."""
+    if isinstance(estimator, Pipeline):
+        step, last = estimator.steps[-1]
+        model, prefix = innermost(last)
+        return model, f"{step}__{prefix}"
+    if isinstance(estimator, GridSearchCV | RandomizedSearchCV):
+        return innermost(estimator.estimator)
+    return estimator, ""
+
+
+def route(
+    owner: Any, base: Any, weights: Array | None, params: dict[str, Any]
+) -> Routed:
+    """Share out ``fit``'s parameters, by metadata routing if it is enabled."""
+    if get_config()["enable_metadata_routing"]:
+        routed = process_routing(owner, "fit", sample_weight=weights, **params)
+        return Routed(routed.estimator.fit, routed.splitter.split)
+    fit = dict(params)
+    split = {"groups": fit.pop("groups")} if "groups" in fit else {}
+    if weights is not None:
+        model, prefix = innermost(base)
+        if not has_fit_parameter(model, "sample_weight"):
+            warnings.warn(
+                f"{type(model).__name__} does not accept sample_weight, so the weights "
+                f"reach only what {type(owner).__name__} fits on top of it.",
+                stacklevel=4,
+            )
+        else:
+            fit.setdefault(f"{prefix}sample_weight", weights)
+    return Routed(fit, split)
