@@ -13,6 +13,8 @@ from sklearn.utils.multiclass import check_classification_targets
 
 __all__: list[str] = []
 
+_BINARIZE = "Turn lists of tags into a 0/1 matrix with MultiLabelBinarizer."
+
 
 @dataclass(frozen=True, eq=False)
 class Scale:
@@ -144,7 +146,10 @@ def shape_of(data: Any) -> tuple[int, ...]:
 
 def is_indicator(y: Any) -> bool:
     """Tell a multi-label target (several columns) from one label per row."""
-    shape = shape_of(y)
+    try:
+        shape = shape_of(y)
+    except ValueError as error:
+        raise ValueError(f"y has rows of different lengths. {_BINARIZE}") from error
     return len(shape) == 2 and shape[1] > 1
 
 
@@ -178,7 +183,9 @@ def as_mask(Y: Any, name: str = "y") -> NDArray[np.bool_]:
         try:
             values = values.astype(np.float64)
         except (TypeError, ValueError) as error:
-            raise ValueError(f"{name} must hold only 0 and 1: {error}") from error
+            raise ValueError(
+                f"{name} must hold only 0 and 1: {error}. {_BINARIZE}"
+            ) from error
     ones = values == 1
     _check_zero_one(values, ones, name)
     return ones
@@ -224,6 +231,8 @@ def as_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | None:
 
 def _check_objects(labels: NDArray[Any], name: str) -> NDArray[Any]:
     """Keep an array of strings, and turn one of numbers into a numeric dtype."""
+    if isinstance(labels[0], list | tuple | set | np.ndarray):
+        raise ValueError(f"{name} has a collection in each row. {_BINARIZE}")
     distinct = set(labels.tolist())
     if all(isinstance(label, str) for label in distinct):
         return labels

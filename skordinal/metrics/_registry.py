@@ -106,7 +106,11 @@ def get_metric(name: str | Metric | Callable[..., Any]) -> Metric:
         "metric must score hard decisions through their confusion counts: a name from "
         "skordinal.metrics.get_metric_names(), a Metric from make_metric, or a "
         f"function of (tp, fp, fn, tn); got {name!r}."
-        + (f" Similar names: {close}." if close else "")
+        + (
+            f" Similar names: {close}."
+            if close
+            else f" The names: {get_metric_names()}."
+        )
     )
 
 

@@ -127,9 +127,7 @@ class RandomizedWeightedClassifier(_Randomized):
 
     def __repr__(self) -> str:
         n_rules, n_labels = self.a.shape
-        return (
-            f"<{type(self).__name__}: {n_rules} rules, {n_labels} labels, k={self.k}>"
-        )
+        return f"<{type(self).__name__}: {n_rules=}, {n_labels=}, k={self.k}>"
 
     def predict(
         self,
@@ -220,7 +218,7 @@ class RandomizedMatrixClassifier(_Randomized):
 
     def __repr__(self) -> str:
         n_rules, n_classes, _ = self.gains.shape
-        return f"<{type(self).__name__}: {n_rules} rules, {n_classes} classes>"
+        return f"<{type(self).__name__}: {n_rules=}, {n_classes=}>"
 
     def _decider(self, proba: Any, rules: slice) -> Callable[[slice, Array], Any]:
         matrices = gain_matrices(self.gains[rules], float_dtype(proba))
