@@ -85,6 +85,11 @@ def infer_scale(y: Any, classes: Any = None, name: str = "y") -> Scale:
         classes = declared_order(y)
     if classes is None:
         distinct = np.unique(labels)
+        if has_fractions(distinct):
+            raise ValueError(
+                f"Unknown label type: {name} is continuous, with values such as "
+                f"{distinct[:5].tolist()}. If they are grades, list them in classes=."
+            )
         # Repeated, because scikit-learn warns when most labels are unique.
         check_classification_targets(np.repeat(distinct, 2))
         return Scale(distinct, declared=False)
@@ -95,6 +100,11 @@ def infer_scale(y: Any, classes: Any = None, name: str = "y") -> Scale:
             f"classes must be a list of distinct labels, lowest first, got {classes!r}."
         )
     return Scale(_in_dtype_of(labels, listed), declared=True)
+
+
+def has_fractions(labels: NDArray[Any]) -> bool:
+    """Tell labels that scikit-learn takes for a regression target."""
+    return labels.dtype.kind == "f" and bool((labels % 1).any())
 
 
 def declared_order(y: Any) -> list[Any] | None:
@@ -124,8 +134,8 @@ def as_labels(y: Any, name: str = "y") -> NDArray[Any]:
     if isinstance(y, list | tuple) and labels.dtype.kind == "U":
         # NumPy would turn a NaN or a number among strings into a string.
         _check_objects(np.array(y, dtype=object).reshape(-1), name)
-    if labels.dtype == object:
-        return _check_objects(labels, name)
+    if labels.dtype.kind in "OT":
+        return _check_objects(labels.astype(object, copy=False), name)
     if labels.dtype.kind in "fc":
         check_array(labels, ensure_2d=False, input_name=name)
     return labels
@@ -229,6 +239,12 @@ def as_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | None:
     return weights
 
 
+def weights_or_ones(sample_weight: Any, n_rows: int) -> NDArray[np.float64]:
+    """Like `as_weights`, with 1 for each row in place of None."""
+    weights = as_weights(sample_weight, n_rows)
+    return np.ones(n_rows) if weights is None else weights
+
+
 def _check_objects(labels: NDArray[Any], name: str) -> NDArray[Any]:
     """Keep an array of strings, and turn one of numbers into a numeric dtype."""
     if isinstance(labels[0], list | tuple | set | np.ndarray):
@@ -242,7 +258,8 @@ def _check_objects(labels: NDArray[Any], name: str) -> NDArray[Any]:
     other = next(label for label in distinct if not isinstance(label, str))
     raise ValueError(
         f"Unknown label type: {name} must hold only strings or only numbers, with "
-        f"none missing, got {other!r} among {sorted(map(str, distinct))[:10]}."
+        f"none missing, got {other!r} among {sorted(map(str, distinct))[:10]}. For "
+        "the bins of pandas.cut, give it labels=."
     )
 
 

@@ -23,6 +23,8 @@ class Bound:
     quantity: Utility
     kind: str
     limit: float
+    # The quantity's magnitude, which sets the tolerance where it is below 1.
+    size: float = 1.0
 
     def slack(self, value: Any) -> Any:
         """Return how far inside the bound a value is."""
@@ -42,7 +44,7 @@ class Bound:
 
     @property
     def _unit(self) -> float:
-        return max(1.0, abs(self.limit))
+        return max(min(1.0, self.size), abs(self.limit))
 
 
 def measure(

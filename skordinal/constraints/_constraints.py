@@ -110,7 +110,8 @@ class Constraint(BaseConstraint):
         pooled = Utility(
             lambda stack: formula(np.sum(stack, axis=0)), setting.form, name
         )
-        return [Bound(pooled, kind, limit) for kind, limit in limits.items()]
+        size = pooled.unit(len(setting.labels)) if self.label is None else 1.0
+        return [Bound(pooled, kind, limit, size) for kind, limit in limits.items()]
 
     def _rate(self, setting: Setting) -> Callable[[Any], Any]:
         if not isinstance(self.metric, str) or self.metric not in _RATES:

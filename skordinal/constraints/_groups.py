@@ -16,10 +16,14 @@ MAX_GROUPS = 100
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    """The combinations of the features' values that occur. No features is one group."""
+    """The combinations of the features' values that occur. No features is one group.
+
+    ``columns`` are the names that X had, by which an index finds its column again.
+    """
 
     features: list[Any]
     values: list[tuple[Any, ...]]
+    columns: list[str]
 
     @classmethod
     def of(cls, X: Any, features: list[Any], rows: Any = slice(None)) -> "Groups":
@@ -30,7 +34,7 @@ class Groups:
                 f"feature {', '.join(map(repr, features))} must make at most "
                 f"{MAX_GROUPS} groups, got {len(values)}. Bin a continuous column."
             )
-        return cls(features, values)
+        return cls(features, values, column_names(X) if features else [])
 
     def __len__(self) -> int:
         return len(self.values)
@@ -44,7 +48,10 @@ class Groups:
         """Return the group of some rows of X, or None if there are no features."""
         if not self.features:
             return None
-        values, inverse = _combinations(X, self.features, rows)
+        features = self.features
+        if self.columns and column_names(X):
+            features = [f if isinstance(f, str) else self.columns[f] for f in features]
+        values, inverse = _combinations(X, features, rows)
         position = {value: g for g, value in enumerate(self.values)}
         unseen = [_name(value) for value in values if value not in position]
         if unseen:
@@ -60,6 +67,13 @@ class Groups:
         column = [value[self.features.index(feature)] for value in self.values]
         _, codes = np.unique(column, return_inverse=True)
         return np.eye(codes.max() + 1)[codes].T
+
+
+def column_names(X: Any) -> list[str]:
+    """Return a DataFrame's column names if they are distinct strings, else none."""
+    names = list(getattr(X, "columns", []))
+    usable = all(isinstance(n, str) for n in names) and len(set(names)) == len(names)
+    return list(map(str, names)) if usable else []
 
 
 def _name(value: tuple[Any, ...]) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from skordinal.frank_wolfe._mixture import Mixture, Rule
 from skordinal.metrics._confusion import label_confusion
 from skordinal.metrics._utility import Confusion
-from skordinal.rules._gains import Gains, gain_matrices
+from skordinal.rules._gains import Gains, gain_matrices, untuned_gains
 from skordinal.rules._jit import Array
 from skordinal.rules._randomized import (
     RandomizedMatrixClassifier,
@@ -27,8 +27,6 @@ class Oracle(ABC):
 
     With ``only_seen``, a class that has no weight is never predicted.
     """
-
-    form: str
 
     def __init__(
         self,
@@ -123,10 +121,8 @@ class Oracle(ABC):
 class LabelOracle(Oracle):
     """Counts are ``tp, fp, fn, tn``, and gains ``a * p + b``."""
 
-    form = "label"
-
     def untuned(self) -> Rule:
-        return self.rule(np.outer([1, -0.5], np.ones(len(self._unseen))))
+        return self.rule(untuned_gains(len(self._unseen)))
 
     def _count(self, rows: Any, gains: Array) -> Array:
         counts = rows.count(Gains(self._k, gains[:1], gains[1:], self._dtype))
@@ -152,8 +148,6 @@ class LabelOracle(Oracle):
 
 class MatrixOracle(Oracle):
     """Counts are ``C[true, predicted]``, and the rule is ``argmax(p @ G)``."""
-
-    form = "matrix"
 
     def untuned(self) -> Rule:
         return self.rule(np.eye(len(self._unseen)))

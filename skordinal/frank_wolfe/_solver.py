@@ -1,5 +1,6 @@
 """The Frank-Wolfe loop."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -46,15 +47,19 @@ def solve(
     max_iter: int,
     tol: float,
     verbose: bool = False,
+    unit: float = 1.0,
 ) -> Solution:
-    """Climb from ``start``. Without a search, step i has the size 2 / (i + 1)."""
+    """Climb from ``start``. Without a search, step i has the size 2 / (i + 1).
+
+    Utilities are reported times ``unit``.
+    """
     direction: Callable[[Mixture], Mixture] = partial(_best_response, oracle, goal)
     if search and (goal.margins or goal.objective.has_kinks(start.confusion)):
         direction = Master(oracle, goal, start, tol).best_mixture
         search, min_step = partial(brent, precision=_KINK_PRECISION), 0
 
     utility = goal(start.confusion)
-    first = goal.objective(start.confusion)
+    first = unit * goal.objective(start.confusion)
     run = Solution(start, [first], [first])
     with tqdm(total=max_iter, desc=goal.objective.name, disable=not verbose) as bar:
         for i in range(1, max_iter + 1):
@@ -71,8 +76,8 @@ def solve(
             run.mixture = run.mixture.towards(target, step)
             before, utility = utility, goal(run.mixture.confusion)
             run.alphas.append(step)
-            run.utilities.append(goal.objective(run.mixture.confusion))
-            run.classifiers_utilities.append(goal.objective(target.confusion))
+            run.utilities.append(unit * goal.objective(run.mixture.confusion))
+            run.classifiers_utilities.append(unit * goal.objective(target.confusion))
             bar.update()
             if search and not leaving and utility - before < tol:
                 break
@@ -86,6 +91,12 @@ def solve(
 
 def _best_response(oracle: Oracle, goal: Goal, mixture: Mixture) -> Mixture:
     _, gradient = goal.objective.tangent(mixture.confusion)
+    if not gradient.any():
+        warnings.warn(
+            f"metric {goal.objective.name} is flat at the current counts, so its "
+            "gradient cannot guide the search. Rounding and comparisons have no slope.",
+            stacklevel=2,
+        )
     return oracle.evaluate(oracle.best_rule(gradient))
 
 

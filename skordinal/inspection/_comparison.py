@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import scipy.sparse as sp
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
@@ -13,9 +12,10 @@ from skordinal.meta._base_model import probabilities
 from skordinal.meta._problem import Problem, pose
 from skordinal.meta._target import ClassTarget
 from skordinal.metrics._confusion import confusion_of_decisions
+from skordinal.rules._gains import untuned_gains
 from skordinal.rules._jit import Array
 from skordinal.rules._randomized import RandomizedWeightedClassifier
-from skordinal.targets import as_indicator, as_weights, one_hot
+from skordinal.targets import as_indicator, one_hot, weights_or_ones
 
 
 def unwrap(estimator: Any) -> tuple[FrankWolfeMetricClassifier, list[Any]]:
@@ -73,8 +73,8 @@ def compare(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Comparison:
             return as_indicator(labels)
         return one_hot(target.scale.encode(labels), len(target.classes))
 
-    ones = np.ones((1, len(fitted.classes)))
-    plain = RandomizedWeightedClassifier(problem.k, ones, -0.5 * ones, [1])
+    a, b = untuned_gains(len(fitted.classes))
+    plain = RandomizedWeightedClassifier(problem.k, [a], [b], [1])
     proba = probabilities(model.estimator_, X, fitted)
     untuned = indicator(fitted.decode(plain._decide(proba, None, model.n_jobs)))
     true, tuned = indicator(y), indicator(model.predict(X))
@@ -83,7 +83,5 @@ def compare(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Comparison:
             f"y must have the shape of the model's decisions, {tuned.shape}, got "
             f"{true.shape}."
         )
-    weights = as_weights(sample_weight, true.shape[0])
-    if weights is None:
-        weights = np.ones(true.shape[0])
+    weights = weights_or_ones(sample_weight, true.shape[0])
     return Comparison(model, X, problem, target.labels, true, untuned, tuned, weights)

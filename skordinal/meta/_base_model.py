@@ -39,6 +39,15 @@ def unfitted(estimator: Any, target: Target) -> Any:
     return estimator
 
 
+def require_predict_proba(estimator: Any) -> None:
+    """Refuse a model that gives no probabilities."""
+    if not hasattr(estimator, "predict_proba"):
+        raise TypeError(
+            f"estimator must have predict_proba, got {estimator!r}. Wrap a classifier "
+            "in CalibratedClassifierCV, or a regressor in OrdinalRegressorClassifier."
+        )
+
+
 def fit_base(estimator: Any, X: Any, y: Any, params: dict[str, Any]) -> Any:
     """Fit a clone."""
     # Few of scikit-learn's classifiers take a sparse y, and all of them answer with
@@ -114,6 +123,7 @@ def _fold(
 
 
 def _matrix(estimator: Any, X: Any) -> Any:
+    require_predict_proba(estimator)
     proba = estimator.predict_proba(X)
     if isinstance(proba, list) and np.ndim(proba[0]) == 2:
         # One array per label, with a single column where the label was constant.

@@ -1,5 +1,6 @@
 """The meta-estimator that tunes a model's decisions for a metric."""
 
+import warnings
 from collections.abc import Iterator
 from copy import deepcopy
 from numbers import Integral, Real
@@ -18,6 +19,7 @@ from sklearn.utils import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from skordinal.constraints._groups import column_names
 from skordinal.meta import _base_model
 from skordinal.meta._calibration import calibrated, check_calibration
 from skordinal.meta._draws import draws
@@ -27,8 +29,10 @@ from skordinal.meta._policy import decisions_of, policy_of
 from skordinal.meta._problem import Problem
 from skordinal.meta._routing import router_of
 from skordinal.meta._shrinkage import check_shrinkage
+from skordinal.meta._target import Target
 from skordinal.meta._tuning import Tuned, tune
 from skordinal.metrics import get_metric
+from skordinal.metrics._registry import is_binary
 from skordinal.rules._jit import Array
 
 # Prediction holds this many probabilities at a time, or one batch of the fewest rows.
@@ -84,7 +88,8 @@ class FrankWolfeMetricClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
     max_iter : int, default=100
         The largest number of solver steps.
     tol : float, default=1e-6
-        A step that gains less ends the run.
+        A step that gains less ends the run. It is scaled down for a metric whose
+        values are far below 1.
     n_jobs : int, default=None
         The number of fold fits at a time, and of solver threads, as in joblib.
     verbose : int, default=0
@@ -197,11 +202,12 @@ class FrankWolfeMetricClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
         held_out = HeldOut(self, X, y, sample_weight, params)
         check_calibration(self.calibration, held_out.target)
         problem = held_out.pose(self.metric, self.k, self.constraints)
+        self._warn_of_traps(problem, held_out.target)
         tuned = self._tune(problem, held_out)
         self.estimator_ = held_out.refit()
 
         self._target, self._groups, self._seed = held_out.target, problem.groups, seed
-        self._calibrator = tuned.calibrator
+        self._calibrator, self._columns = tuned.calibrator, column_names(X)
         self.classes_ = held_out.target.classes
         self.rule_ = tuned.rules[0]
         if problem.groups.features:
@@ -229,7 +235,7 @@ class FrankWolfeMetricClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
         rules, parts, row_draws = self._rules, [], None
         for rows, proba, membership in self._batches(X):
             if row_draws is None and len(rules[0].p) > 1:
-                row_draws = draws(X, self._seed)
+                row_draws = draws(X, self._seed, self._columns)
             part = None if row_draws is None else row_draws[rows]
             parts.append(decisions_of(rules, proba, membership, part, self.n_jobs))
         return self._target.decode(_base_model.stacked(parts))
@@ -323,21 +329,38 @@ class FrankWolfeMetricClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
         tags.target_tags.multi_output = base.target_tags.multi_output
         tags.classifier_tags = deepcopy(base.classifier_tags or tags.classifier_tags)
         tags.classifier_tags.multi_label |= base.target_tags.multi_output
+        if is_binary(self.metric):
+            tags.classifier_tags.multi_class = tags.classifier_tags.multi_label = False
+            tags.target_tags.multi_output = False
         return tags
 
     def _check_parameters(self) -> None:
-        if not hasattr(self.estimator, "predict_proba"):
-            raise TypeError(
-                f"estimator must have predict_proba, got {self.estimator!r}. Wrap a "
-                "classifier in CalibratedClassifierCV, or a regressor in "
-                "OrdinalRegressorClassifier."
-            )
+        # Some models, such as a stack, only offer their class's method once fitted.
+        if not hasattr(type(self.estimator), "predict_proba"):
+            _base_model.require_predict_proba(self.estimator)
         get_metric(self.metric)
         check_shrinkage(self.shrinkage)
         check_scalar(self.max_iter, "max_iter", Integral, min_val=0)
         check_scalar(self.tol, "tol", Real, min_val=0)
         check_scalar(self.randomize, "randomize", (bool, np.bool_))
         check_scalar(self.probability, "probability", (bool, np.bool_))
+
+    def _warn_of_traps(self, problem: Problem, target: Target) -> None:
+        metric = problem.metric
+        if metric._is_degenerate(target.scale, problem.k) and not problem.bounds:
+            warnings.warn(
+                f"The best rule for {metric.name} alone is degenerate: it predicts "
+                "some labels nearly always or nearly never. Add a constraint, such as "
+                "a floor on recall or precision, or use an F-score.",
+                stacklevel=3,
+            )
+        if self.probability and (target.classes[:-1] > target.classes[1:]).any():
+            warnings.warn(
+                f"The columns of predict_proba follow classes_, {target.labels[:20]}, "
+                "but scikit-learn's roc_auc_score and log_loss assume sorted labels. "
+                "Give y as ranks to use them.",
+                stacklevel=3,
+            )
 
     def _tune(self, problem: Problem, held_out: HeldOut) -> Tuned:
         return tune(

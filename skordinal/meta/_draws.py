@@ -15,14 +15,18 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import gen_batches
 
+from skordinal.constraints._groups import column_names
 from skordinal.rules._jit import Array
 
 _BATCH_CELLS = 2**18
+_BATCH_ROWS = 2**10
 _MISSING = frozenset({"None", "<NA>", "NaT"})
 
 
-def draws(X: Any, seed: int) -> Array:
-    """Return a number in [0, 1) for each row of X."""
+def draws(X: Any, seed: int, columns: list[str]) -> Array:
+    """Return a number in [0, 1) for each row of X, read in the order of ``columns``."""
+    if columns and set(columns) <= set(column_names(X)):
+        X = X[columns]
     hashes = _row_hashes(X)
     order = np.argsort(hashes, kind="stable")
     in_order = hashes[order]
@@ -47,7 +51,11 @@ def _row_hashes(X: Any) -> Array:
         for j, column in enumerate(columns):
             hashes += _cells(np.asarray(column), j)
         return hashes
-    table = _as_table(X)
+    table = X if isinstance(X, list | tuple) else np.asarray(X)
+    if isinstance(table, list | tuple) or (table.ndim, table.dtype) == (1, object):
+        batches = gen_batches(len(table), _BATCH_ROWS)
+        return np.concatenate([_ragged(table[rows]) for rows in batches])
+    table = table.reshape(len(table), -1)
     indices = np.arange(table.shape[1])
     batches = gen_batches(len(table), max(1, _BATCH_CELLS // table.shape[1]))
     return np.concatenate(
@@ -55,17 +63,23 @@ def _row_hashes(X: Any) -> Array:
     )
 
 
-def _as_table(X: Any) -> Array:
+def _ragged(X: Any) -> Array:
+    """Hash rows of any lengths as a table's rows are hashed."""
     # As objects, a list's numbers stay numbers beside text, and text is not padded.
-    table = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
-    return table.reshape(len(table), -1)
+    rows = list(map(np.ravel, map(partial(np.asarray, dtype=object), X)))
+    indptr = np.cumsum([0, *map(len, rows)])
+    places = np.arange(indptr[-1]) - np.repeat(indptr[:-1], np.diff(indptr))
+    return _row_sums(_cells(np.concatenate(rows), places), indptr)
 
 
 def _sparse(X: Any) -> Array:
     X = X.copy()
     X.sum_duplicates()
-    sums = np.concatenate([[np.uint64(0)], np.cumsum(_cells(X.data, X.indices))])
-    return sums[X.indptr[1:]] - sums[X.indptr[:-1]]
+    return _row_sums(_cells(X.data, X.indices), X.indptr)
+
+
+def _row_sums(hashes: Array, indptr: Array) -> Array:
+    return np.diff(np.concatenate([[np.uint64(0)], np.cumsum(hashes)])[indptr])
 
 
 def _cells(values: Array, columns: Any) -> Array:

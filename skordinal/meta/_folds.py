@@ -75,7 +75,8 @@ def _make_splits(
     if cv is None or isinstance(cv, Integral):
         if params.get("groups") is not None:
             raise ValueError(
-                f"groups needs a group splitter such as cv=GroupKFold(), got cv={cv!r}."
+                "groups needs a group splitter such as cv=GroupKFold(), got "
+                f"cv={cv!r}. To send groups to the base model, enable metadata routing."
             )
         cv = _default_splitter(5 if cv is None else int(cv), truth, scale)
     if scale is not None:

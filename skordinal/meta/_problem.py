@@ -14,7 +14,7 @@ from skordinal.metrics import Metric, get_metric
 from skordinal.metrics._utility import Utility
 from skordinal.rules._jit import Array
 from skordinal.rules._randomized import check_budget
-from skordinal.targets import one_hot
+from skordinal.targets import one_hot, weights_or_ones
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Problem:
             self.bounds,
             sample.indicator,
             policy,
-            np.ones(n_rows) if sample.weights is None else sample.weights,
+            weights_or_ones(sample.weights, n_rows),
             np.zeros(n_rows, dtype=np.intp) if membership is None else membership,
             len(self.groups),
             sample.rows,
@@ -95,5 +95,5 @@ def pose(
     if constraints:
         setting = Setting(target.scale, target.labels, form, groups)
         bounds = [b for constraint in constraints for b in constraint._bounds(setting)]
-    only_seen = target.scale is not None and not metric._any_class
+    only_seen = target.scale is not None and not any(m._any_class for m in metrics)
     return Problem(metric, objective, bounds, groups, k, form, only_seen)

@@ -18,7 +18,7 @@ from skordinal.meta._cumulative_link import class_probabilities, fit_link
 from skordinal.meta._folds import Folds, n_rows_of, take_fold
 from skordinal.meta._routing import router_of
 from skordinal.rules._jit import Array
-from skordinal.targets import as_training_labels, infer_scale
+from skordinal.targets import as_training_labels, infer_scale, weights_or_ones
 
 
 class OrdinalRegressorClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -113,7 +113,7 @@ class OrdinalRegressorClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
                 self.regressor, folds.X, ranks.astype(float), folds.fit_params
             )
 
-        weights = np.ones(len(scores)) if folds.weights is None else folds.weights
+        weights = weights_or_ones(folds.weights, len(scores))
         self.slope_, self.thresholds_ = fit_link(
             scores, ranks[folds.rows], weights, len(scale.classes)
         )

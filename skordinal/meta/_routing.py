@@ -61,12 +61,21 @@ def route(
     split = {"groups": fit.pop("groups")} if "groups" in fit else {}
     if weights is not None:
         model, prefix = innermost(base)
-        if not has_fit_parameter(model, "sample_weight"):
+        if not _takes_weights(model):
             warnings.warn(
-                f"{type(model).__name__} does not accept sample_weight, so the weights "
-                f"reach only what {type(owner).__name__} fits on top of it.",
+                f"{type(model).__name__} does not accept sample_weight without "
+                "metadata routing, if at all, so the weights reach only what "
+                f"{type(owner).__name__} fits on top of it.",
                 stacklevel=4,
             )
         else:
             fit.setdefault(f"{prefix}sample_weight", weights)
     return Routed(fit, split)
+
+
+def _takes_weights(model: Any) -> bool:
+    """Look into a vote or a stack, which hands its keywords to every member."""
+    if not hasattr(model, "named_estimators"):
+        return bool(has_fit_parameter(model, "sample_weight"))
+    members = *model.named_estimators.values(), getattr(model, "final_estimator", None)
+    return all(_takes_weights(member) for member in members if hasattr(member, "fit"))

@@ -1,9 +1,12 @@
 """From a problem and a sample to the oracle, and from there to the best mixture."""
 
+import warnings
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from skordinal.frank_wolfe._deterministic import best_single_rule
 from skordinal.frank_wolfe._goal import Goal
@@ -35,9 +38,7 @@ def make_oracle(
 ) -> Oracle:
     """Build the oracle. ``shrinkage`` is as in `Oracle`."""
     truth = sample.truth if problem.form == "matrix" else sample.indicator
-    weights = sample.weights
-    if weights is not None:
-        weights = exact_weights(weights, weights.max(), len(weights))
+    weights = exact_weights(sample.weights)
     make_rows = partial(
         Rows, form=problem.form, expected=bool(np.any(shrinkage)), n_jobs=n_jobs
     )
@@ -74,10 +75,15 @@ def best_mixture(
 ) -> Solution:
     """Run the solver, and refuse a result that breaks a constraint."""
     n_groups = len(problem.groups)
+    # The penalty and the tolerances suit values near 1, and a cost can be in any unit.
+    unit = problem.objective.unit(start.confusion.shape[-1])
+    objective = replace(
+        problem.objective, formula=lambda stack: problem.objective.formula(stack) / unit
+    )
     goal = Goal(
-        problem.objective,
+        objective,
         [bound.margin(n_groups) for bound in problem.bounds],
-        _PENALTY * max(1, abs(problem.objective(start.confusion))),
+        _PENALTY * max(1, abs(objective(start.confusion))),
     )
     solution = solve(
         oracle,
@@ -86,8 +92,9 @@ def best_mixture(
         search=partial(brent, precision=_STEP_PRECISION),
         min_step=_STEP_PRECISION,
         max_iter=max_iter,
-        tol=tol,
+        tol=tol / max(unit, 1),
         verbose=verbose,
+        unit=unit,
     )
     stopped_early = len(solution.alphas) == max_iter
     _require_feasible(
@@ -95,6 +102,13 @@ def best_mixture(
         solution.mixture,
         "raise max_iter" if stopped_early else "use a better model",
     )
+    if stopped_early and problem.bounds:
+        warnings.warn(
+            f"The constraints hold, but the solver stopped at max_iter={max_iter}. "
+            "Raise it for a better score.",
+            ConvergenceWarning,
+            stacklevel=6,
+        )
     if not randomize:
         solution.mixture = best_single_rule(oracle, goal, solution.mixture, start)
         _require_feasible(problem, solution.mixture, "set randomize=True")

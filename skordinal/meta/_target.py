@@ -12,6 +12,7 @@ from skordinal.targets import (
     Scale,
     as_indicator,
     as_training_labels,
+    has_fractions,
     infer_scale,
     is_indicator,
 )
@@ -58,7 +59,7 @@ class LabelTarget:
         return self.names or list(range(self.n_labels))
 
     def decode(self, decisions: sp.csr_array) -> Any:
-        return self.like_y(decisions.astype(self.dtype))
+        return self.like_y(decisions).astype(self.dtype)
 
     def like_y(self, matrix: sp.csr_array) -> Any:
         if self.container == "dense":
@@ -86,7 +87,7 @@ def read_target(y: Any, classes: Any, estimator: Any) -> tuple[Target, Any, Any]
         scale.encode(estimator.classes_, name)
     codes = scale.encode(labels)
     # Classifiers take half grades for a regression target, so they get the ranks.
-    if not frozen and scale.classes.dtype.kind == "f" and (scale.classes % 1).any():
+    if not frozen and has_fractions(scale.classes):
         return ClassTarget(scale, np.arange(len(scale.classes))), codes, codes
     return ClassTarget(scale, scale.classes), codes, labels
 

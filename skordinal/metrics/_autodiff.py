@@ -1,6 +1,7 @@
 """Differentiating and inspecting functions that are written in plain NumPy."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import autograd.numpy as anp
@@ -62,6 +63,28 @@ def _diagonal(a: Any, offset: int = 0) -> Any:
     return anp.diag(a, offset)
 
 
+def _clip(a: Any, a_min: Any = None, a_max: Any = None) -> Any:
+    raised = a if a_min is None else anp.maximum(a, a_min)
+    return raised if a_max is None else anp.minimum(raised, a_max)
+
+
+def _median(a: Any) -> Any:
+    ordered = anp.sort(anp.ravel(a))
+    return (ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
+
+
+def _ptp(a: Any, axis: Any = None) -> Any:
+    return anp.max(a, axis) - anp.min(a, axis)
+
+
+def _nanmean(a: Any, axis: Any = None) -> Any:
+    return _skipping_nan(anp.sum, 0, a, axis) / np.sum(~anp.isnan(a), axis)
+
+
+def _skipping_nan(reduce: Any, neutral: float, a: Any, axis: Any = None) -> Any:
+    return reduce(anp.where(anp.isnan(a), neutral, a), axis)
+
+
 _TRACEABLE: dict[Any, Any] = {
     getattr(np, name): getattr(anp, name)
     for name in (
@@ -69,7 +92,18 @@ _TRACEABLE: dict[Any, Any] = {
         *("nan_to_num", "outer", "sort", "stack", "tensordot", "trace", "tril"),
         *("triu", "vstack", "where"),
     )
-} | {np.average: _average, np.diagonal: _diagonal, np.linalg.norm: anp.linalg.norm}
+} | {
+    np.average: _average,
+    np.clip: _clip,
+    np.diagonal: _diagonal,
+    np.linalg.norm: anp.linalg.norm,
+    np.median: _median,
+    np.nanmax: partial(_skipping_nan, anp.max, -np.inf),
+    np.nanmean: _nanmean,
+    np.nanmin: partial(_skipping_nan, anp.min, np.inf),
+    np.nansum: partial(_skipping_nan, anp.sum, 0),
+    np.ptp: _ptp,
+}
 
 
 def _dispatch(box: Any, func: Any, types: Any, args: Any, kwargs: Any) -> Any:

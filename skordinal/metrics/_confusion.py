@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from skordinal.targets import (
     Scale,
     as_indicator,
-    as_weights,
     is_indicator,
     one_hot,
     shape_of,
+    weights_or_ones,
 )
 
 # A matrix rule holds m x m gains, and a pass costs m x m operations per row.
@@ -32,9 +32,7 @@ def confusion_of(
         )
     if true_shape[0] == 0:
         raise ValueError(f"y_true must have at least one row, got shape {true_shape}.")
-    weights = as_weights(sample_weight, true_shape[0])
-    if weights is None:
-        weights = np.ones(true_shape[0])
+    weights = weights_or_ones(sample_weight, true_shape[0])
 
     if scale is None:
         true, predicted = as_indicator(y_true, "y_true"), as_indicator(y_pred, "y_pred")

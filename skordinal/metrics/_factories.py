@@ -167,7 +167,7 @@ def weighted_sum(metrics: Sequence[Any], weights: Any = None) -> Metric:
         name=" ".join(f"{w:+g}*{t.name}" for w, t in zip(factors, terms, strict=True)),
         confusion="matrix" if any(t.confusion == "matrix" for t in terms) else "label",
         _func=partial(formulas.weighted_sum, weights=factors.tolist()),
-        _any_class=all(term._any_class for term in terms),
+        _any_class=any(term._any_class for term in terms),
         _terms=terms,
     )
 

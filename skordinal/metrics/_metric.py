@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
 from skordinal.metrics._confusion import MAX_MATRIX_CLASSES, confusion_of
-from skordinal.metrics._formulas import Array, label_counts, ratio
+from skordinal.metrics._formulas import Array, label_counts, precision, ratio, recall
 from skordinal.targets import Scale, infer_scale, is_indicator
 
 Formula = Callable[[Array], Array]
@@ -132,6 +132,10 @@ class Metric:
             scale.require_order(f"metric {self.name}")
         return self._func
 
+    def _is_degenerate(self, scale: Scale | None, k: int) -> bool:
+        """Tell whether its optimum predicts some labels nearly always or never."""
+        return False
+
     def _warn_if_undefined(self, confusion: Array) -> None:
         if self._is_kappa and np.count_nonzero(confusion.sum(0) + confusion.sum(1)) < 2:
             warnings.warn(
@@ -167,6 +171,12 @@ class AveragedMetric(Metric):
             return (values * occurs).sum() / occurs.sum()
 
         return average
+
+    def _is_degenerate(self, scale: Scale | None, k: int) -> bool:
+        if self._func is precision and self._average == "macro" and scale is not None:
+            return True
+        unbudgeted = k == 0 or self._average == "binary"
+        return self._func in (precision, recall) and unbudgeted
 
     def _positive(self, scale: Scale | None) -> Array:
         """Mark the positive class: the last one declared, else the label 1."""

@@ -114,6 +114,12 @@ def get_metric(name: str | Metric | Callable[..., Any]) -> Metric:
     )
 
 
+def is_binary(metric: Any) -> bool:
+    """Tell a metric of the positive class alone. It raises on nothing."""
+    known = _METRICS.get(metric) if isinstance(metric, str) else metric
+    return isinstance(known, AveragedMetric) and known._average == "binary"
+
+
 def get_scorer(
     metric: str | Metric | Callable[..., Any], *, classes: Any = None
 ) -> Callable[..., float]:

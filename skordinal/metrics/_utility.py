@@ -15,6 +15,7 @@ from skordinal.metrics._metric import Formula
 Confusion = NDArray[np.float64]
 
 _TINY = 1e-12
+_UNTRACEABLE = AttributeError, NotImplementedError, TypeError, ValueError
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,23 @@ class Utility:
 
     def has_kinks(self, confusion: Confusion) -> bool:
         """Tell whether it takes a minimum or maximum, as worst-class metrics do."""
-        return bool(self._traced(has_kinks, confusion))
+        if self._traced(has_kinks, confusion):
+            return True
+        # A class picked by argmin, or by Python's min, leaves nothing in the trace.
+        # It shows as a bend where all classes tie.
+        tie = np.full(confusion.shape, self._even(confusion.shape[-1]).max())
+        nudge = 1e-6 * tie * np.random.default_rng(0).random(tie.shape)
+        nudge *= 1 + self._is_hit(tie)
+        level = self(tie)
+        up, down = self(tie + nudge) - level, self(tie - nudge) - level
+        return abs(up + down) > 1e-3 * abs(up - down) + 1e-12 * abs(level)
+
+    def unit(self, n_labels: int) -> float:
+        """Return its magnitude, to the nearest power of 1,024: 1 for most metrics."""
+        even = self._even(n_labels)
+        offset, gradient = self.tangent(even)
+        size = abs(offset) + np.vdot(np.abs(gradient), even)
+        return 1024.0 ** round(math.log(size or 1, 1024))
 
     def _scalar(self, confusion: Confusion) -> float:
         value = self.formula(confusion)
@@ -70,11 +87,11 @@ class Utility:
             warnings.filterwarnings("ignore", "Output seems independent of input")
             try:
                 return apply(self.formula, point)
-            except (TypeError, ValueError, NotImplementedError) as error:
+            except _UNTRACEABLE as error:
                 raise TypeError(
                     f"metric {self.name} cannot be differentiated: {error}. Write it "
                     "with arithmetic and NumPy functions, without assigning into "
-                    "arrays, out=, float() or np.array()."
+                    "arrays, out=, float(), item() or np.array()."
                 ) from error
 
     def _guessing(self, confusion: Confusion) -> Confusion:
@@ -86,5 +103,13 @@ class Utility:
 
     def _nudged(self, confusion: Confusion) -> Confusion:
         """Make every count positive, and the hits far the smallest."""
-        is_hit = np.eye(confusion.shape[-1]) if self.form == "matrix" else np.eye(4, 1)
-        return confusion + np.where(is_hit, _TINY**2, _TINY)
+        return confusion + np.where(self._is_hit(confusion), _TINY**2, _TINY)
+
+    def _is_hit(self, confusion: Confusion) -> Confusion:
+        return np.eye(confusion.shape[-1]) if self.form == "matrix" else np.eye(4, 1)
+
+    def _even(self, n_labels: int) -> Confusion:
+        """Return a stack of one confusion, whose counts are all equal."""
+        if self.form == "matrix":
+            return np.full((1, n_labels, n_labels), 1 / n_labels**2)
+        return np.full((1, 4, n_labels), 0.25)

@@ -88,7 +88,7 @@ def _row_chunks(array: Any, sizes: tuple[int, ...]) -> list[Any]:
 def _checked(sample_weight: Any, n_rows: int) -> Any:
     if is_dask(sample_weight) and sample_weight.shape == (n_rows,):
         weights = sample_weight.astype(np.float64)
-        extremes = as_weights(dask.compute(weights.min(), weights.max()), 2)
+        as_weights(dask.compute(weights.min(), weights.max()), 2)
     else:
-        extremes = weights = as_weights(to_host(sample_weight), n_rows)
-    return exact_weights(weights, np.max(extremes), n_rows)  # type: ignore[arg-type]
+        weights = as_weights(to_host(sample_weight), n_rows)
+    return exact_weights(weights)

@@ -12,6 +12,11 @@ from skordinal.rules._simd import LANES
 FIRST_RULE = np.empty(0, dtype=np.intp)
 
 
+def untuned_gains(n_labels: int) -> Array:
+    """Return the a and b that choose the top k, or the probabilities above 0.5."""
+    return np.outer([1, -0.5], np.ones(n_labels))
+
+
 def padded(size: int) -> int:
     """Round up to whole vectors."""
     return -(-size // LANES) * LANES
@@ -34,7 +39,7 @@ def pad(values: Array, fill: float) -> Array:
 
 def _rescaled(values: Array, peaks: Array, dtype: Any) -> Array:
     """Cast, after an exact scaling by powers of 2 that keeps float32 in range."""
-    return (values * np.ldexp(1.0, -np.frexp(peaks)[1])).astype(dtype)
+    return np.ldexp(values, -np.frexp(peaks)[1]).astype(dtype)
 
 
 class Gains:

@@ -21,6 +21,4 @@ def open_rows(truth: Any, proba: Any, sample_weight: Any, n_jobs: int | None) ->
     weights = None
     if sample_weight is not None:
         weights = as_weights(to_host(sample_weight), proba.shape[0])
-    if weights is not None:
-        weights = exact_weights(weights, weights.max(), len(weights))
-    return Rows(truth, proba, weights, n_jobs=n_jobs)
+    return Rows(truth, proba, exact_weights(weights), n_jobs=n_jobs)

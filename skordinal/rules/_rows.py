@@ -56,9 +56,11 @@ def in_threads(
             yield from pool.map(func, items)
 
 
-def exact_weights(weights: Any, largest: float, n_rows: int) -> Any:
+def exact_weights(weights: Any) -> Any:
     """Round weights to whole units so fine that their sums are exact in any order."""
-    exponent = np.frexp(largest)[1] + int(n_rows).bit_length() - 53
+    if weights is None:
+        return None
+    exponent = np.frexp(float(weights.max()))[1] + len(weights).bit_length() - 53
     return np.rint(np.ldexp(weights, -exponent))
 
 

@@ -7,8 +7,9 @@ import pytest
 import scipy.sparse as sp
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import precision_recall_curve
+from sklearn.metrics import f1_score, precision_recall_curve, recall_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -16,6 +17,7 @@ from sklearn.preprocessing import OneHotEncoder
 from skordinal import FrankWolfeMetricClassifier
 from skordinal.constraints import Constraint, DemographicParity, EqualizedOdds
 from skordinal.datasets import make_label_probabilities
+from skordinal.metrics import cost
 from tests.reference import Known, tuned_on
 
 SEEDS = pytest.mark.parametrize("seed", range(3))
@@ -293,3 +295,48 @@ def test_bad_constraint_is_named(people, constraint, message):
     model, X, y = people
     with pytest.raises(ValueError, match=message):
         clone(model).set_params(constraints=[constraint]).fit(X, y)
+
+
+def test_an_index_finds_its_column_when_a_frame_is_reordered(people):
+    model, X, y = people
+    model = clone(model).set_params(constraints=DemographicParity(1)).fit(X, y)
+    reordered = X[["old", "x", "sex"]]
+    np.testing.assert_array_equal(model.predict(reordered), model.predict(X))
+
+
+@pytest.mark.parametrize("unit", [1e-7, 1, 1e5, 1e9])
+def test_the_unit_of_a_cost_changes_no_result(unit):
+    known = Known(0)
+    profits = np.array([[1, -2, -1], [-3, 2, -1], [-4, -1, 1]])
+    metric = cost(-unit * profits)
+    floors = [(known.recall(2), 0.8)]
+    best = known.maximum([known.gain(profits)], floors)
+    model = known.fit(
+        metric=metric, constraints=Constraint("recall", label=2, at_least=0.8)
+    )
+    assert model.best_score_ / unit == pytest.approx(best, abs=1e-3)
+    assert model.history_["utilities"][-1] == pytest.approx(model.best_score_)
+
+    floors = [(known.gain(profits), best)]
+    model = known.fit(
+        metric=cost(np.diag([0, 0, -1 / known.prior[2]])),
+        constraints=Constraint(metric, at_most=-unit * best),
+    )
+    assert_optimal(known, model, 0.8, floors)
+
+
+def test_a_single_rule_under_many_floors_is_near_a_threshold_per_label():
+    Y, P = make_label_probabilities(2000, 12, random_state=0)
+    floors = [Constraint("recall", label=j, at_least=0.7) for j in range(12)]
+    predicted = tuned_on(P, Y, constraints=floors, randomize=False).predict(P)
+    cuts = [np.quantile(P[Y[:, j] == 1, j], 0.3, method="lower") for j in range(12)]
+    assert recall_score(Y, predicted, average=None).min() >= 0.7
+    assert f1_score(Y, predicted, average="macro") >= (
+        f1_score(Y, cuts <= P, average="macro") - 0.01
+    )
+
+
+def test_running_out_of_steps_under_constraints_warns():
+    floor = Constraint("recall", label=2, at_least=0.6)
+    with pytest.warns(ConvergenceWarning, match="max_iter=1"):
+        Known(0).fit(metric="accuracy", constraints=floor, max_iter=1)

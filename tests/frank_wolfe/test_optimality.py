@@ -122,3 +122,16 @@ def test_a_single_rule_is_no_worse_than_any_rule_of_the_mixture():
         predicted = decide(known.X[:, :3], 1, a, b).argmax(axis=1)
         value = get_metric(metric)(known.y, predicted, sample_weight=weights)
         assert single.best_score_ >= value - 1e-12
+
+
+@pytest.mark.parametrize("worst", [min, np.nanmin, lambda r: r[np.argmin(r)]])
+def test_a_users_worst_class_in_any_spelling(worst):
+    known = Known(0, n_classes=4)
+    model = known.fit(metric=lambda tp, fp, fn, tn: worst(tp / (tp + fn)))
+    optimum = known.maximum([known.recall(j) for j in range(4)])
+    assert model.best_score_ == pytest.approx(optimum, abs=1e-3)
+
+
+def test_a_metric_without_a_slope_warns():
+    with pytest.warns(UserWarning, match="is flat"):
+        Known(0).fit(metric=lambda tp, fp, fn, tn: np.round(np.sum(tp), 2))

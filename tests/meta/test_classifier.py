@@ -10,6 +10,7 @@ from lightgbm import LGBMClassifier
 from sklearn.base import clone
 from sklearn.datasets import make_multilabel_classification
 from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import StackingClassifier
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
@@ -23,10 +24,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import get_tags
 
 from skordinal import FrankWolfeMetricClassifier as Tuned
 from skordinal.datasets import load_wine_quality
-from skordinal.metrics import cost
+from skordinal.metrics import cost, weighted_sum
 from tests.reference import Passthrough, macro_f1, tuned_on
 
 X, y = load_wine_quality(return_X_y=True)
@@ -250,6 +252,8 @@ def test_logits_are_refused_with_the_skorch_cure():
         ({}, np.column_stack([y, y]), "only 0 and 1, got 5"),
         ({}, [["joy"], ["joy", "fear"]], "MultiLabelBinarizer"),
         ({}, pd.Series([["joy"], []]), "MultiLabelBinarizer"),
+        ({}, y / 2, "continuous.* classes="),
+        ({}, pd.cut(y, 3), "pandas.cut, give it labels="),
         ({"metric": "qwk"}, y, "The names: .*quadratic_kappa"),
         ({}, y[1:], "inconsistent numbers of samples: 1599 and 1598"),
         ({"max_iter": -1}, y, "max_iter == -1"),
@@ -277,3 +281,59 @@ skordinal.FrankWolfeMetricClassifier(GaussianNB()).fit(X, y).predict(X)
 print(sorted({"torch", "skorch", "dask", "matplotlib"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_a_stack_that_offers_probabilities_only_once_fitted_is_accepted():
+    stack = StackingClassifier([("bayes", GaussianNB())], cv=2)
+    model = Tuned(stack, cv=2).fit(X, y > 6)
+    assert model.best_score_ > model.baseline_score_
+
+
+def test_a_pipeline_without_probabilities_is_refused():
+    with pytest.raises(TypeError, match="must have predict_proba"):
+        Tuned(make_pipeline(StandardScaler(), LinearSVC())).fit(X, y)
+
+
+def test_a_sum_with_a_cost_matrix_can_still_abstain():
+    P = np.array([[0.5, 0.5, 0]] * 4)
+    metric = weighted_sum(["accuracy", cost([[0, 9, 1], [9, 0, 1], [0, 0, 0]])])
+    base = DummyClassifier()
+    model = Tuned(base, metric=metric, classes=[0, 1, 2], cv=2).fit(P, [0, 1, 0, 1])
+    assert model.predict(P).tolist() == [2] * 4
+
+
+@pytest.mark.parametrize(
+    ("metric", "target"),
+    [("precision_macro", y), ("recall", y > 6), ("precision", y > 6)],
+)
+def test_a_degenerate_metric_warns(metric, target):
+    with pytest.warns(UserWarning, match=f"{metric} alone is degenerate"):
+        Tuned(GaussianNB(), metric=metric).fit(X, target)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("metric", ["recall_macro", "precision_micro"])
+def test_one_class_per_row_keeps_these_metrics_sound(metric):
+    assert Tuned(GaussianNB(), metric=metric).fit(X, y).best_score_ > 0.3
+
+
+def test_unsorted_probability_columns_warn():
+    with pytest.warns(UserWarning, match="roc_auc_score"):
+        Tuned(GaussianNB(), classes=[True, False], probability=True).fit(X, y > 6)
+
+
+def test_a_binary_metric_makes_a_binary_classifier():
+    tags = get_tags(Tuned(DecisionTreeClassifier(), metric="f1")).classifier_tags
+    assert not tags.multi_class
+    assert not tags.multi_label
+
+
+def test_variable_width_strings_and_half_floats_are_labels_like_any_other():
+    words = np.array(GRADES, dtype=np.dtypes.StringDType())[y - 3]
+    predicted = Tuned(GaussianNB(), random_state=0).fit(X, words).predict(X)
+    expected = Tuned(GaussianNB(), random_state=0).fit(X, words.tolist()).predict(X)
+    assert predicted.tolist() == expected.tolist()
+    model = Tuned(KNeighborsClassifier(), random_state=0)
+    predicted = model.fit(XM, YM.astype(np.float16)).predict(XM)
+    assert predicted.dtype == np.float16
+    np.testing.assert_array_equal(predicted, model.fit(XM, YM).predict(XM))

@@ -3,6 +3,7 @@ import pytest
 from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.dummy import DummyClassifier
+from sklearn.ensemble import VotingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, pairwise_distances
@@ -134,3 +135,10 @@ def test_a_precomputed_kernel_is_cut_on_both_axes():
     base, distances = KNeighborsClassifier(metric="precomputed"), pairwise_distances(X)
     expected = f1_score(y, cross_val_predict(base, distances, y), average="macro")
     assert Tuned(base).fit(distances, y).baseline_score_ == pytest.approx(expected)
+
+
+@pytest.mark.filterwarnings("error")
+def test_weights_reach_the_members_of_a_vote():
+    vote = VotingClassifier([("a", GaussianNB()), ("b", "drop")], voting="soft")
+    (member,) = Tuned(vote).fit(X, y, WEIGHTS).estimator_.estimators_
+    assert member.class_count_ == pytest.approx(np.bincount(y, WEIGHTS))

@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import scipy.sparse as sp
+from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 
 from skordinal import FrankWolfeMetricClassifier
@@ -97,3 +98,16 @@ def test_the_seed_decides_the_draws(model):
     np.testing.assert_array_equal(copy.predict(X), unseeded.predict(X))
     np.testing.assert_array_equal(fit(0).predict(X), model.predict(X))
     assert np.mean(fit(1).predict(X) != model.predict(X)) > 0.5
+
+
+@pytest.mark.parametrize("hold", [list, pd.Series])
+def test_a_list_of_tokens_draws_alike_alone_and_among_other_lengths(model, hold):
+    rows = [[f"word {i}"] * (1 + i % 3) for i in range(40)]
+    alone = [model.predict(hold([row]))[0] for row in rows]
+    assert alone == model.predict(hold(rows)).tolist()
+
+
+def test_the_order_of_named_columns_changes_no_draw(model):
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    named = clone(model).fit(frame, y)
+    np.testing.assert_array_equal(named.predict(frame[list("dcba")]), model.predict(X))

@@ -32,6 +32,10 @@ def recalls(C):
         lambda C: np.sum(np.clip(np.cumsum(np.nan_to_num(C[0])), 0, 1) ** 2),
         lambda C: anp.mean(anp.array([C[0, 0], anp.diag(C)[1]])),
         lambda C: sum(row[0] ** 2 for row in C),
+        lambda C: np.sum(np.clip(C, 0.05, None) ** 2) + np.median(recalls(C)),
+        lambda C: np.ptp(recalls(C)) + np.median(C[:2]),
+        lambda C: np.nanmean(C[0] + [0, np.nan, 0]) + np.nansum(C[1] + [np.nan, 0, 0]),
+        lambda C: np.nanmin(C[0] + [0, np.nan, 0]) * np.nanmax(C[1] + [np.nan, 0, 0]),
     ],
 )
 def test_gradient_matches_finite_differences(formula):
@@ -44,6 +48,7 @@ def test_gradient_matches_finite_differences(formula):
     "formula",
     [
         lambda C: float(C[0, 0]),
+        lambda C: C[0, 0].item(),
         lambda C: np.divide(C, 2, out=np.zeros((3, 3))).sum(),
         lambda C: np.asarray(C[0, 0]),
     ],
@@ -58,4 +63,5 @@ def test_a_guard_against_zero_is_no_kink():
         return Utility(formula, "matrix", "own").has_kinks(C)
 
     assert has_kinks(lambda C: recalls(C).min() + np.trace(C))
+    assert not has_kinks(lambda C: np.mean(np.log(recalls(C))))
     assert not has_kinks(lambda C: np.sum(C[0] / np.maximum(C[1], 1e-9)))

@@ -177,3 +177,10 @@ def test_function_and_pickle_predict_as_the_class_does():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("hold", [np.asarray, sp.csr_array])
+def test_subnormal_coefficients_rank_as_larger_ones_do(hold):
+    rule = RandomizedWeightedClassifier(1, [[1e-310, 3e-310]], [[0, 0]], [1])
+    decisions = rule.predict(hold([[0.9, 0.1], [0.7, 0.3]]))
+    assert sp.csr_array(decisions).indices.tolist() == [0, 1]
