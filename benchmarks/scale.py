@@ -21,10 +21,9 @@ import numpy as np
 import scipy.sparse as sp
 from distributed import Client, LocalCluster
 from numpy.lib.format import open_memmap
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.frozen import FrozenEstimator
 from sklearn.naive_bayes import GaussianNB
 
+from benchmarks.served import frozen
 from benchmarks.timing import best_time, describe_machine
 from skordinal import FrankWolfeMetricClassifier
 from skordinal.datasets import load_wine_quality, make_label_probabilities
@@ -72,19 +71,8 @@ def growth():
         )
 
 
-class Given(ClassifierMixin, BaseEstimator):
-    """A model whose probabilities are X."""
-
-    def fit(self, X, y):
-        self.classes_ = np.arange(y.shape[1])
-        return self
-
-    def predict_proba(self, X):
-        return X
-
-
 def through_estimator(y_true, y_proba, **params):
-    base = FrozenEstimator(Given().fit(y_proba, y_true))
+    base = frozen(y_proba)
     FrankWolfeMetricClassifier(base, k=5, max_iter=20, n_jobs=2, **params).fit(
         y_proba, y_true
     )

@@ -8,7 +8,7 @@ import argparse
 
 import numpy as np
 
-from benchmarks.quality import bases, peers, tasks
+from benchmarks.quality import bases, constraints, peers, tasks
 from benchmarks.quality.tasks import TASKS, evaluate, evaluate_peer
 
 OURS = "skordinal", "plain"
@@ -17,12 +17,15 @@ OURS = "skordinal", "plain"
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
-    parser.add_argument("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
+    titles = [*TASKS, "constraints"]
+    parser.add_argument("--tasks", nargs="+", choices=titles, default=titles)
     parser.add_argument("--confirming", action="store_true", help="use the other sets")
     parser.add_argument("--sets", action="store_true", help="show every data set")
     args = parser.parse_args()
 
-    for title in args.tasks:
+    if "constraints" in args.tasks and not args.confirming:
+        constraints.report(args.folder)
+    for title in filter(TASKS.__contains__, args.tasks):
         names = TASKS[title].confirming if args.confirming else TASKS[title].suite
         if not names:
             continue

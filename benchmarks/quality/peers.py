@@ -4,32 +4,12 @@ import warnings
 
 import numpy as np
 from scipy.optimize import minimize
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import make_scorer
 from sklearn.model_selection import TunedThresholdClassifierCV
 from xcolumns.frank_wolfe import find_classifier_using_fw
 
 from benchmarks.quality.scores import confusion_matrix, quadratic_kappa
-
-
-class Served(ClassifierMixin, BaseEstimator):
-    """A model whose input is its probabilities."""
-
-    def fit(self, X, y):
-        self.classes_ = np.arange(X.shape[1])
-        return self
-
-    def predict_proba(self, X):
-        return X
-
-    def predict(self, X):
-        return X.argmax(axis=1)
-
-
-def frozen(proba):
-    """Return a fitted model that serves probabilities as wide as these."""
-    return FrozenEstimator(Served().fit(proba, None))
+from benchmarks.served import frozen
 
 
 def untuned(split, task):

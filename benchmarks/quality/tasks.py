@@ -8,6 +8,7 @@ from sklearn.utils import Bunch
 from benchmarks import suites
 from benchmarks.quality import bases, peers
 from benchmarks.quality.scores import replicates
+from benchmarks.served import frozen
 from skordinal import FrankWolfeMetricClassifier
 
 
@@ -67,7 +68,7 @@ TASKS["gmean_joined"] = replace(TASKS["gmean"], confirming=[], joined=True)
 def fit(split, task, **params):
     """Tune skordinal on a split's out-of-fold probabilities."""
     model = FrankWolfeMetricClassifier(
-        peers.frozen(split.train),
+        frozen(split.train),
         metric=task.metric,
         k=task.k,
         random_state=0,

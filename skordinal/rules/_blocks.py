@@ -228,7 +228,7 @@ class ClassBlock:
 
     def decide(self, matrices: Array, which: Array) -> Array:
         values = self.values
-        scratch = np.tile(pad(np.zeros(values.shape[1], values.dtype), -np.inf), 2)
+        scratch = pad(np.zeros((5, values.shape[1]), values.dtype), -np.inf)
         chosen = np.empty(len(values), np.int32)
         _select.select_class(values, matrices, which, scratch, chosen)
         return chosen

@@ -203,20 +203,34 @@ def select_flips(
 def select_class(
     proba: Array, matrices: Array, which: Array, gains: Array, chosen: Array
 ) -> None:
-    """Choose ``argmax(p @ G)``, with the rows of G padded to whole vectors."""
+    """Choose ``argmax(p @ G)``, with the rows of G padded to whole vectors.
+
+    ``gains`` has four rows of room, then one with 0 for a class and -inf for padding.
+    Four rows are summed together, so that no addition waits for the one before it.
+    """
     n_classes, width = matrices.shape[1:]
-    for row in range(len(proba)):
-        rule = which[row] * n_classes * width if len(which) else 0
-        best = splat(gains, -np.inf)
+    last, size = len(proba) - 1, n_classes * width
+    for first in range(0, len(proba), 4):
+        rows = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
+        p0, p1, p2, p3 = proba[rows[0]], proba[rows[1]], proba[rows[2]], proba[rows[3]]
+        r0 = r1 = r2 = r3 = 0
+        if len(which):
+            r0, r1 = which[rows[0]] * size, which[rows[1]] * size
+            r2, r3 = which[rows[2]] * size, which[rows[3]] * size
         for j in range(0, width, LANES):
-            # The end of ``gains`` holds 0 for a class and -inf for padding.
-            gain = load(gains, width + j)
+            g0 = g1 = g2 = g3 = load(gains, 4 * width + j)
             for i in range(n_classes):
-                p = splat(gains, proba[row, i])
-                gain = multiply_add(p, load(matrices, rule + i * width + j), gain)
-            store(gains, j, gain)
-            best = maximum(best, gain)
-        chosen[row] = _first(gains, width, largest(best))
+                at = i * width + j
+                g0 = multiply_add(splat(gains, p0[i]), load(matrices, r0 + at), g0)
+                g1 = multiply_add(splat(gains, p1[i]), load(matrices, r1 + at), g1)
+                g2 = multiply_add(splat(gains, p2[i]), load(matrices, r2 + at), g2)
+                g3 = multiply_add(splat(gains, p3[i]), load(matrices, r3 + at), g3)
+            store(gains, j, g0)
+            store(gains, width + j, g1)
+            store(gains, 2 * width + j, g2)
+            store(gains, 3 * width + j, g3)
+        for i in range(4):
+            chosen[rows[i]] = _argmax(gains[i], width)
 
 
 @helper
@@ -243,9 +257,12 @@ def _floor(gains: Array, best: Array, k: int) -> float:
 
 
 @helper
-def _first(gains: Array, size: int, value: float) -> int:
-    """Return the first position that reaches ``value``."""
-    first = 0
+def _argmax(gains: Array, size: int) -> int:
+    """Return the first position of the largest gain."""
+    best = load(gains, 0)
+    for i in range(LANES, size, LANES):
+        best = maximum(best, load(gains, i))
+    first, value = 0, largest(best)
     for i in range(size - LANES, -1, -LANES):
         bits = at_least(load(gains, i), splat(gains, value))
         first = i + lowest_bit(bits) if bits else first

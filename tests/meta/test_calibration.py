@@ -9,25 +9,13 @@ import scipy.sparse as sp
 import skops.io
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, logit, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 
 from skordinal import FrankWolfeMetricClassifier
 from skordinal.meta._calibration import calibrated, fit_calibrator
 from skordinal.meta._problem import Sample
-
-
-class Served(ClassifierMixin, BaseEstimator):
-    def fit(self, X, y):
-        self.classes_ = np.arange(X.shape[1])
-        return self
-
-    def predict_proba(self, X):
-        return X
-
-    def predict(self, X):
-        return X.argmax(axis=1)
+from tests.reference import Served
 
 
 def fitted(proba, y, sample_weight=None, **params):

@@ -4,25 +4,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy.special import expit, logit, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import f1_score
 
 from skordinal import FrankWolfeMetricClassifier
 from skordinal.constraints import Constraint
 from skordinal.frank_wolfe import find_classifier_optimizing_macro_f1_score_using_fw
-
-
-class Served(ClassifierMixin, BaseEstimator):
-    def fit(self, X, y):
-        self.classes_ = np.arange(X.shape[1])
-        return self
-
-    def predict_proba(self, X):
-        return X
-
-    def predict(self, X):
-        return X.argmax(axis=1)
+from tests.reference import Served
 
 
 def fitted(proba, y, **params):

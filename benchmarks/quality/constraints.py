@@ -1,9 +1,5 @@
-"""Constrained rules on held-out rows, against fairlearn and single thresholds.
+"""Constrained rules on held-out rows, against fairlearn and single thresholds."""
 
-python -m benchmarks.constraints DATA_FOLDER
-"""
-
-import sys
 import warnings
 from functools import partial
 
@@ -151,12 +147,8 @@ def wine(folder, floor=0.3):
     summarise(f"white wine, kappa with recalls >= {floor}", folds)
 
 
-def main(folder):
+def report(folder):
     warnings.filterwarnings("ignore", "Classes .* have fewer rows")
-    print(describe_machine())
+    print(f"\n== constraints: {describe_machine()}")
     for benchmark in (adult, mammography, wine):
         benchmark(folder)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1])
