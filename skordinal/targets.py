@@ -102,6 +102,17 @@ def infer_scale(y: Any, classes: Any = None, name: str = "y") -> Scale:
     return Scale(_in_dtype_of(labels, listed), declared=True)
 
 
+def warn_if_unsorted(classes: NDArray[Any]) -> None:
+    """Warn a caller of ``predict_proba`` whose columns scikit-learn would misread."""
+    if (classes[:-1] > classes[1:]).any():
+        warnings.warn(
+            f"The columns of predict_proba follow classes_, {classes[:20].tolist()}, "
+            "but scikit-learn's roc_auc_score and log_loss assume sorted labels. Give "
+            "y as ranks to use them.",
+            stacklevel=3,
+        )
+
+
 def has_fractions(labels: NDArray[Any]) -> bool:
     """Tell labels that scikit-learn takes for a regression target."""
     return labels.dtype.kind == "f" and bool((labels % 1).any())
@@ -218,31 +229,6 @@ def label_position(label: Any, labels: list[Any], multilabel: bool) -> int:
     if multilabel and isinstance(label, Integral) and 0 <= int(label) < len(labels):
         return int(label)
     raise ValueError(f"label must be one of {labels[:30]}, got {label!r}.")
-
-
-def as_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float64] | None:
-    """Return one finite, non-negative float64 weight per row, or None."""
-    if sample_weight is None:
-        return None
-    weights = np.asarray(sample_weight, dtype=np.float64)
-    if weights.shape != (n_rows,):
-        raise ValueError(
-            f"sample_weight must have shape ({n_rows},), got {weights.shape}."
-        )
-    invalid = ~np.isfinite(weights) | (weights < 0)
-    if invalid.any():
-        raise ValueError(
-            f"sample_weight must be finite and non-negative, got {weights[invalid][0]}."
-        )
-    if not weights.any():
-        raise ValueError("sample_weight must have a non-zero weight, got all zeros.")
-    return weights
-
-
-def weights_or_ones(sample_weight: Any, n_rows: int) -> NDArray[np.float64]:
-    """Like `as_weights`, with 1 for each row in place of None."""
-    weights = as_weights(sample_weight, n_rows)
-    return np.ones(n_rows) if weights is None else weights
 
 
 def _check_objects(labels: NDArray[Any], name: str) -> NDArray[Any]:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import _safe_indexing
 
+from skordinal._frames import column_names
 from skordinal.targets import as_labels, shape_of
 
 # Each group gets its own rule, fitted on its own rows.
@@ -67,13 +68,6 @@ class Groups:
         column = [value[self.features.index(feature)] for value in self.values]
         _, codes = np.unique(column, return_inverse=True)
         return np.eye(codes.max() + 1)[codes].T
-
-
-def column_names(X: Any) -> list[str]:
-    """Return a DataFrame's column names if they are distinct strings, else none."""
-    names = list(getattr(X, "columns", []))
-    usable = all(isinstance(n, str) for n in names) and len(set(names)) == len(names)
-    return list(map(str, names)) if usable else []
 
 
 def _name(value: tuple[Any, ...]) -> Any:

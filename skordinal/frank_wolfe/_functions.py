@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_scalar
 
+from skordinal._frames import check_same_columns
 from skordinal.frank_wolfe import _steps
 from skordinal.frank_wolfe._goal import Goal, objective_of
 from skordinal.frank_wolfe._oracle import LabelOracle
@@ -127,6 +128,7 @@ def find_classifier_using_fw(
     check_scalar(tolerance, "tolerance", Real, min_val=0)
     search = _search(alpha_search_algo, alpha_tolerance, alpha_uniform_search_step)
     truth, proba = as_matrix(y_true, "y_true"), as_matrix(y_proba, "y_proba")
+    check_same_columns(y_proba, y_true, "y_proba")
     k = check_budget(k, proba.shape[1])
     goal = Goal(objective_of(metric, None, "label"))
 

@@ -48,7 +48,7 @@ class Master:
         self._oracle, self._goal, self._tol = oracle, goal, max(tol, _ROUNDING)
         self._functions = [goal.objective, *goal.margins]
         self._rules = list(start.weights)
-        self._confusions = [start.confusion]
+        self._confusions = [oracle.evaluate(rule).confusion for rule in self._rules]
         self._cuts: list[_Cut] = []
 
     def best_mixture(self, current: Mixture) -> Mixture:

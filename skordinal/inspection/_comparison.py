@@ -4,9 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import scipy.sparse as sp
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from skordinal._frames import in_order
+from skordinal._weights import weights_or_ones
 from skordinal.meta import FrankWolfeMetricClassifier
 from skordinal.meta._base_model import probabilities
 from skordinal.meta._problem import Problem, pose
@@ -15,7 +18,7 @@ from skordinal.metrics._confusion import confusion_of_decisions
 from skordinal.rules._gains import untuned_gains
 from skordinal.rules._jit import Array
 from skordinal.rules._randomized import RandomizedWeightedClassifier
-from skordinal.targets import as_indicator, one_hot, weights_or_ones
+from skordinal.targets import as_indicator, one_hot
 
 
 def unwrap(estimator: Any) -> tuple[FrankWolfeMetricClassifier, list[Any]]:
@@ -25,6 +28,8 @@ def unwrap(estimator: Any) -> tuple[FrankWolfeMetricClassifier, list[Any]]:
         if isinstance(model, Pipeline):
             steps += [model[:-1]] if len(model) > 1 else []
             model = model[-1]
+        elif isinstance(model, FrozenEstimator):
+            model = model.estimator
         elif hasattr(model, "best_estimator_"):
             model = model.best_estimator_
         else:
@@ -63,9 +68,11 @@ def compare(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Comparison:
     check_is_fitted(model)
     for step in steps:
         X = step.transform(X)
+    X = in_order(X, model._columns)
     fitted = target = model._target
-    if isinstance(target, ClassTarget):
-        target = replace(target, scale=target.scale.including(y))
+    scale = fitted.scale_for(y)
+    if isinstance(fitted, ClassTarget):
+        target = replace(fitted, scale=scale)  # type: ignore[arg-type]
     problem = pose(model.metric, model.k, model.constraints, target, X, slice(None))
 
     def indicator(labels: Any) -> sp.csr_array:

@@ -138,8 +138,8 @@ class ConfusionComparisonDisplay:
         self.figure_ = self.ax_[0].figure
 
         options = {"colorbar": False, "cmap": "Blues"} | kwargs
-        are_shares = matrices.dtype.kind == "f" and matrices.max() <= 1
-        options.setdefault("values_format", ".2f" if are_shares else ".0f")
+        are_small = matrices.dtype.kind == "f" and matrices.max() < 100
+        options.setdefault("values_format", ".2f" if are_small else ".0f")
         options["im_kw"] = {"vmin": 0, "vmax": matrices.max()} | kwargs.get("im_kw", {})
         self.displays_ = []
         for matrix, panel, title in zip(

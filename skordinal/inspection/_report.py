@@ -67,6 +67,7 @@ class DecisionReport:
 
     def _blocks(self) -> list[str | Table]:
         low, high = self.gain_interval
+        style = _style(self.untuned, self.tuned)
         blocks: list[str | Table] = [
             [
                 [
@@ -77,10 +78,10 @@ class DecisionReport:
                 ],
                 [
                     short(self.metric),
-                    f"{self.untuned:.3f}",
-                    f"{self.tuned:.3f}",
-                    f"{self.gain:+.3f}",
-                    f"{low:+.3f} to {high:+.3f}",
+                    f"{self.untuned:{style}}",
+                    f"{self.tuned:{style}}",
+                    f"{self.gain:+{style}}",
+                    f"{low:+{style}} to {high:+{style}}",
                 ],
             ],
             *self._class_blocks(),
@@ -230,13 +231,19 @@ def _randomized(policy: sp.csr_array) -> Any:
     return policy.sum(axis=1) > 0
 
 
+def _style(*values: float) -> str:
+    """Return the format for figures of this size."""
+    return ".2e" if 0 < max(map(abs, values)) < 0.005 else ".3f"
+
+
 def _constraint_row(result: dict[str, Any]) -> list[str]:
+    style = _style(result["bound"], result["value"])
     return [
         short(result["constraint"], 40),
         f"{'>=' if result['kind'] == 'at_least' else '<='} {result['bound']:g}",
-        f"{result['value']:.3f}",
-        f"{result['standard_error']:.3f}",
-        f"{result['slack']:+.3f}",
+        f"{result['value']:{style}}",
+        f"{result['standard_error']:{style}}",
+        f"{result['slack']:+{style}}",
     ]
 
 

@@ -56,7 +56,8 @@ def sweep(
         tightest = getattr(constraint, parameter)
         if constraint is not against:
             best = model._tune(held_out.pose(against, model.k, fixed), held_out)
-            tightest = get_metric(against)._sign * best.score
+            sign = get_metric(against)._sign
+            tightest = sign * max(best.score, sign * free["value"])
         bounds = np.linspace(free["value"], tightest, bounds)
 
     points = np.full((len(bounds), 2), np.nan)

@@ -1,17 +1,17 @@
 """Fitting the base model, and reading one column of probabilities per label from it."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from sklearn.base import clone
-from sklearn.frozen import FrozenEstimator
 from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 
 from skordinal.meta._folds import Folds, Split, n_rows_of, take_fold
 from skordinal.meta._routing import innermost
-from skordinal.meta._target import ClassTarget, Target
+from skordinal.meta._target import ClassTarget, Target, ordinal_models
 from skordinal.rules._containers import float_dtype, to_host
 from skordinal.rules._probabilities import (
     as_floats,
@@ -30,12 +30,11 @@ _CURE = (
 def unfitted(estimator: Any, target: Target) -> Any:
     """Clone the base model, and hand a declared order on to skordinal's own."""
     estimator = clone(estimator)
-    frozen = isinstance(estimator, FrozenEstimator)
-    if not frozen and isinstance(target, ClassTarget) and target.scale.declared:
-        for part in [estimator, *estimator.get_params().values()]:
-            ours = type(part).__module__.startswith("skordinal.")
-            if ours and getattr(part, "classes", ...) is None:
-                part.set_params(classes=target.base_classes.tolist())
+    if isinstance(target, ClassTarget) and target.scale.declared:
+        gets_ranks = target.base_classes is not target.classes
+        for model in ordinal_models(estimator):
+            if gets_ranks or model.classes is None:
+                model.set_params(classes=target.base_classes.tolist())
     return estimator
 
 
@@ -124,7 +123,10 @@ def _fold(
 
 def _matrix(estimator: Any, X: Any) -> Any:
     require_predict_proba(estimator)
-    proba = estimator.predict_proba(X)
+    with warnings.catch_warnings():
+        # They are placed by classes_ here.
+        warnings.filterwarnings("ignore", "The columns of predict_proba follow")
+        proba = estimator.predict_proba(X)
     if isinstance(proba, list) and np.ndim(proba[0]) == 2:
         # One array per label, with a single column where the label was constant.
         outputs = zip(proba, estimator.classes_, strict=True)

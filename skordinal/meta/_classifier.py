@@ -1,6 +1,5 @@
 """The meta-estimator that tunes a model's decisions for a metric."""
 
-import warnings
 from collections.abc import Iterator
 from copy import deepcopy
 from numbers import Integral, Real
@@ -19,7 +18,7 @@ from sklearn.utils import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skordinal.constraints._groups import column_names
+from skordinal._frames import column_names, in_order
 from skordinal.meta import _base_model
 from skordinal.meta._calibration import calibrated, check_calibration
 from skordinal.meta._draws import draws
@@ -29,11 +28,11 @@ from skordinal.meta._policy import decisions_of, policy_of
 from skordinal.meta._problem import Problem
 from skordinal.meta._routing import router_of
 from skordinal.meta._shrinkage import check_shrinkage
-from skordinal.meta._target import Target
 from skordinal.meta._tuning import Tuned, tune
 from skordinal.metrics import get_metric
 from skordinal.metrics._registry import is_binary
 from skordinal.rules._jit import Array
+from skordinal.targets import warn_if_unsorted
 
 # Prediction holds this many probabilities at a time, or one batch of the fewest rows.
 _BATCH_CELLS = 2**23
@@ -202,7 +201,7 @@ class FrankWolfeMetricClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
         held_out = HeldOut(self, X, y, sample_weight, params)
         check_calibration(self.calibration, held_out.target)
         problem = held_out.pose(self.metric, self.k, self.constraints)
-        self._warn_of_traps(problem, held_out.target)
+        problem.warn_if_degenerate(held_out.target)
         tuned = self._tune(problem, held_out)
         self.estimator_ = held_out.refit()
 
@@ -235,7 +234,7 @@ class FrankWolfeMetricClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
         rules, parts, row_draws = self._rules, [], None
         for rows, proba, membership in self._batches(X):
             if row_draws is None and len(rules[0].p) > 1:
-                row_draws = draws(X, self._seed, self._columns)
+                row_draws = draws(in_order(X, self._columns), self._seed)
             part = None if row_draws is None else row_draws[rows]
             parts.append(decisions_of(rules, proba, membership, part, self.n_jobs))
         return self._target.decode(_base_model.stacked(parts))
@@ -278,6 +277,7 @@ class FrankWolfeMetricClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
             multinomial calibration.
         """
         check_is_fitted(self)
+        warn_if_unsorted(self.classes_)
         return self._probabilities(X).copy()
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -298,7 +298,7 @@ class FrankWolfeMetricClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
             Greater is better.
         """
         predicted, metric = self.predict(X), get_metric(self.metric)
-        scale = self._target.scale and self._target.scale.including(y)
+        scale = self._target.scale_for(y)
         return metric._sign * metric._evaluate(y, predicted, scale, sample_weight)
 
     @property
@@ -344,23 +344,6 @@ class FrankWolfeMetricClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
         check_scalar(self.tol, "tol", Real, min_val=0)
         check_scalar(self.randomize, "randomize", (bool, np.bool_))
         check_scalar(self.probability, "probability", (bool, np.bool_))
-
-    def _warn_of_traps(self, problem: Problem, target: Target) -> None:
-        metric = problem.metric
-        if metric._is_degenerate(target.scale, problem.k) and not problem.bounds:
-            warnings.warn(
-                f"The best rule for {metric.name} alone is degenerate: it predicts "
-                "some labels nearly always or nearly never. Add a constraint, such as "
-                "a floor on recall or precision, or use an F-score.",
-                stacklevel=3,
-            )
-        if self.probability and (target.classes[:-1] > target.classes[1:]).any():
-            warnings.warn(
-                f"The columns of predict_proba follow classes_, {target.labels[:20]}, "
-                "but scikit-learn's roc_auc_score and log_loss assume sorted labels. "
-                "Give y as ranks to use them.",
-                stacklevel=3,
-            )
 
     def _tune(self, problem: Problem, held_out: HeldOut) -> Tuned:
         return tune(

@@ -41,7 +41,7 @@ def _maximise(scores: Array, codes: Array, weights: Array) -> tuple[float, Array
     """Search over the slope, the first threshold and the logs of the gaps."""
     shares = weights / weights.sum()
     by_class = np.bincount(codes, shares)
-    precision = _SLOPE_PRECISION / weights.sum()
+    precision = _SLOPE_PRECISION / max(weights.sum(), len(weights))
 
     def unpack(x: Array) -> tuple[float, Array, Array]:
         gaps = np.exp(x[2:])

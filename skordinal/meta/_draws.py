@@ -15,7 +15,6 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import gen_batches
 
-from skordinal.constraints._groups import column_names
 from skordinal.rules._jit import Array
 
 _BATCH_CELLS = 2**18
@@ -23,10 +22,8 @@ _BATCH_ROWS = 2**10
 _MISSING = frozenset({"None", "<NA>", "NaT"})
 
 
-def draws(X: Any, seed: int, columns: list[str]) -> Array:
-    """Return a number in [0, 1) for each row of X, read in the order of ``columns``."""
-    if columns and set(columns) <= set(column_names(X)):
-        X = X[columns]
+def draws(X: Any, seed: int) -> Array:
+    """Return a number in [0, 1) for each row of X."""
     hashes = _row_hashes(X)
     order = np.argsort(hashes, kind="stable")
     in_order = hashes[order]

@@ -13,9 +13,10 @@ from sklearn.model_selection import (
 )
 from sklearn.utils import _safe_indexing, get_tags, indexable
 
+from skordinal._weights import as_weights
 from skordinal.meta._routing import route
 from skordinal.rules._jit import Array
-from skordinal.targets import Scale, as_weights, shape_of
+from skordinal.targets import Scale, shape_of
 
 Split = tuple[Array, Array]
 

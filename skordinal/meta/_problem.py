@@ -1,10 +1,12 @@
 """The estimator's settings, checked against a target, and the rows to tune on."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from skordinal._weights import weights_or_ones
 from skordinal.constraints._bounds import Bound, measure
 from skordinal.constraints._constraints import Setting, as_constraints
 from skordinal.constraints._groups import Groups
@@ -14,7 +16,7 @@ from skordinal.metrics import Metric, get_metric
 from skordinal.metrics._utility import Utility
 from skordinal.rules._jit import Array
 from skordinal.rules._randomized import check_budget
-from skordinal.targets import one_hot, weights_or_ones
+from skordinal.targets import one_hot
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,15 @@ class Problem:
     form: str
     # Whether classes that have no weight in the sample must never be predicted.
     only_seen: bool
+
+    def warn_if_degenerate(self, target: Target) -> None:
+        if self.metric._is_degenerate(target.scale, self.k) and not self.bounds:
+            warnings.warn(
+                f"The best rule for {self.metric.name} alone is degenerate: it "
+                "predicts some labels nearly always or nearly never. Add a constraint, "
+                "such as a floor on recall or precision, or use an F-score.",
+                stacklevel=3,
+            )
 
     def results(
         self, sample: Sample, policy: Any, membership: Array | None

@@ -10,15 +10,23 @@ from sklearn.base import (
     MetaEstimatorMixin,
     is_classifier,
 )
+from sklearn.metrics import accuracy_score
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from skordinal._weights import weights_or_ones
 from skordinal.meta._base_model import fit_base
 from skordinal.meta._cumulative_link import class_probabilities, fit_link
 from skordinal.meta._folds import Folds, n_rows_of, take_fold
 from skordinal.meta._routing import router_of
 from skordinal.rules._jit import Array
-from skordinal.targets import as_training_labels, infer_scale, weights_or_ones
+from skordinal.targets import (
+    as_labels,
+    as_training_labels,
+    has_fractions,
+    infer_scale,
+    warn_if_unsorted,
+)
 
 
 class OrdinalRegressorClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -96,7 +104,10 @@ class OrdinalRegressorClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
         self
             The fitted estimator.
         """
-        if not hasattr(self.regressor, "predict") or is_classifier(self.regressor):
+        # A stack only offers its class's predict once fitted.
+        owners = self.regressor, type(self.regressor)
+        predicts = any(hasattr(owner, "predict") for owner in owners)
+        if not predicts or is_classifier(self.regressor):
             raise TypeError(
                 f"regressor must be a regressor, got {self.regressor!r}. A classifier "
                 "needs no link: give it to FrankWolfeMetricClassifier as it is."
@@ -133,9 +144,9 @@ class OrdinalRegressorClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
         ndarray of shape (n_samples, n_classes)
             In the order of ``classes_``.
         """
-        check_is_fitted(self)
-        scores = _scores(self.regressor_, X)
-        return class_probabilities(scores, self.slope_, self.thresholds_)
+        proba = self._probabilities(X)
+        warn_if_unsorted(self.classes_)
+        return proba
 
     def predict(self, X: Any) -> Array:
         """Return the most probable class.
@@ -150,8 +161,32 @@ class OrdinalRegressorClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
         ndarray of shape (n_samples,)
             Labels from ``classes_``.
         """
-        most_probable = self.predict_proba(X).argmax(axis=1)
+        most_probable = self._probabilities(X).argmax(axis=1)
         return self.classes_[most_probable]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy of ``predict(X)``.
+
+        Parameters
+        ----------
+        X : object
+            Whatever the regressor takes.
+        y : array-like of shape (n_samples,)
+            The true labels.
+        sample_weight : array-like of shape (n_samples,), default=None
+            The weight of each row.
+
+        Returns
+        -------
+        float
+            The weighted share of rows that get their own class.
+        """
+        # scikit-learn's accuracy takes half grades for a regression target.
+        predicted, true = self.predict(X), as_labels(y)
+        if has_fractions(self.classes_):
+            grades = np.union1d(self.classes_, true)
+            true, predicted = grades.searchsorted(true), grades.searchsorted(predicted)
+        return float(accuracy_score(true, predicted, sample_weight=sample_weight))
 
     @property
     def n_features_in_(self) -> int:
@@ -178,6 +213,11 @@ class OrdinalRegressorClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstima
         tags.input_tags = deepcopy(base.input_tags)
         tags.non_deterministic = base.non_deterministic
         return tags
+
+    def _probabilities(self, X: Any) -> Array:
+        check_is_fitted(self)
+        scores = _scores(self.regressor_, X)
+        return class_probabilities(scores, self.slope_, self.thresholds_)
 
     def _out_of_fold(self, folds: Folds, ranks: Array) -> Array:
         parts = []

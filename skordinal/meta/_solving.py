@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from skordinal.constraints._bounds import Bound
 from skordinal.frank_wolfe._deterministic import best_single_rule
 from skordinal.frank_wolfe._goal import Goal
 from skordinal.frank_wolfe._mixture import Mixture
@@ -85,10 +86,9 @@ def best_mixture(
         [bound.margin(n_groups) for bound in problem.bounds],
         _PENALTY * max(1, abs(objective(start.confusion))),
     )
-    solution = solve(
+    climb = partial(
+        solve,
         oracle,
-        goal,
-        start,
         search=partial(brent, precision=_STEP_PRECISION),
         min_step=_STEP_PRECISION,
         max_iter=max_iter,
@@ -96,6 +96,15 @@ def best_mixture(
         verbose=verbose,
         unit=unit,
     )
+    solution = climb(goal, start)
+    # Observed counts are rough, so the search can stall just short of a bound that is
+    # met by the best rule for the objective, or for that bound, alone.
+    broken = [m for m in goal.margins if m(solution.mixture.confusion) < 0]
+    for detour in [replace(goal, penalty=0), *map(Goal, broken[:1])]:
+        if _is_feasible(problem, solution.mixture):
+            break
+        again = climb(goal, climb(detour, start).mixture)
+        solution = max(solution, again, key=lambda run: goal(run.mixture.confusion))
     stopped_early = len(solution.alphas) == max_iter
     _require_feasible(
         problem,
@@ -115,14 +124,21 @@ def best_mixture(
     return solution
 
 
-def _require_feasible(problem: Problem, mixture: Mixture, cure: str) -> None:
+def _reached(problem: Problem, mixture: Mixture) -> list[tuple[Bound, float]]:
     observed = mixture.confusion[-len(problem.groups) :]
-    reached = [(bound, bound.quantity(observed)) for bound in problem.bounds]
-    if not all(bound.holds(value) for bound, value in reached):
+    return [(bound, bound.quantity(observed)) for bound in problem.bounds]
+
+
+def _is_feasible(problem: Problem, mixture: Mixture) -> bool:
+    return all(bound.holds(value) for bound, value in _reached(problem, mixture))
+
+
+def _require_feasible(problem: Problem, mixture: Mixture, cure: str) -> None:
+    if not _is_feasible(problem, mixture):
         lines = "".join(
             f"\n  {bound.quantity.name}, {bound.kind}={bound.limit:g}: "
             f"reached {value:.6g}{'' if bound.holds(value) else ' (violated)'}"
-            for bound, value in reached
+            for bound, value in _reached(problem, mixture)
         )
         raise InfeasibleError(
             f"No feasible rule was found for the constraints. Loosen them or {cure}. "

@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 
+from skordinal._frames import check_same_order
+from skordinal.meta._routing import innermost
 from skordinal.rules._jit import Array
 from skordinal.targets import (
     Scale,
@@ -33,6 +36,10 @@ class ClassTarget:
     def labels(self) -> list[Any]:
         return self.classes.tolist()
 
+    def scale_for(self, y: Any) -> Scale:
+        """Return the scale on which to score new labels."""
+        return self.scale.including(y)
+
     def decode(self, decisions: sp.csr_array) -> Array:
         return self.classes[decisions.indices]
 
@@ -57,6 +64,11 @@ class LabelTarget:
     @property
     def labels(self) -> list[Any]:
         return self.names or list(range(self.n_labels))
+
+    def scale_for(self, y: Any) -> None:
+        """Check the columns of new labels, which have no scale."""
+        given = getattr(y, "columns", ())
+        check_same_order(given, self.names or (), "The columns of y")
 
     def decode(self, decisions: sp.csr_array) -> Any:
         return self.like_y(decisions).astype(self.dtype)
@@ -86,10 +98,31 @@ def read_target(y: Any, classes: Any, estimator: Any) -> tuple[Target, Any, Any]
         scale = scale.including(estimator.classes_, name)
         scale.encode(estimator.classes_, name)
     codes = scale.encode(labels)
-    # Classifiers take half grades for a regression target, so they get the ranks.
-    if not frozen and has_fractions(scale.classes):
+    if not frozen and _needs_ranks(clone(estimator), scale):
         return ClassTarget(scale, np.arange(len(scale.classes))), codes, codes
     return ClassTarget(scale, scale.classes), codes, labels
+
+
+def ordinal_models(estimator: Any) -> list[Any]:
+    """Return skordinal's own models in a clone, at any depth, but no frozen one."""
+    return [
+        part
+        for part in [estimator, *estimator.get_params().values()]
+        if type(part).__module__.startswith("skordinal.")
+        and hasattr(part, "classes")
+        and not hasattr(part, "classes_")
+    ]
+
+
+def _needs_ranks(estimator: Any, scale: Scale) -> bool:
+    """Tell whether the labels themselves would mislead the base model.
+
+    Classifiers take half grades for a regression target, and an ensemble numbers the
+    labels in sorted order before an ordinal member sees them.
+    """
+    inner = innermost(estimator)[0]
+    in_ensemble = any(model is not inner for model in ordinal_models(estimator))
+    return has_fractions(scale.classes) or (scale.declared and in_ensemble)
 
 
 def _read_indicator(y: Any) -> tuple[LabelTarget, sp.csr_array, Any]:

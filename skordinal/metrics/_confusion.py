@@ -5,14 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from skordinal.targets import (
-    Scale,
-    as_indicator,
-    is_indicator,
-    one_hot,
-    shape_of,
-    weights_or_ones,
-)
+from skordinal._frames import check_same_columns
+from skordinal._weights import weights_or_ones
+from skordinal.targets import Scale, as_indicator, is_indicator, one_hot, shape_of
 
 # A matrix rule holds m x m gains, and a pass costs m x m operations per row.
 MAX_MATRIX_CLASSES = 1000
@@ -32,6 +27,7 @@ def confusion_of(
         )
     if true_shape[0] == 0:
         raise ValueError(f"y_true must have at least one row, got shape {true_shape}.")
+    check_same_columns(y_pred, y_true, "y_pred")
     weights = weights_or_ones(sample_weight, true_shape[0])
 
     if scale is None:

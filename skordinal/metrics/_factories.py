@@ -186,5 +186,6 @@ def _penalised(
         _func=partial(func, penalties=penalties),
         _any_class=True,
         _n_classes=len(penalties),
+        _axes=tuple(axis.tolist() for axis in getattr(matrix, "axes", ())),
         **traits,
     )

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import UndefinedMetricWarning
 
+from skordinal._frames import check_same_order
 from skordinal.metrics._confusion import MAX_MATRIX_CLASSES, confusion_of
 from skordinal.metrics._formulas import Array, label_counts, precision, ratio, recall
+from skordinal.metrics._utility import Formula, Utility
 from skordinal.targets import Scale, infer_scale, is_indicator
-
-Formula = Callable[[Array], Array]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -50,6 +50,8 @@ class Metric:
     _any_class: bool = False
     # The size of the matrix that it was built from.
     _n_classes: int | None = None
+    # The names of that matrix's rows and columns, if it was a DataFrame.
+    _axes: tuple[list[Any], ...] = ()
     _is_kappa: bool = False
 
     def __call__(
@@ -100,8 +102,7 @@ class Metric:
         formula = self._formula(scale, self.confusion)
         confusion = confusion_of(y_true, y_pred, scale, self.confusion, sample_weight)
         self._warn_if_undefined(confusion)
-        with np.errstate(divide="ignore"):
-            return float(formula(confusion))
+        return Utility(formula, self.confusion, self.name)(confusion)
 
     def _formula(self, scale: Scale | None, form: str) -> Formula:
         """Check that the metric fits the target; return it as a function of ``C``.
@@ -127,6 +128,10 @@ class Metric:
                 f"metric {self.name} has a matrix for {self._n_classes} classes, but y "
                 f"has {n_classes}: {scale.classes[:20].tolist()}. Give the classes, in "
                 "the matrix's order, with classes=."
+            )
+        for names in self._axes:
+            check_same_order(
+                names, scale.classes.tolist(), f"The matrix of {self.name}"
             )
         if self._ordinal:
             scale.require_order(f"metric {self.name}")

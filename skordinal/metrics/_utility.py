@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from skordinal.metrics._autodiff import differentiate, has_kinks
-from skordinal.metrics._metric import Formula
 
 Confusion = NDArray[np.float64]
+Formula = Callable[[Any], Any]
 
 _TINY = 1e-12
 _UNTRACEABLE = AttributeError, NotImplementedError, TypeError, ValueError

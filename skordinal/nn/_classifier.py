@@ -16,7 +16,7 @@ from skordinal.nn._cumulative_link import match_frequencies
 from skordinal.nn._data import Rows, mean_and_scale, split_rows
 from skordinal.nn._parameters import NESTED, NET_PARAMETERS, check_parameters
 from skordinal.nn._training import load_net, make_callbacks, make_net, save_net, seeded
-from skordinal.targets import Scale, as_training_labels, infer_scale
+from skordinal.targets import Scale, as_training_labels, infer_scale, warn_if_unsorted
 
 _VALIDATION_FRACTION = 0.1
 
@@ -58,7 +58,7 @@ class OrdinalNetClassifier(ClassifierMixin, BaseEstimator):
         ``criterion__name``.
     standardize : bool, default=True
         Whether to give each feature mean 0 and variance 1, a batch at a time. Turn
-        it off for features that share a scale, such as tf-idf, pixels or token ids.
+        it off for features that share a scale, such as tf-idf or pixels.
     learning_rate : float or "auto", default="auto"
         AdamW's step size. ``"auto"`` is 0.003, or 0.03 for a linear model. The
         thresholds of the cumulative head take ten times as much.
@@ -192,10 +192,11 @@ class OrdinalNetClassifier(ClassifierMixin, BaseEstimator):
             self.mean_, self.scale_ = np.zeros(X.shape[1]), np.ones(X.shape[1])
         self.classes_ = scale.classes
         self._scale_is_declared = scale.declared
+        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         # What rebuilds the net on loading, whatever set_params does meanwhile.
         self._net_params = {name: params[name] for name in NET_PARAMETERS}
+        self._net_params["seed"] = seed
 
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         with seeded(seed, torch.device(self.device)), torch.enable_grad():
             self.net_ = self._train(X, scale.encode(labels), params, seed)
         self.n_iter_ = len(self.net_.history)
@@ -217,14 +218,8 @@ class OrdinalNetClassifier(ClassifierMixin, BaseEstimator):
         ndarray of shape (n_samples, n_classes)
             Rows that sum to 1, in float32 and in the order of ``classes_``.
         """
-        check_is_fitted(self)
-        proba = self.net_.predict_proba(self._check_features(X, reset=False))
-        overflowed = np.flatnonzero(~np.isfinite(proba).all(axis=1))
-        if len(overflowed):
-            raise ValueError(
-                f"The network's output is not finite for rows {overflowed[:10]} of X. "
-                "Check them for values far outside the training range."
-            )
+        proba = self._probabilities(X)
+        warn_if_unsorted(self.classes_)
         return proba
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -240,7 +235,7 @@ class OrdinalNetClassifier(ClassifierMixin, BaseEstimator):
         ndarray of shape (n_samples,)
             Labels from ``classes_``.
         """
-        ranks = self.predict_proba(X).argmax(axis=1)
+        ranks = self._probabilities(X).argmax(axis=1)
         return self.classes_[ranks]
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
@@ -311,6 +306,17 @@ class OrdinalNetClassifier(ClassifierMixin, BaseEstimator):
                 current = params.get(holder, getattr(self, holder))
                 params[holder] = {**(current or {}), **entries}
         return super().set_params(**params)
+
+    def _probabilities(self, X: Any) -> NDArray[np.float32]:
+        check_is_fitted(self)
+        proba = self.net_.predict_proba(self._check_features(X, reset=False))
+        overflowed = np.flatnonzero(~np.isfinite(proba).all(axis=1))
+        if len(overflowed):
+            raise ValueError(
+                f"The network's output is not finite for rows {overflowed[:10]} of X. "
+                "Check them for values far outside the training range."
+            )
+        return proba
 
     def _check_features(self, X: Any, reset: bool) -> Any:
         dtypes = [np.float64, np.float32]

@@ -81,8 +81,13 @@ def _instantiate(name: str, params: Mapping[str, Any], **offered: int) -> nn.Mod
             )
         return copy.deepcopy(source)
     named = inspect.signature(source).parameters
-    wanted = {key: value for key, value in offered.items() if key in named}
+    wanted: dict[str, Any] = {
+        key: value for key, value in offered.items() if key in named
+    }
     wanted.update(given)
+    if name == "criterion" and wanted.get("weight") is not None:
+        # torch's own losses take only a tensor.
+        wanted["weight"] = torch.as_tensor(wanted["weight"], dtype=torch.float32)
     try:
         built = source(**wanted)
     except TypeError as error:

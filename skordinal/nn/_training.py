@@ -120,7 +120,8 @@ def load_net(
 ) -> NeuralNetClassifier:
     """Rebuild what `save_net` saved, on the CPU if it came from a missing GPU."""
     device = get_map_location(params["device"])
-    with seeded(0, device):
+    # The fit's seed restores what the module drew but keeps out of its state dict.
+    with seeded(params["seed"], device):
         net = make_net({**params, "device": str(device)}, n_classes, mean, scale)
     weights = {name: torch.tensor(value) for name, value in saved["weights"].items()}
     net.module_.load_state_dict(weights)

@@ -10,11 +10,11 @@ import dask
 import dask.array as da
 import numpy as np
 
+from skordinal._weights import as_weights
 from skordinal.rules._containers import is_dask, to_host
 from skordinal.rules._gains import Gains
 from skordinal.rules._jit import Array
 from skordinal.rules._rows import Rows, exact_weights
-from skordinal.targets import as_weights
 
 # How many partial counts one task adds up.
 _FAN_IN = 16

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from skordinal._weights import as_weights
 from skordinal.rules._containers import is_dask, to_host
 from skordinal.rules._rows import Rows, exact_weights
-from skordinal.targets import as_weights
 
 
 def open_rows(truth: Any, proba: Any, sample_weight: Any, n_jobs: int | None) -> Any:

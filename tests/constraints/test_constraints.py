@@ -340,3 +340,21 @@ def test_running_out_of_steps_under_constraints_warns():
     floor = Constraint("recall", label=2, at_least=0.6)
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
         Known(0).fit(metric="accuracy", constraints=floor, max_iter=1)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_bound_that_the_free_rule_meets_is_feasible(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(300, 3))
+    y = np.digitize(2 * X[:, 0] + rng.normal(size=300), [-1, 1])
+
+    def accuracy(floor):
+        model = FrankWolfeMetricClassifier(
+            LogisticRegression(),
+            metric="quadratic_kappa",
+            constraints=Constraint("accuracy", at_least=floor),
+        )
+        return model.fit(X, y).constraint_results_[0]["value"]
+
+    free = accuracy(0)
+    assert accuracy(free) >= free - 1e-6

@@ -314,3 +314,9 @@ def test_degenerate_wrappers_warn_without_a_budget(name):
     wrapper = getattr(frank_wolfe, f"find_classifier_optimizing_macro_{name}_using_fw")
     with pytest.warns(UserWarning, match="degenerate"):
         wrapper(Y, P, 0, max_iters=1)
+
+
+def test_frames_whose_columns_are_in_another_order_are_refused():
+    true, proba = (pd.DataFrame(part, columns=list("abcdef")) for part in (Y, P))
+    with pytest.raises(ValueError, match="columns of y_proba must be in the order"):
+        find(true, proba[list("fedcba")])

@@ -2,6 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from sklearn.dummy import DummyClassifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import f1_score, mean_absolute_error, recall_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
@@ -9,9 +11,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skordinal import FrankWolfeMetricClassifier as Tuned
-from skordinal.constraints import Constraint
+from skordinal.constraints import Constraint, DemographicParity
 from skordinal.datasets import load_wine_quality, make_label_probabilities
 from skordinal.inspection import decision_report
+from skordinal.metrics import cost
 from tests.reference import tuned_on
 
 X, y = load_wine_quality(return_X_y=True)
@@ -91,3 +94,18 @@ def test_bad_input_is_named():
         decision_report(GaussianNB().fit(X, y), X, y)
     with pytest.raises(ValueError, match="y must have the shape"):
         decision_report(Tuned(GaussianNB()).fit(X, y), X, y[1:])
+
+
+def test_a_reordered_frame_gives_the_same_report_of_a_frozen_model():
+    frame = pd.DataFrame({"strong": X[:, 10] > 11, "sour": X[:, 1] > 0.5})
+    model = Tuned(DummyClassifier(), metric="f1", constraints=DemographicParity(0))
+    expected = decision_report(model.fit(frame, y > 5), frame, y > 5, n_resamples=5)
+    reordered = frame[["sour", "strong"]]
+    report = decision_report(FrozenEstimator(model), reordered, y > 5, n_resamples=5)
+    assert report.constraints == expected.constraints
+
+
+def test_a_small_cost_prints_with_its_digits():
+    model = Tuned(GaussianNB(), metric=cost([[0, 1e-6], [5e-6, 0]])).fit(X, y > 6)
+    report = decision_report(model, X, y > 6, n_resamples=5)
+    assert f"{report.tuned:.2e}" in repr(report)

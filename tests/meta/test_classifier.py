@@ -318,8 +318,16 @@ def test_one_class_per_row_keeps_these_metrics_sound(metric):
 
 
 def test_unsorted_probability_columns_warn():
+    model = Tuned(GaussianNB(), classes=[True, False], probability=True).fit(X, y > 6)
     with pytest.warns(UserWarning, match="roc_auc_score"):
-        Tuned(GaussianNB(), classes=[True, False], probability=True).fit(X, y > 6)
+        model.predict_proba(X)
+
+
+def test_score_refuses_reordered_label_columns():
+    tags = pd.DataFrame(YM, columns=list("abcd"))
+    model = Tuned(KNeighborsClassifier()).fit(XM, tags)
+    with pytest.raises(ValueError, match="columns of y must be in the order"):
+        model.score(XM, tags[list("dcba")])
 
 
 def test_a_binary_metric_makes_a_binary_classifier():

@@ -12,6 +12,7 @@ from scipy.special import expit
 from sklearn import config_context
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import StackingRegressor, VotingClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
@@ -213,3 +214,53 @@ def test_tuned_for_kappa_it_beats_rounding_and_survives_saving():
         skops.io.loads(saved, trusted=trusted),
     ):
         assert_array_equal(copy.predict_proba(X), link.predict_proba(X))
+
+
+def test_only_unsorted_probability_columns_warn(recwarn):
+    X, y = graded(200)
+    model = OrdinalRegressorClassifier(Ridge(), classes=NAMES).fit(X, NAMES[y])
+    model.predict(X)
+    FrankWolfeMetricClassifier(FrozenEstimator(model)).fit(X, NAMES[y]).predict(X)
+    assert not recwarn
+    with pytest.warns(UserWarning, match="roc_auc_score"):
+        model.predict_proba(X)
+
+
+def test_a_stack_that_predicts_only_once_fitted_is_accepted():
+    X, y = graded(200)
+    stacked = OrdinalRegressorClassifier(StackingRegressor([("a", Ridge())]), cv=2)
+    plain = OrdinalRegressorClassifier(Ridge(), cv=2)
+    assert np.mean(stacked.fit(X, y).predict(X) == plain.fit(X, y).predict(X)) > 0.9
+
+
+def test_tiny_weights_give_the_same_link():
+    X, y = graded(200)
+    model = OrdinalRegressorClassifier(LinearRegression())
+    expected = model.fit(X, y).slope_
+    assert model.fit(X, y, np.full(200, 1e-8)).slope_ == pytest.approx(expected)
+
+
+def test_half_grades_score_as_their_ranks_do():
+    X, y = graded(200)
+    halves = OrdinalRegressorClassifier(Ridge(), classes=np.unique(y) / 2).fit(X, y / 2)
+    expected = np.mean(OrdinalRegressorClassifier(Ridge()).fit(X, y).predict(X) == y)
+    assert halves.score(X, y / 2) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("classes", [NAMES, np.arange(len(NAMES)) / 2])
+@pytest.mark.parametrize("repeated", [False, True])
+def test_the_order_reaches_a_link_inside_an_ensemble(classes, repeated):
+    X, y = graded(200)
+
+    def predicted(labels, outer, inner):
+        link = OrdinalRegressorClassifier(Ridge(), classes=inner, cv=2)
+        vote = VotingClassifier([("link", link)], voting="soft")
+        model = FrankWolfeMetricClassifier(
+            vote, metric="quadratic_kappa", classes=outer, cv=2, random_state=0
+        )
+        return model.fit(X, labels).predict(X)
+
+    assert_array_equal(
+        predicted(classes[y], classes, classes if repeated else None),
+        classes[predicted(y, None, None)],
+    )

@@ -216,3 +216,19 @@ def test_gradient_matches_finite_differences_and_is_finite_at_a_corner(name):
 def test_bad_input_is_named(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_a_users_zero_over_zero_scores_zero():
+    metric = make_metric(lambda tp, fp, fn, tn: np.mean(tp / (tp + fp)))
+    assert metric([0, 1, 2], [0, 1, 1]) == pytest.approx((1 + 1 / 2 + 0) / 3)
+
+
+def test_frames_whose_names_are_in_another_order_are_refused():
+    tags = pd.DataFrame({"a": [1, 0], "b": [0, 1]})
+    with pytest.raises(ValueError, match=r"y_pred must be in the order \['a', 'b'\]"):
+        get_metric("f1_macro")(tags, tags[["b", "a"]])
+    names = ["ok", "fraud"]
+    loss = metrics.cost(pd.DataFrame([[0, 1], [10, 0]], names, names))
+    assert loss(["fraud", "ok"], ["ok", "ok"], classes=names) == 5
+    with pytest.raises(ValueError, match="matrix of cost must be in the order"):
+        loss(["fraud", "ok"], ["ok", "ok"])

@@ -434,3 +434,33 @@ def test_one_class_and_overflowing_rows_are_refused(reference):
         quick().fit(X, [7] * 120)
     with pytest.raises(ValueError, match=r"not finite for rows \[1\]"):
         reference.predict([[0, 0, 0], [1e300, 0, 0]])
+
+
+class Projection(torch.nn.Module):
+    def __init__(self, n_features):
+        super().__init__()
+        self.matrix = torch.randn(n_features, 8)
+
+    def forward(self, X):
+        return X @ self.matrix
+
+
+def test_random_state_outside_the_state_dict_survives_pickling():
+    model = OrdinalNetClassifier(Projection, max_epochs=1).fit(X, y)
+    loaded = pickle.loads(pickle.dumps(model))
+    assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+
+
+def test_class_weights_can_be_a_list_for_torchs_own_loss():
+    model = OrdinalNetClassifier(
+        criterion=torch.nn.CrossEntropyLoss,
+        criterion_params={"weight": [1, 2, 3]},
+        max_epochs=1,
+    )
+    assert model.fit(X, y).net_.criterion_.weight.tolist() == [1, 2, 3]
+
+
+def test_unsorted_probability_columns_warn():
+    model = OrdinalNetClassifier(classes=[2, 1, 0], max_epochs=1).fit(X, y)
+    with pytest.warns(UserWarning, match="roc_auc_score"):
+        model.predict_proba(X)
