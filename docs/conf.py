@@ -1,5 +1,7 @@
 """Sphinx settings."""
 
+from sphinx_gallery.sorting import ExplicitOrder
+
 import skordinal
 
 project = "skordinal"
@@ -13,14 +15,18 @@ extensions = [
     "sphinx_gallery.gen_gallery",
 ]
 exclude_patterns = ["_build", "_templates"]
+# The order of the gallery is an object, which Sphinx cannot cache.
+suppress_warnings = ["config.cache"]
 templates_path = ["_templates"]
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
 add_module_names = False
+toc_object_entries_show_parents = "hide"
 
 html_theme = "pydata_sphinx_theme"
 html_title = "skordinal"
 html_show_sourcelink = False
+html_theme_options = {"secondary_sidebar_items": {"guide/*": ["page-toc"]}}
 html_sidebars = {"index": [], "compatibility": []}
 
 sphinx_gallery_conf = {
@@ -29,5 +35,13 @@ sphinx_gallery_conf = {
     "filename_pattern": r"\.py$",
     "download_all_examples": False,
     "write_computation_times": False,
-    "within_subsection_order": "FileNameSortKey",
+    "within_subsection_order": ExplicitOrder(
+        [
+            "quickstart.py",
+            "plot_imbalanced.py",
+            "plot_regression.py",
+            "*",
+            "dask_arrays.py",
+        ]
+    ),
 }
