@@ -19,6 +19,8 @@ from skordinal.targets import as_indicator, as_mask
 
 # The largest budget whose top lists fit in registers.
 _FEW = 8
+# Those lists cost k steps for each label. Past this many, finding a floor is faster.
+_FEW_STEPS = 2048
 _UNWEIGHTED = read_only(np.empty(0))
 _ONE_CLASS = np.empty(0, dtype=np.int32)
 
@@ -59,7 +61,13 @@ class DenseBlock:
         self._bits = np.packbits(mask, bitorder="little")
         self._weights = _UNWEIGHTED if weights is None else read_only(weights)
         positives = np.zeros((1 + expected, self.shape[1]))
-        _count.sum_rows_by_class(_ONE_CLASS, mask, self._weights, positives)
+        if weights is None:
+            # Several short rows at a time fill the processor's vectors.
+            sums = np.zeros((1 + 1024 // self.shape[1], self.shape[1]), np.int32)
+            _count.fold_into(mask.reshape(-1), sums.reshape(-1))
+            positives[0] = sums.sum(axis=0)
+        else:
+            _count.sum_rows_by_class(_ONE_CLASS, mask, self._weights, positives)
         if expected:
             _count.sum_rows_by_class(
                 _ONE_CLASS, self.values, self._weights, positives[1:]
@@ -82,7 +90,7 @@ class DenseBlock:
         selection = Selection.empty(n_rows, n_rows * (gains.k or n_labels))
         select, size = _select.select_dense, padded(n_labels)
         budget: Any = gains.k
-        if 0 < gains.k <= _FEW:
+        if 0 < gains.k <= min(_FEW, _FEW_STEPS // n_labels):
             select, size = _select.select_few, (LANES + _FEW) * LANES
             budget = (0,) * gains.k
         select(

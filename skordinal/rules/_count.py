@@ -70,6 +70,15 @@ def sum_rows_by_class(chosen: Array, values: Array, weights: Array, out: Array) 
 
 
 @kernel
+def fold_into(values: Array, out: Array) -> None:
+    """Add ``values[i]`` to ``out[i % len(out)]``."""
+    for start in range(0, len(values), len(out)):
+        part = values[start : start + len(out)]
+        for j in range(len(part)):
+            out[j] += part[j]
+
+
+@kernel
 def sum_sparse_rows(
     indptr: Array, indices: Array, data: Array, weights: Array, out: Array
 ) -> None:

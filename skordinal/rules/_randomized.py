@@ -20,7 +20,7 @@ from skordinal.rules._containers import (
 )
 from skordinal.rules._gains import FIRST_RULE, Gains, gain_matrices
 from skordinal.rules._jit import Array
-from skordinal.rules._rows import block_type, in_threads, row_blocks
+from skordinal.rules._rows import block_type, map_blocks
 from skordinal.targets import one_hot, shape_of
 
 
@@ -78,7 +78,7 @@ class _Randomized(ABC):
         return np.searchsorted(bounds[:-1] / bounds[-1], draws[rows], side="right")
 
     def _stack(self, func: Callable[[slice], Any], proba: Any, n_jobs: Any) -> Any:
-        return sp.vstack(list(in_threads(func, row_blocks(proba, self._form), n_jobs)))
+        return sp.vstack(map_blocks(func, proba, self._form, n_jobs))
 
     @abstractmethod
     def _decider(self, proba: Any, rules: slice) -> Callable[[slice, Array], Any]:
@@ -200,7 +200,7 @@ class RandomizedWeightedClassifier(_Randomized):
             block = block_type(proba)(proba, rows)
             block.decide_into(gains, self._which(draws, rows), out[rows])
 
-        list(in_threads(fill, row_blocks(proba), n_jobs))
+        map_blocks(fill, proba, self._form, n_jobs)
         return like(out, original, dtype)
 
     def _decider(self, proba: Any, rules: slice) -> Callable[[slice, Array], Any]:

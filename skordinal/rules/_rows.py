@@ -1,7 +1,7 @@
 """Rows cut into fixed blocks, and the threads that run them."""
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 from typing import Any
@@ -10,7 +10,7 @@ import numba
 import numpy as np
 import scipy.sparse as sp
 from joblib import effective_n_jobs
-from sklearn.utils import gen_batches
+from sklearn.utils import gen_even_slices
 
 from skordinal.rules._blocks import ClassBlock, DenseBlock, SparseBlock
 from skordinal.rules._containers import on_accelerator
@@ -29,7 +29,9 @@ def row_blocks(proba: Any, form: str = "label") -> list[slice]:
         per_row = n_labels
     # Each block returns counts for every label, which must cost little beside it.
     entries = max(BLOCK_ENTRIES, 32 * n_labels)
-    return list(gen_batches(n_rows, max(1, entries // per_row)))
+    n_blocks = -(-n_rows * per_row // entries)
+    # An even number of equal blocks lets threads finish together.
+    return list(gen_even_slices(n_rows, n_blocks + (n_blocks > 1) * (n_blocks % 2)))
 
 
 def block_type(proba: Any, form: str = "label") -> Any:
@@ -43,17 +45,22 @@ def block_type(proba: Any, form: str = "label") -> Any:
     return SparseBlock if sp.issparse(proba) else DenseBlock
 
 
-def in_threads(
-    func: Callable[[Any], Any], items: Sequence[Any], n_jobs: int | None
-) -> Iterator[Any]:
-    """Map in order, within numba's thread limit, which joblib lowers in workers."""
+def threaded_map(n_items: int, n_jobs: int | None) -> Callable[..., Iterator[Any]]:
+    """Return an ordered map, whose threads last as long as it does.
+
+    It keeps within numba's thread limit, which joblib lowers in its workers.
+    """
     limit = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
-    n_threads = min(len(items), limit, effective_n_jobs(n_jobs))
-    if n_threads == 1:
-        yield from map(func, items)
-    else:
-        with ThreadPoolExecutor(n_threads) as pool:
-            yield from pool.map(func, items)
+    n_threads = min(n_items, limit, effective_n_jobs(n_jobs))
+    return map if n_threads == 1 else ThreadPoolExecutor(n_threads).map
+
+
+def map_blocks(
+    func: Callable[[slice], Any], proba: Any, form: str, n_jobs: int | None
+) -> list[Any]:
+    """Call a function on each block's rows."""
+    cuts = row_blocks(proba, form)
+    return list(threaded_map(len(cuts), n_jobs)(func, cuts))
 
 
 def exact_weights(weights: Any) -> Any:
@@ -82,8 +89,9 @@ class Rows:
         n_jobs: int | None = None,
     ) -> None:
         self.total = float(proba.shape[0] if weights is None else weights.sum())
-        self.expected, self._n_jobs = expected, n_jobs
-        make_block = block_type(proba, form)
+        self.expected = expected
+        make_block, cuts = block_type(proba, form), row_blocks(proba, form)
+        self._map = threaded_map(len(cuts), n_jobs)
 
         def prepare(rows: slice) -> tuple[Any, Array]:
             block = make_block(proba, rows)
@@ -92,14 +100,14 @@ class Rows:
 
         self._blocks = []
         self.positives: Any = 0
-        for block, positives in in_threads(prepare, row_blocks(proba, form), n_jobs):
+        for block, positives in self._map(prepare, cuts):
             self._blocks.append(block)
             self.positives += positives
 
     def count(self, gains: Any) -> Array:
         """Make one pass, and sum the blocks' counts of the rule's decisions."""
-        counts = in_threads(
-            lambda block: block.count(gains, self.expected), self._blocks, self._n_jobs
+        counts = self._map(
+            lambda block: block.count(gains, self.expected), self._blocks
         )
         return reduce(operator.iadd, counts)
 

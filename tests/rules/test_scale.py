@@ -21,9 +21,9 @@ from skordinal.rules import _rows
 from tests.reference import same_rule, tuned_on
 
 
-def find(y_true, y_proba, k=3):
+def find(y_true, y_proba, k=3, n_jobs=None):
     return find_classifier_optimizing_macro_f1_score_using_fw(
-        y_true, y_proba, k, 3, "top", alpha_search_algo="brent"
+        y_true, y_proba, k, 3, "top", alpha_search_algo="brent", n_jobs=n_jobs
     )
 
 
@@ -89,23 +89,38 @@ def test_threads_inside_a_grid_searchs_workers_finish_with_the_same_scores():
 
 def test_threads_stay_within_the_limit_that_joblib_sets(monkeypatch):
     monkeypatch.setattr(_rows.numba.config, "NUMBA_NUM_THREADS", 1)
-    used = set(_rows.in_threads(lambda _: threading.get_ident(), range(8), 8))
+    used = set(_rows.threaded_map(8, 8)(lambda _: threading.get_ident(), range(8)))
     assert used == {threading.get_ident()}
 
 
 def test_ctrl_c_drops_the_blocks_that_are_waiting(monkeypatch):
     monkeypatch.setattr(_rows.numba.config, "NUMBA_NUM_THREADS", 2)
-    done = []
+    done, threads = [], set()
 
     def block(i):
+        threads.add(threading.current_thread())
         if i == 20:
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         threading.Event().wait(0.01)
         done.append(i)
 
     with pytest.raises(KeyboardInterrupt):
-        list(_rows.in_threads(block, range(1000), 2))
+        list(_rows.threaded_map(1000, 2)(block, range(1000)))
+    for thread in list(threads):
+        thread.join()
     assert len(done) < 1000
+
+
+def test_no_thread_outlives_a_fit_or_a_prediction(monkeypatch):
+    monkeypatch.setattr(_rows.numba.config, "NUMBA_NUM_THREADS", 2)
+    monkeypatch.setattr(_rows, "BLOCK_ENTRIES", 1)
+    y_true, y_proba = make_label_probabilities(500, 10, random_state=0)
+    before = set(threading.enumerate())
+    find(y_true, y_proba, n_jobs=2).predict(y_proba, n_jobs=2)
+    started = [t for t in set(threading.enumerate()) - before if not t.daemon]
+    for thread in started:
+        thread.join(30)
+    assert not any(thread.is_alive() for thread in started)
 
 
 def test_kernels_run_where_no_cache_can_be_written(tmp_path):
