@@ -26,8 +26,8 @@ from sklearn.naive_bayes import GaussianNB
 
 from benchmarks.timing import best_time, describe_machine
 from skordinal import DecisionRule, FrankWolfeMetricClassifier
-from skordinal._kernels import Gains
-from skordinal._kernels._dask import DaskRows
+from skordinal._kernels._gains import Gains
+from skordinal._streaming._dask import DaskRows
 from skordinal.datasets import load_wine_quality, make_label_probabilities
 from skordinal.frank_wolfe import find_classifier_optimizing_macro_f1_score_using_fw
 

@@ -14,7 +14,8 @@ from xcolumns import frank_wolfe as peer
 
 from benchmarks.timing import best_time, describe_machine, time_ratio
 from skordinal import DecisionRule, FrankWolfeMetricClassifier
-from skordinal._kernels import Gains, Rows, gain_matrices
+from skordinal._kernels._gains import Gains, gain_matrices
+from skordinal._streaming._rows import Rows
 from skordinal.datasets import make_label_probabilities
 from skordinal.frank_wolfe import RandomizedWeightedClassifier, find_classifier_using_fw
 

@@ -5,7 +5,7 @@ from functools import partial
 from importlib import import_module
 from types import ModuleType
 
-from skordinal._types import Plain
+from skordinal._data import Plain
 
 # The number in pickles and in rules as JSON. Release 0.1.0's pickles have none: 1.
 FORMAT = 2

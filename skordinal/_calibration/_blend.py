@@ -8,12 +8,7 @@ from scipy.optimize import nnls
 from sklearn.utils import gen_batches
 
 from skordinal._calibration._links import Link, fit_link, link_from_data
-from skordinal._kernels import dense
-from skordinal._plain import Field
-from skordinal._solver import Sample
-from skordinal._target import Target
-from skordinal._text import short
-from skordinal._types import Floats, Matrix, Plain
+from skordinal._data import Field, Floats, Matrix, Plain, Sample, Target, dense, short
 
 _BATCH_CELLS = 2**18
 # A little ridge shares the weight between members that agree, in any order.

@@ -8,8 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from skordinal._calibration._pooled_kernel import add_by_label
-from skordinal._kernels import as_floats, float_dtype, read_only
-from skordinal._types import Array, Csr, Matrix, is_sparse
+from skordinal._data import Array, Csr, Matrix, float_dtype, is_sparse
+from skordinal._kernels import read_only
+from skordinal._streaming import as_floats
 
 # Small enough for a block's temporaries to stay in the cache.
 _BLOCK_CELLS = 2**17

@@ -12,10 +12,7 @@ from skordinal._calibration._multinomial import (
 )
 from skordinal._calibration._pooled import PooledCalibrator, fit_pooled
 from skordinal._calibration._priors import PriorShift
-from skordinal._plain import Field
-from skordinal._solver import Sample
-from skordinal._target import Target
-from skordinal._types import Matrix, Plain
+from skordinal._data import Field, Matrix, Plain, Sample, Target
 
 _METHODS = "auto", "multinomial", "pooled"
 

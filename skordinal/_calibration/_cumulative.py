@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit, logit
 
-from skordinal._types import Array
+from skordinal._data import Array
 
 # A weak Gaussian prior keeps the slope finite when the scores separate the classes.
 _SLOPE_PRECISION = 1e-3

@@ -8,11 +8,8 @@ from scipy.optimize import minimize_scalar
 from scipy.special import expit, log_softmax, logit, softmax
 
 from skordinal._calibration._cumulative import class_probabilities, fit_cumulative
-from skordinal._kernels import dense, gathered
-from skordinal._plain import Field
-from skordinal._solver import Sample
-from skordinal._target import Target
-from skordinal._types import Floats, Matrix, Plain
+from skordinal._data import Field, Floats, Matrix, Plain, Sample, Target, dense
+from skordinal._streaming import gathered
 
 RESPONSES = "proba", "logits", "score"
 

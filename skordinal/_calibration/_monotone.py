@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-from skordinal._types import Floats, Mask
+from skordinal._data import Floats, Mask
 
 # The precision of the Gaussian prior on the slopes, centred on (1, 0, ...).
 _PRECISION = 1.0

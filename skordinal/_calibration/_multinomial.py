@@ -14,9 +14,9 @@ from skordinal._calibration._multinomial_kernel import (
     calibrate_rows,
 )
 from skordinal._calibration._softmax import fit_softmax
-from skordinal._kernels import Source, dense, gathered, read_only
-from skordinal._plain import Field
-from skordinal._types import Array, Matrix, Plain
+from skordinal._data import Array, Field, Matrix, Plain, dense
+from skordinal._kernels import read_only
+from skordinal._streaming import Source, gathered
 
 # Each class reads every other, so the parameters grow with the square of this.
 MAX_CLASSES = 32

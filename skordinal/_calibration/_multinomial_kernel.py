@@ -3,8 +3,8 @@
 import numpy as np
 
 from skordinal._calibration._elementary import exp, log
+from skordinal._data import Array
 from skordinal._kernels import helper, kernel
-from skordinal._types import Array
 
 # Rows are turned into columns, this many at a time, so that each loop is over rows.
 TILE = 128

@@ -15,9 +15,9 @@ from scipy.special import expit, logit
 
 from skordinal._calibration._cells import Cells, at_positives, blocks_of
 from skordinal._calibration._pooled_kernel import LEAST_MASS, SQUASH, calibrate_cells
-from skordinal._kernels import Source, Streamed, in_blocks, kernel, read_only
-from skordinal._plain import Field
-from skordinal._types import Array, Csr, Matrix, Plain, is_sparse
+from skordinal._data import Array, Csr, Field, Matrix, Plain, is_sparse
+from skordinal._kernels import kernel, read_only
+from skordinal._streaming import Source, Streamed, in_blocks
 
 _LOGIT_BINS, _MASS_BINS, _PRIOR_BINS, _MEAN_BINS = 48, 6, 12, 4
 # Six coefficients need no more cells and positives. Beyond both, rows are skipped.

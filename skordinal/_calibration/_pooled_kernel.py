@@ -7,8 +7,8 @@ import numpy as np
 from numba import uintp
 
 from skordinal._calibration._elementary import exp32, log32
+from skordinal._data import Array
 from skordinal._kernels import helper, kernel
-from skordinal._types import Array
 
 _f32 = np.float32
 

@@ -8,8 +8,7 @@ import scipy.sparse as sp
 from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 
-from skordinal._plain import Field
-from skordinal._types import Floats, Indices, Matrix, Plain, is_sparse
+from skordinal._data import Field, Floats, Indices, Matrix, Plain, is_sparse
 
 _MAX_STEPS, _TOLERANCE = 1000, 1e-6
 # Imaginary rows per class, which keep any class from vanishing.

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from skordinal._types import Array
+from skordinal._data import Array
 
 # The priors are Gaussian. Those of the shared slopes are centred on (1, 0, ...).
 _SHARED_PRECISION = 1.0

@@ -6,7 +6,7 @@ from skordinal._fitting._cross_fit import CrossFit, cross_fit, refit
 from skordinal._fitting._fold_models import FoldModel, averaged_outputs, drawn_outputs
 from skordinal._fitting._folds import Folds, Splitter
 from skordinal._fitting._outputs import placement, read_scores
-from skordinal._fitting._routing import route, router_of
+from skordinal._fitting._routing import router_of
 
 __all__ = [
     "BaseModel",
@@ -24,6 +24,5 @@ __all__ = [
     "placement",
     "read_scores",
     "refit",
-    "route",
     "router_of",
 ]

@@ -9,6 +9,20 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
 
+from skordinal._data import (
+    Array,
+    Csr,
+    Data,
+    Indices,
+    Matrix,
+    Plain,
+    Target,
+    dense,
+    is_refused,
+    is_sparse,
+    is_unsorted,
+    take,
+)
 from skordinal._fitting._anatomy import comes_from, fresh, innermost, ordinal_models
 from skordinal._fitting._coding import Coding
 from skordinal._fitting._early_stopping import StopRows, fit_and_stop
@@ -22,14 +36,6 @@ from skordinal._fitting._outputs import (
 )
 from skordinal._fitting._skorch import recode_split, supervised
 from skordinal._fitting._validation_sets import edit_sets, split_name, through_eval_set
-from skordinal._frames import take
-from skordinal._kernels import dense
-from skordinal._target import (
-    Target,
-    is_refused,
-    is_unsorted,
-)
-from skordinal._types import Array, Csr, Data, Indices, Matrix, Plain, is_sparse
 
 Method = Literal["predict_proba", "decision_function", "predict"]
 

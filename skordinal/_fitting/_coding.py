@@ -1,16 +1,23 @@
 """The label by which one fit of a base model knows each class."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 
+from skordinal._data import (
+    Array,
+    Data,
+    Indices,
+    Label,
+    Mask,
+    Target,
+    as_labels,
+    distinct_labels,
+    warn,
+)
 from skordinal._fitting._anatomy import comes_from, innermost, readers_of_y
-from skordinal._target import Target
-from skordinal._types import Array, Data, Indices, Label, Mask
-from skordinal._validation import as_labels, distinct_labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,18 +97,14 @@ class Coding:
             return found
         problem = f"{name} has labels {strangers[:10]} that y's, {classes[:20]}, lack"
         if set(labels) <= set(range(len(classes))):
-            warnings.warn(
+            warn(
                 f"{problem}, so its labels are read as ranks from 0. Give it the same "
-                "labels as y.",
-                stacklevel=2,
+                "labels as y."
             )
             return np.array(labels, dtype=np.intp)
         if len(strangers) == len(labels):
             raise ValueError(f"{problem}. Give it the same labels as y.")
-        warnings.warn(
-            f"{problem}, which are left out. List every label in classes=.",
-            stacklevel=2,
-        )
+        warn(f"{problem}, which are left out. List every label in classes=.")
         return found
 
     def recode(self, y: Data, name: str) -> tuple[Indices | None, Data]:
@@ -111,12 +114,11 @@ class Coding:
         """
         if y is None:
             if self.changes_labels:
-                warnings.warn(
+                warn(
                     f"{name} cannot be recoded with y, so its labels must be "
                     f"{self.codes[self.usable][:20].tolist()} for the classes "
                     f"{self.target.classes[self.usable][:20].tolist()}. Or give it as "
-                    "arrays.",
-                    stacklevel=2,
+                    "arrays."
                 )
             return None, y
         labels, inverse = distinct_labels(as_labels(y, name, mixed=True))

@@ -6,14 +6,11 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.parallel import Parallel, delayed
 
+from skordinal._data import Matrix, Sample, stacked, take
 from skordinal._fitting._base_model import BaseModel
 from skordinal._fitting._fold_models import FoldModel, fit_fold, set_aside
 from skordinal._fitting._folds import Folds
 from skordinal._fitting._leaks import warn_if_trained_on, warn_of_unknown_classes
-from skordinal._frames import take
-from skordinal._kernels import stacked
-from skordinal._solver import Sample
-from skordinal._types import Matrix
 
 
 @dataclass(frozen=True)

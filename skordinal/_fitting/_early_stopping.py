@@ -10,9 +10,9 @@ from sklearn.model_selection import GroupShuffleSplit
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
+from skordinal._data import Array, Data, Indices, Mask, Plain
 from skordinal._fitting._anatomy import chain, comes_from, innermost, is_search
 from skordinal._fitting._validation_sets import has_validation_set, through_eval_set
-from skordinal._types import Array, Data, Indices, Mask, Plain
 
 _EVERY = 10
 # LightGBM's names for one setting; the first is XGBoost's too.

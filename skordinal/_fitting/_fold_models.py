@@ -6,6 +6,19 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
+from skordinal._data import (
+    Array,
+    Data,
+    Floats,
+    Indices,
+    Matrix,
+    as_array,
+    dense,
+    indexable,
+    n_rows_of,
+    stacked,
+    take,
+)
 from skordinal._fitting._base_model import BaseModel
 from skordinal._fitting._early_stopping import (
     StopRows,
@@ -13,10 +26,7 @@ from skordinal._fitting._early_stopping import (
     lacks_stop_rows,
 )
 from skordinal._fitting._folds import Folds, Split, take_columns
-from skordinal._frames import as_array, indexable, take
-from skordinal._kernels import dense, drawn, stacked
-from skordinal._types import Array, Data, Floats, Indices, Matrix
-from skordinal._validation import n_rows_of
+from skordinal._rules import drawn
 
 
 @dataclass(frozen=True, eq=False)

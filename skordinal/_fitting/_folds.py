@@ -13,21 +13,28 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit, check_cv
 from sklearn.utils import _safe_indexing
 
+from skordinal._data import (
+    Csr,
+    Data,
+    Indices,
+    Plain,
+    Target,
+    as_training_labels,
+    as_weights,
+    check_not_renumbered,
+    check_same_length,
+    indexable,
+    is_lazy,
+    is_mapping,
+    n_rows_of,
+    shape_of,
+    take,
+    warn,
+)
 from skordinal._fitting._anatomy import ordinal_models
 from skordinal._fitting._leaks import warn_if_oversampled, warn_of_offsets
 from skordinal._fitting._routing import route
 from skordinal._fitting._validation_sets import NAMES, edit_sets, split_name
-from skordinal._frames import indexable, is_lazy, is_mapping, take
-from skordinal._renumbering import check_not_renumbered
-from skordinal._target import Target
-from skordinal._types import Csr, Data, Indices, Plain
-from skordinal._validation import (
-    as_training_labels,
-    as_weights,
-    check_same_length,
-    n_rows_of,
-    shape_of,
-)
 
 Split: TypeAlias = tuple[Indices, Indices]
 
@@ -209,8 +216,7 @@ def _warn_of_rare_classes(
     counts = np.bincount(codes, minlength=len(target))
     rare = target.classes[(counts > 0) & (counts < n_splits)].tolist()
     if rare:
-        warnings.warn(
+        warn(
             f"Classes {rare[:20]} have fewer rows than the {n_splits} folds, so what "
-            "is learnt about them is unreliable.",
-            stacklevel=5,
+            "is learnt about them is unreliable."
         )

@@ -8,10 +8,9 @@ from sklearn.base import BaseEstimator
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier
 
+from skordinal._data import Data, Label, Plain, sorted_places
 from skordinal._fitting._anatomy import GRIDS, comes_from, is_search, readers_of_y
 from skordinal._fitting._coding import Coding
-from skordinal._target import sorted_places
-from skordinal._types import Data, Label, Plain
 
 _Value = TypeVar("_Value")
 _Grid: TypeAlias = Mapping[str, Data] | list["_Grid"]

@@ -1,15 +1,11 @@
 """Signs that the held-out outputs are not like those of new rows."""
 
-import warnings
-
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from skordinal._data import Csr, Indices, Matrix, Plain, Target, dense, warn
 from skordinal._fitting._anatomy import thawed
 from skordinal._fitting._validation_sets import split_name
-from skordinal._kernels import dense
-from skordinal._target import Target
-from skordinal._types import Csr, Indices, Matrix, Plain
 
 _OFFSETS = "base_margin", "init_score", "baseline"
 # Fewer rows than these could show the same signs by chance.
@@ -23,11 +19,10 @@ _MOST_CELLS = 2**20
 def warn_of_offsets(params: Plain) -> None:
     for key, value in params.items():
         if split_name(key)[1] in _OFFSETS and value is not None:
-            warnings.warn(
+            warn(
                 f"{key} reaches the base model's fit, but neither the held-out rows "
                 "nor predict, so their outputs lack it. Make it a column of X, or fit "
-                "a DecisionRule on outputs that include it.",
-                stacklevel=4,
+                "a DecisionRule on outputs that include it."
             )
 
 
@@ -45,13 +40,12 @@ def warn_if_oversampled(codes: Indices, target: Target) -> None:
     # In rows that were sorted or concatenated, the earlier runs are long too.
     is_mixed = n_runs >= 3 and before.sum() <= 3 * n_runs
     if is_level and is_mixed and added >= max(_FEWEST_ADDED, counts[last] / 5):
-        warnings.warn(
+        warn(
             f"y ends in {added} rows of class {target.labels[last]!r} that bring it "
             "level with the largest, as if it had been over-sampled. Copies then leak "
             "into the held-out rows, and the scores and decisions do not hold on new "
             "data. Put the sampler inside the base model, in an imbalanced-learn "
-            "pipeline.",
-            stacklevel=4,
+            "pipeline."
         )
 
 
@@ -68,11 +62,10 @@ def warn_if_trained_on(frozen: BaseEstimator, outputs: Matrix, truth: Csr) -> No
             if same_size
             else "is right on every one of these rows"
         )
-        warnings.warn(
+        warn(
             f"The frozen model {sign}. If they are its training rows, the scores and "
             "decisions do not hold on new data. Give fit rows that it did not train "
-            "on, or pass the model unfrozen.",
-            stacklevel=4,
+            "on, or pass the model unfrozen."
         )
 
 
@@ -81,12 +74,11 @@ def warn_of_unknown_classes(frozen: BaseEstimator, truth: Csr, target: Target) -
     known = np.asarray(getattr(frozen, "classes_", target.classes)).tolist()
     present = target.classes[np.unique(truth.indices)].tolist()
     if unknown := [label for label in present if label not in set(known)]:
-        warnings.warn(
+        warn(
             f"y has the labels {present[:20]}, but the frozen model knows "
             f"{known[:20]}, so it gives {unknown[:20]} no probability. If it numbers "
             "the same classes differently, give y in its labels, or fit a DecisionRule "
-            "with classes= on its outputs.",
-            stacklevel=4,
+            "with classes= on its outputs."
         )
 
 

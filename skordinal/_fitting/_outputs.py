@@ -5,12 +5,22 @@ import warnings
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from skordinal._data import (
+    Array,
+    ColumnOrderWarning,
+    Data,
+    Floats,
+    Indices,
+    Matrix,
+    check_sparse,
+    dense,
+    is_sparse,
+    n_rows_of,
+    one_hot,
+    to_host,
+)
 from skordinal._fitting._anatomy import comes_from, thawed
-from skordinal._kernels import as_probabilities, dense, to_host
-from skordinal._sparse import check_sparse
-from skordinal._target import one_hot
-from skordinal._types import Array, Data, Floats, Indices, Matrix, is_sparse
-from skordinal._validation import n_rows_of
+from skordinal._streaming import as_probabilities
 
 _NAME = "The base estimator's predict_proba"
 _CURE = (
@@ -37,7 +47,7 @@ def read_probabilities(
         )
     with warnings.catch_warnings():
         # They are placed by classes_ here.
-        warnings.filterwarnings("ignore", "The columns of predict_proba follow")
+        warnings.simplefilter("ignore", ColumnOrderWarning)
         proba = model.predict_proba(_checked(X))
     if isinstance(proba, list) and np.ndim(proba[0]) == 2:
         # One array per label, with a single column where the label was constant.

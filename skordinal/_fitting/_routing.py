@@ -1,6 +1,5 @@
 """Which of ``fit``'s parameters go to the base model, and which to the splitter."""
 
-import warnings
 from typing import NamedTuple
 
 from sklearn import get_config
@@ -14,8 +13,8 @@ from sklearn.utils.metadata_routing import (
 )
 from sklearn.utils.validation import has_fit_parameter
 
+from skordinal._data import Array, Plain, warn
 from skordinal._fitting._anatomy import chain, innermost
-from skordinal._types import Array, Plain
 
 
 class Routed(NamedTuple):
@@ -68,10 +67,9 @@ def route(
             )
         else:
             return Routed({f"{prefix}sample_weight": weights} | fit, split)
-        warnings.warn(
+        warn(
             f"{problem}, so the weights reach only what {type(owner).__name__} fits on "
-            "top of it.",
-            stacklevel=4,
+            "top of it."
         )
     return Routed(fit, split)
 

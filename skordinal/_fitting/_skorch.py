@@ -11,9 +11,9 @@ from typing import Self
 
 from sklearn.base import BaseEstimator
 
+from skordinal._data import Foreign, is_a, take
 from skordinal._fitting._anatomy import comes_from, innermost, parts
 from skordinal._fitting._coding import Coding
-from skordinal._frames import Foreign, is_a, take
 
 
 class _Interrupted(BaseException):

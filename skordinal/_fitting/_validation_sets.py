@@ -6,9 +6,8 @@ from typing import TypeAlias
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 
+from skordinal._data import Data, Foreign, Indices, Plain, is_a, take
 from skordinal._fitting._anatomy import comes_from, innermost
-from skordinal._frames import Foreign, is_a, take
-from skordinal._types import Data, Indices, Plain
 
 # From a set's X, y and name to the rows to keep (None for all) and their new y.
 # y is None for a set whose labels are out of reach, such as a file.

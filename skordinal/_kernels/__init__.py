@@ -1,92 +1,53 @@
-"""Applying and counting rules on any container of probabilities."""
+"""The loops that numba compiles, and the layouts that they read."""
 
-from skordinal._kernels._ascent import sweep_rows
-from skordinal._kernels._ascent_moves import best_changes
-from skordinal._kernels._ascent_sets import best_sets
-from skordinal._kernels._blockwise import (
-    Source,
-    count_rows,
-    for_threads,
-    gathered,
-    in_blocks,
-    map_rows,
-    on_whole,
-    opened,
+from skordinal._kernels._cells import (
+    Cells,
+    Heap,
+    cells_of,
+    label_at,
+    pattern_of,
+    pop,
+    push,
+    spans,
+    value_of,
 )
-from skordinal._kernels._budget import Budget, budget_range, check_budget
-from skordinal._kernels._containers import (
-    as_matrix,
-    dense,
-    float_dtype,
-    stacked,
-    to_host,
+from skordinal._kernels._count import all_within, columns_rise, has_duplicates
+from skordinal._kernels._gains import (
+    FIRST_RULE,
+    Gains,
+    aligned,
+    gain_matrices,
+    pad,
+    padded,
+    untuned_gains,
 )
-from skordinal._kernels._gains import Gains, gain_matrices, untuned_gains
 from skordinal._kernels._jit import helper, kernel, read_only
-from skordinal._kernels._open import open_rows
-from skordinal._kernels._probabilities import SLACK, as_floats, as_probabilities
-from skordinal._kernels._randomized import (
-    Randomized,
-    RandomizedMatrixClassifier,
-    as_coefficients,
-    decisions_of,
-    drawn,
-    gains_of,
-    policy_of,
-    ranking_of,
-)
-from skordinal._kernels._rows import Counted, Rows, exact_weights, threaded_map
-from skordinal._kernels._streamed import Streamed
-from skordinal._kernels._weighted import (
-    RandomizedWeightedClassifier,
-    marker_of,
-    name_tags,
-)
+from skordinal._kernels._sets import best_sets
+from skordinal._kernels._simd import LANES
 
 __all__ = [
-    "SLACK",
-    "Budget",
-    "Counted",
+    "FIRST_RULE",
+    "LANES",
+    "Cells",
     "Gains",
-    "Randomized",
-    "RandomizedMatrixClassifier",
-    "RandomizedWeightedClassifier",
-    "Rows",
-    "Source",
-    "Streamed",
-    "as_coefficients",
-    "as_floats",
-    "as_matrix",
-    "as_probabilities",
-    "best_changes",
+    "Heap",
+    "aligned",
+    "all_within",
     "best_sets",
-    "budget_range",
-    "check_budget",
-    "count_rows",
-    "decisions_of",
-    "dense",
-    "drawn",
-    "exact_weights",
-    "float_dtype",
-    "for_threads",
+    "cells_of",
+    "columns_rise",
     "gain_matrices",
-    "gains_of",
-    "gathered",
+    "has_duplicates",
     "helper",
-    "in_blocks",
     "kernel",
-    "map_rows",
-    "marker_of",
-    "name_tags",
-    "on_whole",
-    "open_rows",
-    "opened",
-    "policy_of",
-    "ranking_of",
+    "label_at",
+    "pad",
+    "padded",
+    "pattern_of",
+    "pop",
+    "push",
     "read_only",
-    "stacked",
-    "sweep_rows",
-    "threaded_map",
-    "to_host",
+    "spans",
     "untuned_gains",
+    "value_of",
 ]

@@ -5,8 +5,8 @@ Decisions are laid out as `_select` writes them. Empty ``weights`` mean 1 for ea
 
 from numba import uintp
 
+from skordinal._data import Array
 from skordinal._kernels._jit import kernel
-from skordinal._types import Array
 
 
 @kernel

@@ -6,9 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import DTypeLike
 
-from skordinal._kernels._budget import Budget, budget_range
+from skordinal._data import Array, Budget, budget_range
 from skordinal._kernels._simd import LANES
-from skordinal._types import Array
 
 # The value of ``which`` that gives every row the first rule.
 FIRST_RULE = np.empty(0, dtype=np.intp)

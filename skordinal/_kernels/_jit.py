@@ -11,7 +11,7 @@ from typing import Any, ParamSpec, TypeVar
 import numba
 from numba.extending import overload
 
-from skordinal._types import Array
+from skordinal._data import Array
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -3,6 +3,7 @@
 import numpy as np
 from numba import uintp
 
+from skordinal._data import Array
 from skordinal._kernels._jit import helper
 from skordinal._kernels._simd import (
     LANES,
@@ -16,7 +17,6 @@ from skordinal._kernels._simd import (
     splat,
     store,
 )
-from skordinal._types import Array
 
 
 @helper

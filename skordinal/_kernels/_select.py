@@ -11,6 +11,7 @@ best and at most its ``most`` best.
 import numpy as np
 from numba import uintp
 
+from skordinal._data import Array
 from skordinal._kernels._jit import helper, kernel
 from skordinal._kernels._largest import argmax, floor_of, keep, positions
 from skordinal._kernels._simd import (
@@ -24,7 +25,6 @@ from skordinal._kernels._simd import (
     splat,
     store,
 )
-from skordinal._types import Array
 
 # How many entries ahead of the one being read to ask memory for.
 _AHEAD = 1024

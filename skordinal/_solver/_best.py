@@ -1,12 +1,11 @@
 """From a problem and an oracle to the best feasible mixture, or single rule."""
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
+from skordinal._data import ConvergenceWarning, warn
 from skordinal._solver._cuts import CutOracle
 from skordinal._solver._goal import Goal
 from skordinal._solver._loop import Solution, solve
@@ -124,11 +123,10 @@ class _Search:
         cure = "raise max_iter" if ran_out else "use a better model"
         self.require_feasible(solution.mixture, cure)
         if ran_out and self._problem.bounds:
-            warnings.warn(
+            warn(
                 "The constraints hold, but the solver stopped at "
                 f"max_iter={self._effort.max_iter}. Raise it for a better score.",
                 ConvergenceWarning,
-                stacklevel=9,
             )
 
     def require_feasible(self, mixture: Mixture, cure: str) -> None:

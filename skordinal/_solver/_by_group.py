@@ -8,11 +8,11 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import linprog
 
+from skordinal._data import Floats, Indices
 from skordinal._solver._goal import Goal
 from skordinal._solver._mixture import Mixture, Rule
 from skordinal._solver._oracle import Oracle
 from skordinal._solver._programme import LEAST_SHARE, OPTIONS, Cut, Optimum, priced
-from skordinal._types import Floats, Indices
 from skordinal.constraints import Bound
 from skordinal.metrics import Confusion, Utility
 

@@ -10,12 +10,10 @@ from typing import Self
 import numpy as np
 import scipy.sparse as sp
 
+from skordinal._data import Floats, Indices, Mask, Sample, one_hot
 from skordinal._solver._mixture import Mixture, Rule
 from skordinal._solver._oracle import Layers, ban
 from skordinal._solver._problem import Problem
-from skordinal._solver._sample import Sample
-from skordinal._target import one_hot
-from skordinal._types import Floats, Indices, Mask
 from skordinal.metrics import MATRIX, Confusion
 
 # With three classes or more, cuts are tried at this many places, evenly by weight.

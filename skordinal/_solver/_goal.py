@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from skordinal._types import Floats
+from skordinal._data import Floats
 from skordinal.constraints import Bound
 from skordinal.metrics import Confusion, Utility
 

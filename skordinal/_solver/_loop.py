@@ -1,6 +1,5 @@
 """The Frank-Wolfe loop."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -9,6 +8,7 @@ from typing import Literal, Self, TypedDict
 import numpy as np
 from tqdm.auto import tqdm
 
+from skordinal._data import warn
 from skordinal._solver._goal import Goal
 from skordinal._solver._master import Master
 from skordinal._solver._mixture import Mixture
@@ -125,11 +125,10 @@ class _Response:
         self._point = np.where(confusion == 0, _TRACE * self._point, confusion)
         _, gradient = self._objective.tangent(self._point)
         if not gradient.any():
-            warnings.warn(
+            warn(
                 f"metric {self._objective.name} is flat at the current counts, so its "
                 "gradient cannot guide the search. Rounding and comparisons have no "
-                "slope.",
-                stacklevel=2,
+                "slope."
             )
         return self._oracle.evaluate(self._oracle.best_rule(gradient))
 

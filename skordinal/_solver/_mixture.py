@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skordinal._types import Array, Floats
+from skordinal._data import Array, Floats
 from skordinal.metrics import Confusion
 
 

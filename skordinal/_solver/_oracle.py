@@ -6,19 +6,12 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from skordinal._kernels import (
-    Budget,
-    Counted,
-    Randomized,
-    count_rows,
-    exact_weights,
-    float_dtype,
-)
+from skordinal._data import Budget, Floats, Mask, Sample, Traced, float_dtype
+from skordinal._rules import Randomized
 from skordinal._solver._mixture import Mixture, Rule
 from skordinal._solver._problem import Problem
-from skordinal._solver._sample import Sample
-from skordinal._types import Floats, Mask
-from skordinal.metrics import Confusion, Form, Traced
+from skordinal._streaming import Counted, count_rows, exact_weights, widened
+from skordinal.metrics import Confusion, Form
 
 
 @dataclass(frozen=True)
@@ -117,7 +110,13 @@ class GainOracle:
         """Build it on a sample whose outputs are probabilities."""
         form, expected = problem.form, shrinkage is not None and bool(shrinkage.any())
         weights = exact_weights(sample.row_weights) if sample.is_weighted else None
-        exact = replace(sample, weights=weights, tilt=None).widened(len(problem.target))
+        exact = replace(
+            sample,
+            weights=weights,
+            tilt=None,
+            outputs=widened(sample.outputs, len(problem.target)),
+            truth=widened(sample.truth, len(problem.target)),
+        )
         groups = [
             count_rows(
                 form.kernel_truth(part.truth),

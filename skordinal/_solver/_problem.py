@@ -1,14 +1,11 @@
 """What to optimise and subject to what, checked against a target."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Self
 
-from skordinal._kernels import Budget, check_budget
+from skordinal._data import Budget, Csr, Sample, Target, check_budget, warn
 from skordinal._solver._recalls import by_label
-from skordinal._solver._sample import Sample, widened
-from skordinal._target import Target
-from skordinal._types import Csr
+from skordinal._streaming import widened
 from skordinal.constraints import (
     BaseConstraint,
     Bound,
@@ -79,11 +76,10 @@ class Problem:
 
     def warn_if_degenerate(self) -> None:
         if self.metric.is_degenerate(self.target, self.k) and not self.bounds:
-            warnings.warn(
+            warn(
                 f"The best rule for {self.metric.name} alone is degenerate: it "
                 "predicts some labels nearly always or nearly never. Add a constraint, "
-                "such as a floor on recall or precision, or use an F-score.",
-                stacklevel=5,
+                "such as a floor on recall or precision, or use an F-score."
             )
 
     def score(self, sample: Sample, policy: Csr) -> float:

@@ -5,10 +5,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.optimize import linprog
 
+from skordinal._data import Floats
 from skordinal._solver._goal import Goal
 from skordinal._solver._mixture import Mixture, Rule
 from skordinal._solver._oracle import Oracle
-from skordinal._types import Floats
 from skordinal.metrics import Confusion
 
 OPTIONS = {"primal_feasibility_tolerance": 1e-9, "presolve": False}

@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 
 import scipy.sparse as sp
 
+from skordinal._data import Csr, Sample
 from skordinal._solver._best import Effort, best_mixture
 from skordinal._solver._cuts import CutOracle
 from skordinal._solver._loop import Solution
 from skordinal._solver._mixture import Mixture
 from skordinal._solver._oracle import Oracle
 from skordinal._solver._problem import Problem
-from skordinal._solver._sample import Sample
-from skordinal._types import Csr
 from skordinal.constraints import (
     Bound,
     Evidence,
@@ -62,7 +61,7 @@ def promised_mixture(
             result["confidence_level"] = bound.confidence_level
             result["tightened_bound"] = tightened.limit
         if not effort.is_exact:
-            warn_of_small_groups(bound, evidence, stacklevel=7)
+            warn_of_small_groups(bound, evidence)
     return solution, results
 
 

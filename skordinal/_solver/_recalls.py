@@ -9,8 +9,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from skordinal._target import Target
-from skordinal.metrics import LABEL, MAX_MATRIX_CLASSES, Definition, Traced, formulas
+from skordinal._data import Target, Traced
+from skordinal.metrics import LABEL, MAX_MATRIX_CLASSES, Definition, formulas
 
 # Up to here a matrix rule is small enough, and it is what ``rule_`` has always been.
 _MOST_MATRIX_CLASSES = 200

@@ -9,9 +9,8 @@ from typing import TypeAlias
 
 from sklearn.base import BaseEstimator
 
+from skordinal._data import Label, Plain, Target
 from skordinal._stored import Stored
-from skordinal._target import Target
-from skordinal._types import Label, Plain
 from skordinal.constraints._bounds import Bound
 from skordinal.constraints._groups import Groups
 from skordinal.metrics import (

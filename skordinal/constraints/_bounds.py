@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from skordinal._types import Floats
-from skordinal.metrics import Traced, Utility, formulas
+from skordinal._data import Floats, Traced
+from skordinal.metrics import Utility, formulas
 
 # The solver aims this far inside a bound, so that rounding leaves it inside.
 _INSET = 1e-9

@@ -1,14 +1,13 @@
 """How far to tighten a bound on the tuning rows so that it holds on the population."""
 
 import math
-import warnings
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import betainc, ndtri
 
-from skordinal._types import Floats, Matrix
+from skordinal._data import Floats, Matrix, warn
 from skordinal.constraints._bounds import Bound, Proportion
 from skordinal.constraints._evidence import Evidence, column
 
@@ -199,18 +198,17 @@ def promises_of(
     }
 
 
-def warn_of_small_groups(bound: Bound, evidence: Evidence, stacklevel: int) -> None:
+def warn_of_small_groups(bound: Bound, evidence: Evidence) -> None:
     """Warn if sampling error alone will open a gap that is far over its tolerance."""
     if not bound.gap or bound.confidence_level or bound.holds(1 + _NOTABLE_EXCESS):
         return
     expected = evidence.simulate(bound, _affordable(200, evidence), 0.0).mean()
     if expected > bound.limit + max(bound.limit, _NOTABLE_EXCESS):
-        warnings.warn(
+        warn(
             f"The {bound.quantity.name} is within {bound.limit:g} on the tuning rows, "
             f"but expect about {expected:.2f} on new rows, as the groups are too small "
             "to measure it so finely. Merge groups, add rows, or set a wider tolerance "
-            "with confidence_level=.",
-            stacklevel=stacklevel + 1,
+            "with confidence_level=."
         )
 
 

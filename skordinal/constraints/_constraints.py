@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from skordinal._target import Target
-from skordinal._types import Label
+from skordinal._data import Label, Target
 from skordinal.constraints._base import BaseConstraint, as_number
 from skordinal.constraints._bounds import Bound, Proportion
 from skordinal.constraints._fairness import DemographicParity, EqualizedOdds

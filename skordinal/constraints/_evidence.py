@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from sklearn.utils import gen_batches
 
-from skordinal._types import Csr, Floats, Indices, Matrix, is_sparse
+from skordinal._data import Csr, Floats, Indices, Matrix, is_sparse
 from skordinal.constraints._bounds import Bound, Proportion
 from skordinal.metrics import LABEL, Confusion, Form
 

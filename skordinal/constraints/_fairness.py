@@ -1,17 +1,15 @@
 """Constraints on the differences between groups."""
 
-import warnings
 from abc import abstractmethod
 from typing import TypeAlias
 
 import numpy as np
 
-from skordinal._target import Target
-from skordinal._types import Label
+from skordinal._data import Label, Target, Traced, warn
 from skordinal.constraints._base import BaseConstraint, as_number
 from skordinal.constraints._bounds import Bound, Gap
 from skordinal.constraints._groups import Columns, Groups
-from skordinal.metrics import Form, Traced, Utility, without_actions
+from skordinal.metrics import Form, Utility, without_actions
 
 Fractions: TypeAlias = list[tuple[Traced, Traced]]
 
@@ -169,10 +167,9 @@ def warn_of_lost_groups(columns: Columns, groups: Groups) -> None:
     known = set(groups.values)
     lost = [v[0] if len(v) == 1 else v for v in dict.fromkeys(values) if v not in known]
     if lost:
-        warnings.warn(
+        warn(
             f"The groups {lost[:10]} in {', '.join(map(repr, groups.features))} "
             "are in no held-out row of positive weight, so they get no rule, and "
             "predict will refuse them. Use a cv that holds some of their rows out; "
-            "TimeSeriesSplit never holds out its first block.",
-            stacklevel=4,
+            "TimeSeriesSplit never holds out its first block."
         )

@@ -7,19 +7,27 @@ from typing import Self
 
 import numpy as np
 
-from skordinal._frames import (
+from skordinal._data import (
+    Array,
+    Data,
+    Field,
+    Floats,
     Foreign,
+    Indices,
+    Label,
+    Plain,
+    as_labels,
+    check_sparse,
     column_at,
     column_labels,
     column_names,
     declared_order,
+    distinct_labels,
     has_records,
     is_mapping,
+    is_sparse,
+    plain_label,
 )
-from skordinal._plain import Field, plain_label
-from skordinal._sparse import check_sparse
-from skordinal._types import Array, Data, Floats, Indices, Label, Plain, is_sparse
-from skordinal._validation import as_labels, distinct_labels
 
 # Each group gets its own rule, fitted on its own rows.
 MAX_GROUPS = 100

@@ -1,7 +1,6 @@
 """Constraints as plain data."""
 
-from skordinal._plain import Field, plain_label
-from skordinal._types import Plain
+from skordinal._data import Field, Plain, plain_label
 from skordinal.constraints._base import BaseConstraint
 from skordinal.constraints._constraints import Constraint
 from skordinal.constraints._fairness import (

@@ -2,7 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
-from skordinal._plain import Field
+from skordinal._data import Field
 from skordinal.constraints._bounds import Bound
 from skordinal.constraints._evidence import Evidence
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Bunch
 
-from skordinal._extras import import_extra
+from skordinal._data import import_extra
 
 _COLORS = {"red": ["red"], "white": ["white"], "both": ["red", "white"]}
 

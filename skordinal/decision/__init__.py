@@ -1,7 +1,6 @@
 """`DecisionRule`, which is public at the top level, and the parts that others use."""
 
 from skordinal.decision._batch import decide_batch
-from skordinal.decision._draws import row_draws
 from skordinal.decision._held_out import HeldOut
 from skordinal.decision._inputs import check_draws, read_groups
 from skordinal.decision._outputs import Layout, order_by_labels
@@ -23,7 +22,6 @@ __all__ = [
     "fit_rule",
     "order_by_labels",
     "read_groups",
-    "row_draws",
     "settings_of",
     "tuned_of",
     "undecided",

@@ -1,11 +1,11 @@
 """A fitted rule applied to rows that are decided together."""
 
-import warnings
-
 import numpy as np
 
-from skordinal._solver import Problem, decide_together, widened
-from skordinal._types import Csr, Floats, Matrix, is_sparse
+from skordinal._batch import decide_together
+from skordinal._data import Csr, Floats, Matrix, is_sparse, warn
+from skordinal._solver import Problem
+from skordinal._streaming import widened
 from skordinal.decision._policy import Rows
 from skordinal.decision._tuned import Tuned
 from skordinal.metrics import Coverage, Rowwise, define
@@ -38,10 +38,9 @@ def decide_batch(tuned: Tuned, rows: Rows, draws: Floats | None) -> Csr:
     prior = tuned.summary.counts
     decisions = decide_together(problem, proba, start, rows.membership, prior, n_prior)
     if tuned.groups.features and _is_constant(decisions) and not _is_constant(start):
-        warnings.warn(
+        warn(
             f"To hold the fairness constraints within these {n_rows} rows, every row "
-            "got the same decision. Use predict for so few rows, or a larger batch.",
-            stacklevel=3,
+            "got the same decision. Use predict for so few rows, or a larger batch."
         )
     return decisions
 

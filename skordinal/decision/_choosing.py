@@ -8,8 +8,8 @@ from typing import Self
 
 import numpy as np
 
+from skordinal._data import Array, Floats, Indices
 from skordinal._kernels import Gains, gain_matrices, kernel, read_only
-from skordinal._types import Array, Floats, Indices
 from skordinal.metrics import LABEL, Form
 
 # Past this many classes the general kernels' vectors are faster.

@@ -8,14 +8,8 @@ import numpy as np
 from sklearn.utils import check_scalar
 
 from skordinal._calibration import Calibration
-from skordinal._kernels import (
-    Randomized,
-    dense,
-    drawn,
-)
-from skordinal._plain import Field
-from skordinal._target import Target, one_hot
-from skordinal._types import Csr, Floats, Indices, Plain
+from skordinal._data import Csr, Field, Floats, Indices, Plain, Target, dense, one_hot
+from skordinal._rules import Randomized, drawn
 from skordinal.decision._policy import Rows
 from skordinal.metrics import FORMS, LABEL, MATRIX, Form
 

@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from skordinal._text import short
-from skordinal._types import Floats, Label
+from skordinal._data import Floats, Label, short
 from skordinal.constraints import Result, promise_of
 from skordinal.decision._cut_policy import CutPolicy
 from skordinal.decision._outputs import Layout

@@ -1,13 +1,9 @@
 """Whether the labels show that unnamed columns are in another order than declared."""
 
-import warnings
-
 import numpy as np
 
-from skordinal._kernels import dense, gathered
-from skordinal._solver import Sample
-from skordinal._target import Target, sorted_places
-from skordinal._types import Floats
+from skordinal._data import Floats, Sample, Target, dense, sorted_places, warn
+from skordinal._streaming import gathered
 
 # How many standard errors of evidence it takes to doubt the order of the columns.
 _DOUBT = 3
@@ -28,10 +24,9 @@ def check_direction(sample: Sample, target: Target, response: str) -> None:
         if not _is_positive(against):
             return
         if is_sorted or len(target) > 2:
-            warnings.warn(
+            warn(
                 f"X falls as the classes rise through {target.labels[:20]}, but a "
-                f"single column with response={response!r} must rise with them.",
-                stacklevel=3,
+                f"single column with response={response!r} must rise with them."
             )
             return
     else:

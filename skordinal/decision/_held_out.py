@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
-from skordinal._solver import Sample
-from skordinal._target import Target
-from skordinal._types import Plain
+from skordinal._data import Plain, Sample, Target
 from skordinal.constraints import Columns
 from skordinal.decision._members import Members
 from skordinal.decision._outputs import Layout

@@ -2,21 +2,29 @@
 
 import numpy as np
 
-from skordinal._frames import Foreign, column_labels, is_a, is_mapping
-from skordinal._kernels import Source, Streamed, gathered, opened, to_host
-from skordinal._solver import Sample
-from skordinal._target import Target
-from skordinal._types import Csr, Data, Floats, Indices, Label
-from skordinal._validation import (
+from skordinal._data import (
+    Csr,
+    Data,
+    Floats,
+    Foreign,
+    Indices,
+    Label,
+    Sample,
+    Target,
     as_indicator,
     as_labels,
     as_training_labels,
     as_weights,
     check_same_length,
+    column_labels,
+    is_a,
     is_indicator,
+    is_mapping,
     n_rows_of,
     shape_of,
+    to_host,
 )
+from skordinal._streaming import Source, Streamed, gathered, opened
 from skordinal.constraints import Columns
 from skordinal.decision._direction import check_direction
 from skordinal.decision._held_out import HeldOut

@@ -9,12 +9,17 @@ from typing import Self
 import numpy as np
 
 from skordinal._calibration import Member
-from skordinal._frames import is_mapping
-from skordinal._kernels import dense
-from skordinal._plain import Field
-from skordinal._target import Target
-from skordinal._types import Data, Matrix, Plain, is_sparse
-from skordinal._validation import check_same_length
+from skordinal._data import (
+    Data,
+    Field,
+    Matrix,
+    Plain,
+    Target,
+    check_same_length,
+    dense,
+    is_mapping,
+    is_sparse,
+)
 from skordinal.decision._outputs import Layout
 
 # A blend is dense, so a sparse member may have at most this many cells.

@@ -1,6 +1,5 @@
 """Users' arrays of outputs, checked and brought into the order of the classes."""
 
-import warnings
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -8,20 +7,23 @@ from typing import Self
 import numpy as np
 from sklearn.utils import check_array
 
-from skordinal._frames import column_labels, is_unnamed
-from skordinal._kernels import (
-    Source,
-    Streamed,
-    as_floats,
-    as_probabilities,
+from skordinal._data import (
+    Data,
+    Field,
+    Label,
+    Matrix,
+    Plain,
+    Target,
+    column_labels,
     float_dtype,
-    map_rows,
+    is_sparse,
+    is_unnamed,
+    plain_label,
+    shape_of,
     to_host,
+    warn,
 )
-from skordinal._plain import Field, plain_label
-from skordinal._target import Target
-from skordinal._types import Data, Label, Matrix, Plain, is_sparse
-from skordinal._validation import shape_of
+from skordinal._streaming import Source, Streamed, as_floats, as_probabilities, map_rows
 
 _CURE = " For logits or scores, set response='logits' or response='score'."
 _RESHAPE = " Reshape your data to one row with X.reshape(1, -1)."
@@ -72,12 +74,11 @@ class Layout:
             )
         given = column_labels(X)
         if self.is_reordered and is_unnamed(given):
-            warnings.warn(
+            warn(
                 f"X is read in the order of classes_, {target.labels[:20]}, but the "
                 "base model gives its outputs in sorted order, and a lone margin with "
                 "the other sign. To be safe, name X's columns after their classes, as "
-                "in pandas.DataFrame(X, columns=model.estimator_.classes_).",
-                stacklevel=4,
+                "in pandas.DataFrame(X, columns=model.estimator_.classes_)."
             )
         return map_rows(partial(self._checked, given, target), matrix)
 

@@ -8,24 +8,29 @@ from typing import Protocol, Self, TypeAlias, TypeVar
 import numpy as np
 
 from skordinal._calibration import Calibration
-from skordinal._kernels import (
+from skordinal._data import (
+    Array,
     Budget,
+    Csr,
+    Field,
+    Floats,
+    Indices,
+    Matrix,
+    Plain,
+    Target,
+    is_sparse,
+    stacked,
+)
+from skordinal._rules import (
     Randomized,
-    Source,
-    Streamed,
     decisions_of,
     drawn,
     gains_of,
     marker_of,
     policy_of,
     ranking_of,
-    stacked,
-    threaded_map,
 )
-from skordinal._plain import Field
-from skordinal._solver import widened
-from skordinal._target import Target
-from skordinal._types import Array, Csr, Floats, Indices, Matrix, Plain, is_sparse
+from skordinal._streaming import Source, Streamed, threaded_map, widened
 from skordinal.decision._choosing import MOST_CLASSES, Chooser
 from skordinal.metrics import FORMS, LABEL, MATRIX, Form
 

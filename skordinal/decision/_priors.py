@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from skordinal._target import Target
-from skordinal._types import Data, Floats
+from skordinal._data import Data, Floats, Target
 
 
 def as_prior(class_prior: Data, target: Target) -> Floats | None:

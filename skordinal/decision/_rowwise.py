@@ -6,9 +6,10 @@ from typing import NoReturn
 import numpy as np
 
 from skordinal._calibration import Calibration
-from skordinal._kernels import Budget, Randomized, best_sets, decisions_of, ranking_of
-from skordinal._solver import History, Sample
-from skordinal._types import Csr, Floats, Indices, Matrix, Plain
+from skordinal._data import Budget, Csr, Floats, Indices, Matrix, Plain, Sample
+from skordinal._kernels import best_sets
+from skordinal._rules import Randomized, decisions_of, ranking_of
+from skordinal._solver import History
 from skordinal.decision._policy import Rows
 from skordinal.decision._summary import Summary
 from skordinal.metrics import LABEL, Rowwise, formulas

@@ -9,11 +9,21 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from skordinal._calibration import BlendLink
-from skordinal._kernels import Budget, for_threads, gathered
-from skordinal._plain import Field, as_json
+from skordinal._data import (
+    Array,
+    Budget,
+    Data,
+    Field,
+    Floats,
+    Indices,
+    Matrix,
+    Plain,
+    Seed,
+    as_json,
+)
 from skordinal._solver import History
 from skordinal._stored import Stored
-from skordinal._types import Array, Data, Floats, Indices, Matrix, Plain, Seed
+from skordinal._streaming import for_threads, gathered
 from skordinal.constraints import Constraints, Result
 from skordinal.decision._batch import decide_batch
 from skordinal.decision._description import describe

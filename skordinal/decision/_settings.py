@@ -10,11 +10,8 @@ from sklearn.base import clone
 from sklearn.utils import check_scalar
 
 from skordinal._calibration import RESPONSES, check_calibration
-from skordinal._kernels import Budget
-from skordinal._plain import Field
-from skordinal._solver import Problem, Sample, budget_of
-from skordinal._target import Target
-from skordinal._types import Data, Indices, Label, Plain
+from skordinal._data import Budget, Data, Field, Indices, Label, Plain, Sample, Target
+from skordinal._solver import Problem, budget_of
 from skordinal.constraints import (
     BaseConstraint,
     Columns,

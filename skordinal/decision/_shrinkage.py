@@ -4,8 +4,8 @@ from numbers import Real
 
 import numpy as np
 
-from skordinal._solver import Problem, Sample
-from skordinal._types import Floats
+from skordinal._data import Floats, Sample
+from skordinal._solver import Problem
 
 # Under "auto", a label with this many positives counts half against each.
 _HALF_SHARE = 300.0

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Self, cast, get_args
 
-from skordinal._plain import Field
+from skordinal._data import Field, Floats, Plain
 from skordinal._solver import History, Stop
-from skordinal._types import Floats, Plain
 from skordinal.constraints import Result, result_from_data
 from skordinal.metrics import Form
 

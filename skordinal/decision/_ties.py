@@ -1,14 +1,12 @@
 """How much of a rule is left to chance, and whether equal rows make that a risk."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
 
-from skordinal._kernels import gathered
-from skordinal._solver import Sample
-from skordinal._types import Csr, Floats
-from skordinal.decision._draws import row_hashes
+from skordinal._data import Csr, Floats, Sample, warn
+from skordinal._hashing import row_hashes
+from skordinal._streaming import gathered
 from skordinal.decision._held_out import HeldOut
 from skordinal.decision._policy import Policy, Rows
 from skordinal.decision._tuned import Tuned
@@ -51,12 +49,11 @@ def warn_of_ties(tuned: Tuned, held_out: HeldOut) -> None:
     variances = _variances(policy, sample)
     alone, tied = variances.sum(), variances @ counts[kinds]
     if tied > max(_NOTABLE_RATIO**2 * alone, (_NOTABLE_SPREAD * len(sample)) ** 2):
-        warnings.warn(
+        warn(
             "Many of the rows that this rule decides at random have equal outputs. "
             "Equal rows that are predicted one at a time all get the same draw, which "
             "shifts the rates. Pass predict a number in [0, 1) for each row as draws=, "
-            "such as a hash of its id, or set randomize=False.",
-            stacklevel=3,
+            "such as a hash of its id, or set randomize=False."
         )
 
 

@@ -14,16 +14,24 @@ from skordinal._calibration import (
     estimate_prior,
     link_from_data,
 )
-from skordinal._frames import check_fitted_columns
-from skordinal._kernels import Budget, decisions_of
-from skordinal._plain import Field
+from skordinal._data import (
+    Budget,
+    Csr,
+    Data,
+    Field,
+    Floats,
+    Matrix,
+    Plain,
+    Target,
+    check_fitted_columns,
+    is_sparse,
+)
+from skordinal._hashing import HASH_VERSION, row_draws
+from skordinal._rules import decisions_of
 from skordinal._solver import Problem, budget_of
 from skordinal._stored import FORMAT, check_format
-from skordinal._target import Target
-from skordinal._types import Csr, Data, Floats, Matrix, Plain, is_sparse
 from skordinal.constraints import Groups
 from skordinal.decision._cut_policy import CutPolicy
-from skordinal.decision._draws import HASH_VERSION, row_draws
 from skordinal.decision._members import Members
 from skordinal.decision._outputs import Layout
 from skordinal.decision._policy import GainPolicy, Policy, Rows

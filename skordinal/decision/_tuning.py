@@ -14,15 +14,7 @@ from skordinal._calibration import (
     fit_calibrator,
     fit_link,
 )
-from skordinal._kernels import (
-    Source,
-    Streamed,
-    dense,
-    for_threads,
-    gathered,
-    in_blocks,
-    map_rows,
-)
+from skordinal._data import Csr, Floats, Sample, dense, is_sparse
 from skordinal._solver import (
     CutOracle,
     Effort,
@@ -30,12 +22,18 @@ from skordinal._solver import (
     Mixture,
     Oracle,
     Problem,
-    Sample,
     Solution,
     promised_mixture,
+)
+from skordinal._streaming import (
+    Source,
+    Streamed,
+    for_threads,
+    gathered,
+    in_blocks,
+    map_rows,
     widened,
 )
-from skordinal._types import Csr, Floats, is_sparse
 from skordinal.constraints import Result
 from skordinal.decision._cut_policy import CutPolicy, cuts_between
 from skordinal.decision._held_out import HeldOut
@@ -148,7 +146,11 @@ class _Tuner:
             sets = SetPolicy(calibration, problem.metric, problem.k)
             return sets, sets.summary(self._sample, self._n_jobs)
         seen = linked.reading(self._corrected(calibration, linked.outputs))
-        seen = seen.widened(len(problem.target))
+        seen = replace(
+            seen,
+            outputs=widened(seen.outputs, len(problem.target)),
+            truth=widened(seen.truth, len(problem.target)),
+        )
         shrinkage = shares(self._settings.shrinkage, problem, seen, method is not None)
         n_actions = len(problem.target) - len(self._target)
         if self._link.has_position and not n_actions and not unseen.any():

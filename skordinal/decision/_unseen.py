@@ -1,12 +1,10 @@
 """Classes that the model knows but the tuning rows lack."""
 
-import warnings
-
 import numpy as np
 
-from skordinal._kernels import in_blocks
-from skordinal._solver import GainOracle, Mixture, Problem, Rule, Sample
-from skordinal._types import Floats, Mask, Matrix
+from skordinal._data import Floats, Mask, Matrix, Sample, warn
+from skordinal._solver import GainOracle, Mixture, Problem, Rule
+from skordinal._streaming import in_blocks
 from skordinal.metrics import LABEL, Form
 
 
@@ -21,10 +19,9 @@ def unseen_classes(problem: Problem, linked: Sample) -> Mask:
         if not problem.bounds:
             return lacking
         if lacking.any():
-            warnings.warn(
+            warn(
                 f"y has no rows of {problem.target.classes[lacking][:20].tolist()}, so "
-                "no constraint can be checked on them, and they are never predicted.",
-                stacklevel=6,
+                "no constraint can be checked on them, and they are never predicted."
             )
     return np.zeros_like(lacking)
 

@@ -8,9 +8,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.svm import LinearSVC
 
+from skordinal._data import Indices, dense
 from skordinal._fitting import BaseModel, FoldModel, placement
-from skordinal._kernels import dense
-from skordinal._types import Indices
 from skordinal.export._decisions import drawn
 from skordinal.export._features import Features
 from skordinal.export._graph import Tensor

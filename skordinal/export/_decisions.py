@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from skordinal._data import Array, Floats, Label, Plain
 from skordinal._kernels import Gains, gain_matrices
-from skordinal._types import Array, Floats, Label, Plain
 from skordinal.decision import Tuned
 from skordinal.export._graph import Graph, Tensor
 from skordinal.export._probabilities import Outputs, calibrated, numbers, position

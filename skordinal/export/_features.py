@@ -6,9 +6,16 @@ from typing import Self
 
 import numpy as np
 
-from skordinal._frames import as_array, column_at, column_labels
-from skordinal._kernels import dense
-from skordinal._types import Array, Data, Label, is_sparse
+from skordinal._data import (
+    Array,
+    Data,
+    Label,
+    as_array,
+    column_at,
+    column_labels,
+    dense,
+    is_sparse,
+)
 from skordinal.export._graph import Graph, Tensor
 
 

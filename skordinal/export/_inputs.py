@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from skordinal._frames import is_mapping
-from skordinal._kernels import SLACK, float_dtype, to_host
-from skordinal._types import Data
+from skordinal._data import Data, float_dtype, is_mapping, to_host
+from skordinal._streaming import SLACK
 from skordinal.decision import Layout, Tuned, order_by_labels
 from skordinal.export._decisions import group_values
 from skordinal.export._graph import Graph, Tensor

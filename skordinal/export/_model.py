@@ -7,9 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from skordinal._frames import column_names, indexable, is_mapping, take
-from skordinal._types import Data
-from skordinal._validation import n_rows_of
+from skordinal._data import Data, column_names, indexable, is_mapping, n_rows_of, take
 from skordinal.decision import DecisionRule, Layout, Tuned, tuned_of
 from skordinal.export._base import base_outputs
 from skordinal.export._decisions import check_expressible, decide

@@ -15,7 +15,7 @@ from skordinal._calibration import (
     LOW_FLOOR,
     SQUASH,
 )
-from skordinal._types import Floats, Plain
+from skordinal._data import Floats, Plain
 from skordinal.export._graph import Tensor
 
 

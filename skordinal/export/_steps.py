@@ -15,8 +15,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from skordinal._extras import import_extra
-from skordinal._types import Array
+from skordinal._data import Array, import_extra
 from skordinal.export._features import Block, Features, values_of
 from skordinal.export._graph import OPSETS, Graph, Tensor
 

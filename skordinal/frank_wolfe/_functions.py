@@ -10,21 +10,22 @@ import numpy as np
 from numpy.typing import DTypeLike
 from sklearn.utils import check_scalar
 
-from skordinal._frames import Foreign, check_same_columns
-from skordinal._kernels import (
+from skordinal._data import (
+    Array,
     Budget,
-    RandomizedWeightedClassifier,
-    as_coefficients,
+    Data,
+    Foreign,
+    Seed,
+    Target,
     as_matrix,
     check_budget,
+    check_same_columns,
     float_dtype,
-    name_tags,
-    open_rows,
     to_host,
 )
+from skordinal._rules import RandomizedWeightedClassifier, as_coefficients, name_tags
 from skordinal._solver import GainOracle, Goal, Search, brent, solve, ternary, uniform
-from skordinal._target import Target
-from skordinal._types import Array, Data, Seed
+from skordinal._streaming import open_rows
 from skordinal.metrics import LABEL, Definition, Metric, define, of_function
 
 # A function of (tp, fp, fn, tn) and any keywords, or a named metric.

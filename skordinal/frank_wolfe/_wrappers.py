@@ -2,9 +2,9 @@
 
 import inspect
 import re
-import warnings
 from collections.abc import Callable
 
+from skordinal._data import warn
 from skordinal.frank_wolfe._functions import Found, MetricFunc, find_classifier_using_fw
 from skordinal.metrics import get_metric
 
@@ -36,10 +36,9 @@ class FrankWolfeWrapper:
         metric_func, metric_name, maximize, warn_k_eq_0 = self._arguments
         arguments = self.__signature__.bind(*args, **kwargs).arguments
         if warn_k_eq_0 and arguments["k"] == 0:
-            warnings.warn(
+            warn(
                 f"With k=0, the best classifier for {metric_name} is degenerate: it "
-                "predicts nearly every label or nearly none. Set a budget k.",
-                stacklevel=2,
+                "predicts nearly every label or nearly none. Set a budget k."
             )
         return find_classifier_using_fw(
             metric_func=metric_func, maximize=maximize, **arguments

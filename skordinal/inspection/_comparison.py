@@ -6,10 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 
-from skordinal._frames import in_order
-from skordinal._solver import Problem, Sample
-from skordinal._types import Csr, Data, Floats
-from skordinal._validation import as_weights
+from skordinal._data import Csr, Data, Floats, Sample, as_weights, in_order
+from skordinal._solver import Problem
 from skordinal.constraints import Result
 from skordinal.decision import tuned_of, undecided
 from skordinal.inspection._subject import Subject

@@ -10,9 +10,8 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import ConfusionMatrixDisplay
 from sklearn.utils import check_scalar
 
+from skordinal._data import Array, Data, Label, one_hot
 from skordinal._stored import Stored
-from skordinal._target import one_hot
-from skordinal._types import Array, Data, Label
 from skordinal.inspection._comparison import Comparison, compare
 from skordinal.inspection._plotting import Axes, Option, axes, plotted
 from skordinal.metrics import LABEL, MATRIX, formulas

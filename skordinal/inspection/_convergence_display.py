@@ -5,8 +5,8 @@ from typing import Self
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from skordinal._data import Data
 from skordinal._stored import Stored
-from skordinal._types import Data
 from skordinal.inspection._plotting import Axes, Option, axes, plotted
 from skordinal.inspection._subject import Subject
 from skordinal.metrics import define

@@ -7,8 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import ndtri
 
-from skordinal._target import one_hot
-from skordinal._types import Csr, Floats, Indices, Label, Mask
+from skordinal._data import Csr, Floats, Indices, Label, Mask, one_hot
 from skordinal.inspection._comparison import Comparison
 from skordinal.metrics import LABEL, Rowwise, formulas
 

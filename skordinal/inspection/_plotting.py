@@ -2,8 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from skordinal._extras import import_extra
-from skordinal._text import short
+from skordinal._data import import_extra, short
 
 if TYPE_CHECKING:
     import matplotlib.axes

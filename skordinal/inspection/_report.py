@@ -8,9 +8,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_scalar
 
+from skordinal._data import Data, Label, Seed, short
 from skordinal._stored import Stored
-from skordinal._text import short
-from skordinal._types import Data, Label, Seed
 from skordinal.constraints import Result, promise_of
 from skordinal.inspection._comparison import Comparison, compare
 from skordinal.inspection._interval import SCARCE, Interval, gain_interval

@@ -8,7 +8,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from skordinal._types import Data, Indices, Plain
+from skordinal._data import Data, Indices, Plain
 from skordinal.decision import DecisionRule, read_groups, tuned_of
 from skordinal.meta import FrankWolfeMetricClassifier
 

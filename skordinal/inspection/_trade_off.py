@@ -9,9 +9,14 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import make_pipeline
 
-from skordinal._solver import InfeasibleError
-from skordinal._types import Data, Floats, Plain
-from skordinal.constraints import BaseConstraint, Constraint, Measured, as_constraints
+from skordinal._data import Data, Floats, Plain
+from skordinal.constraints import (
+    BaseConstraint,
+    Constraint,
+    InfeasibleError,
+    Measured,
+    as_constraints,
+)
 from skordinal.decision import DecisionRule, fit_rule
 from skordinal.inspection._subject import Subject
 from skordinal.meta import hold_out, rule_of

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_scalar
 
+from skordinal._data import Data, Plain
 from skordinal._stored import Stored
-from skordinal._types import Data, Plain
 from skordinal.constraints import BaseConstraint
 from skordinal.inspection._plotting import Axes, Option, axes, plotted
 from skordinal.inspection._trade_off import sweep

@@ -10,12 +10,17 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted
 
 from skordinal._calibration import BlendLink
+from skordinal._data import (
+    Array,
+    Data,
+    Field,
+    Floats,
+    Plain,
+    Target,
+    check_not_renumbered,
+    indexable,
+)
 from skordinal._fitting import Folds, Splitter, cross_fit, refit, router_of
-from skordinal._frames import indexable
-from skordinal._plain import Field
-from skordinal._renumbering import check_not_renumbered
-from skordinal._target import Target
-from skordinal._types import Array, Data, Floats, Plain
 from skordinal.meta._members import Named, Panel, SideBySide, Unblended
 from skordinal.ordinal import ProbabilityClassifier
 

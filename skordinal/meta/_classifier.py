@@ -13,17 +13,9 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from skordinal._fitting import (
-    Splitter,
-    router_of,
-)
-from skordinal._frames import field_names
-from skordinal._kernels import Budget, Randomized, stacked
-from skordinal._solver import History
-from skordinal._stored import Stored
-from skordinal._target import warn_if_unsorted
-from skordinal._types import (
+from skordinal._data import (
     Array,
+    Budget,
     Csr,
     Data,
     Floats,
@@ -32,9 +24,19 @@ from skordinal._types import (
     Matrix,
     Plain,
     Seed,
+    field_names,
     is_sparse,
+    n_rows_of,
+    stacked,
+    warn_if_unsorted,
 )
-from skordinal._validation import n_rows_of
+from skordinal._fitting import (
+    Splitter,
+    router_of,
+)
+from skordinal._rules import Randomized
+from skordinal._solver import History
+from skordinal._stored import Stored
 from skordinal.constraints import Constraints, Result, as_constraints
 from skordinal.decision import (
     DecisionRule,

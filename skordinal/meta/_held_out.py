@@ -5,10 +5,8 @@ from dataclasses import dataclass
 
 from sklearn.base import BaseEstimator, clone
 
+from skordinal._data import Data, Plain, Target, check_not_renumbered
 from skordinal._fitting import BaseModel, FoldModel, Folds, method_of
-from skordinal._renumbering import check_not_renumbered
-from skordinal._target import Target
-from skordinal._types import Data, Plain
 from skordinal.constraints import Columns, warn_of_lost_groups
 from skordinal.decision import DecisionRule, HeldOut, Layout, settings_of
 from skordinal.meta._shared_folds import base_of, cross_fit_base

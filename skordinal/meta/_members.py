@@ -13,12 +13,8 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, get_routing_for_object
 
 from skordinal._calibration import BlendLink, Member
+from skordinal._data import Array, Data, Floats, Plain, Sample, Target, dense, n_rows_of
 from skordinal._fitting import BaseModel, Folds, refit, router_of
-from skordinal._kernels import dense
-from skordinal._solver import Sample
-from skordinal._target import Target
-from skordinal._types import Array, Data, Floats, Plain
-from skordinal._validation import n_rows_of
 
 Named: TypeAlias = list[tuple[str, BaseEstimator]]
 

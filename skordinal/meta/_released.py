@@ -4,10 +4,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from skordinal._data import Plain, Target
 from skordinal._fitting import BaseModel
-from skordinal._kernels import RandomizedMatrixClassifier, gains_of
-from skordinal._target import Target
-from skordinal._types import Plain
+from skordinal._rules import RandomizedMatrixClassifier, gains_of
 from skordinal.decision import DecisionRule, Settings
 
 # An object of a class that is gone, with its attributes.

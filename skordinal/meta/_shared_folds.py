@@ -10,10 +10,8 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
 from skordinal._calibration import BlendLink
+from skordinal._data import Indices, Sample, Target
 from skordinal._fitting import BaseModel, CrossFit, Folds, cross_fit, fresh, refit
-from skordinal._solver import Sample
-from skordinal._target import Target
-from skordinal._types import Indices
 from skordinal.meta._blend import BlendClassifier, finish, members_of, plan
 from skordinal.meta._members import Panel, SideBySide, Unblended
 

@@ -7,12 +7,19 @@ from typing import Literal, Self
 from sklearn.base import BaseEstimator
 from sklearn.utils import gen_batches
 
+from skordinal._data import (
+    Data,
+    Floats,
+    Matrix,
+    Plain,
+    Target,
+    indexable,
+    n_rows_of,
+    take,
+)
 from skordinal._fitting import BaseModel, FoldModel, averaged_outputs, drawn_outputs
-from skordinal._frames import indexable, take
-from skordinal._target import Target
-from skordinal._types import Data, Floats, Matrix, Plain
-from skordinal._validation import n_rows_of
-from skordinal.decision import Tuned, row_draws
+from skordinal._hashing import row_draws
+from skordinal.decision import Tuned
 
 Mode = Literal["refit", "average", "draw"]
 

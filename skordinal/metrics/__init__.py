@@ -1,5 +1,6 @@
 """Metrics of a confusion array: what a decision rule is tuned for."""
 
+from skordinal._data import Traced
 from skordinal._stored import pickle_under
 from skordinal.metrics import _formulas as formulas
 from skordinal.metrics._actions import with_actions, without_actions
@@ -18,7 +19,6 @@ from skordinal.metrics._factories import (
     weighted_sum,
 )
 from skordinal.metrics._form import FORMS, LABEL, MATRIX, Confusion, Form
-from skordinal.metrics._formulas import Traced
 from skordinal.metrics._lookup import (
     MetricLike,
     define,

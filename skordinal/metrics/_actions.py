@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from skordinal._target import Target
-from skordinal._types import Label
+from skordinal._data import Label, Target
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -1,21 +1,32 @@
 """What a metric computes, and how each kind of metric applies to a target."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from sklearn.exceptions import UndefinedMetricWarning
 
-from skordinal._frames import check_same_columns
-from skordinal._kernels import Budget, budget_range
-from skordinal._target import Target
-from skordinal._types import Csr, Data, Floats, Label, Mask, Plain
-from skordinal._validation import is_indicator, shape_of, weights_or_ones
+from skordinal._data import (
+    Budget,
+    Csr,
+    Data,
+    Floats,
+    Label,
+    Mask,
+    Plain,
+    Target,
+    Traced,
+    UndefinedMetricWarning,
+    budget_range,
+    check_same_columns,
+    is_indicator,
+    shape_of,
+    warn,
+    weights_or_ones,
+)
 from skordinal.metrics._actions import with_actions, without_actions
 from skordinal.metrics._form import LABEL, MATRIX, Confusion, Form
-from skordinal.metrics._formulas import Traced, precision, ratio, recall
+from skordinal.metrics._formulas import precision, ratio, recall
 from skordinal.metrics._utility import Formula, Utility
 
 # A matrix rule holds m x m gains, and a pass costs m x m operations per row.
@@ -99,10 +110,9 @@ class Definition:
 
     def warn_if_undefined(self, confusion: Confusion) -> None:
         if self.is_kappa and np.count_nonzero(confusion.sum(0) + confusion.sum(1)) < 2:
-            warnings.warn(
+            warn(
                 f"{self.name} is undefined where only one label occurs, so it is 0.",
                 UndefinedMetricWarning,
-                stacklevel=5,
             )
 
     def _score(
@@ -158,11 +168,10 @@ class Definition:
         utility = Utility(formula, self.form, self.name)
         moved = [counts[:, o][o if self.form is MATRIX else ...] for o in orders]
         if not np.allclose(list(map(utility, moved)), utility(counts), 1e-9, 0):
-            warnings.warn(
+            warn(
                 f"metric {self.name} depends on the order of the classes, and y "
                 f"declares none, so it is taken to be {target.labels[:20]}. Give the "
-                "order with classes=, or make y an ordered Categorical.",
-                stacklevel=2,
+                "order with classes=, or make y an ordered Categorical."
             )
 
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from skordinal._types import Data, Label
-from skordinal.metrics._formulas import Traced
+from skordinal._data import Data, Label, Traced
 from skordinal.metrics._lookup import MetricLike, define
 from skordinal.metrics._metric import Metric
 from skordinal.metrics._penalties import read_matrix

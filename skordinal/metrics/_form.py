@@ -11,18 +11,14 @@ from typing import TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from skordinal._kernels import (
-    Budget,
-    Counted,
-    Gains,
+from skordinal._data import Array, Budget, Csr, Floats, Mask, Matrix, Traced
+from skordinal._kernels import Gains, gain_matrices, untuned_gains
+from skordinal._rules import (
     Randomized,
     RandomizedMatrixClassifier,
     RandomizedWeightedClassifier,
-    gain_matrices,
-    untuned_gains,
 )
-from skordinal._types import Array, Csr, Floats, Mask, Matrix
-from skordinal.metrics._formulas import Traced
+from skordinal._streaming import Counted
 
 # Counts in one of the forms, or a stack of them, as shares of the total weight.
 Confusion: TypeAlias = Floats

@@ -5,12 +5,9 @@ formulas take ``C[true, predicted]``, which sums to 1, and return a scalar. All 
 any leading axes. Release 0.1.0's pickles name the public functions of this module.
 """
 
-from typing import Any, TypeAlias
-
 import numpy as np
 
-# An ndarray, or the object that traces one.
-Traced: TypeAlias = Any
+from skordinal._data import Traced
 
 
 def ratio(numerator: Traced, denominator: Traced) -> Traced:

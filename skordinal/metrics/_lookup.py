@@ -7,10 +7,9 @@ from typing import TypeAlias
 
 from sklearn.metrics import make_scorer
 
-from skordinal._types import Data
+from skordinal._data import Data, Traced
 from skordinal.metrics._definitions import Definition
 from skordinal.metrics._form import LABEL
-from skordinal.metrics._formulas import Traced
 from skordinal.metrics._metric import Metric
 from skordinal.metrics._probabilities import ProbabilityScorer
 from skordinal.metrics._recipes import of_function

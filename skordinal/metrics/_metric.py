@@ -2,11 +2,8 @@
 
 import numpy as np
 
-from skordinal._plain import Field
+from skordinal._data import Data, Field, Plain, Target, is_indicator
 from skordinal._stored import Stored
-from skordinal._target import Target
-from skordinal._types import Data, Plain
-from skordinal._validation import is_indicator
 from skordinal.metrics._definitions import Definition
 from skordinal.metrics._recipes import rebuild
 from skordinal.metrics._released import migrated

@@ -6,9 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from numbers import Real
 
-from skordinal._types import Label
+from skordinal._data import Label, Traced
 from skordinal.metrics._form import LABEL
-from skordinal.metrics._formulas import Traced
 
 _RAVELLED = "tn", "fp", "fn", "tp"
 _COUNT = re.compile(r"(?:n_)?(t|f)(?:rue|alse)?_?(p|n)(?:(?:os|eg)(?:[ia]tive)?)?s?")

@@ -1,15 +1,21 @@
 """Metrics built from a matrix, whose rows and columns may carry labels."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from skordinal._frames import as_array, as_frame, column_labels
-from skordinal._target import Target
-from skordinal._types import Data, Floats, Label
+from skordinal._data import (
+    Data,
+    Floats,
+    Label,
+    Target,
+    as_array,
+    as_frame,
+    column_labels,
+    warn,
+)
 from skordinal.metrics._actions import without_actions
 from skordinal.metrics._definitions import Definition
 from skordinal.metrics._names import is_numbering, places_of
@@ -81,11 +87,10 @@ class Penalised(Definition):
         ]
         if foreign and (is_named or not target.declared):
             assumed = [labels[i] for i in np.argsort(rows)]
-            warnings.warn(
+            warn(
                 f"The matrix of {self.name} has the labels {foreign[0][:20]}, which "
                 f"are not y's, so they are taken to mean {assumed[:20]}. Label it "
-                "with y's classes.",
-                stacklevel=2,
+                "with y's classes."
             )
         elif not is_named:
             self._warn_of_assumed_order(formula, target)

@@ -7,11 +7,23 @@ import numpy as np
 from sklearn.metrics import make_scorer
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from skordinal._frames import column_labels, declared_order
-from skordinal._kernels import as_probabilities, dense, to_host
-from skordinal._target import Target, sorted_places
-from skordinal._types import Array, Data, Floats, Indices, Plain
-from skordinal._validation import as_weights, check_same_length
+from skordinal._data import (
+    Array,
+    ColumnOrderWarning,
+    Data,
+    Floats,
+    Indices,
+    Plain,
+    Target,
+    as_weights,
+    check_same_length,
+    column_labels,
+    declared_order,
+    dense,
+    sorted_places,
+    to_host,
+)
+from skordinal._streaming import as_probabilities
 from skordinal.metrics._names import is_numbering, places_of
 
 _NAME = "ranked_probability_score"
@@ -138,7 +150,7 @@ def _declares_classes(estimator: _Classifier) -> bool:
 def _quietly(estimator: _Classifier, X: Data) -> Data:
     """Skip the warning about unsorted columns, which this scorer reads correctly."""
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The columns of predict_proba follow")
+        warnings.simplefilter("ignore", ColumnOrderWarning)
         return estimator.predict_proba(X)
 
 

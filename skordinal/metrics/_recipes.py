@@ -8,8 +8,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from skordinal._plain import Field, plain_label
-from skordinal._types import Data, Label
+from skordinal._data import Data, Field, Label, Traced, plain_label
 from skordinal.metrics import _formulas as formulas
 from skordinal.metrics._definitions import (
     Averaged,
@@ -19,7 +18,6 @@ from skordinal.metrics._definitions import (
     common_form,
 )
 from skordinal.metrics._form import FORMS, MATRIX
-from skordinal.metrics._formulas import Traced
 from skordinal.metrics._names import with_counts_by_name
 from skordinal.metrics._penalties import Penalised
 from skordinal.metrics._registry import NAMED

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from skordinal._data import Traced
 from skordinal.metrics import _formulas as formulas
 from skordinal.metrics._definitions import Averaged, Definition
-from skordinal.metrics._formulas import Traced
 from skordinal.metrics._tagging import AtK, Coverage, Hamming, Rowwise
 
 

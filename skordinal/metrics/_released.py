@@ -1,6 +1,6 @@
 """Metrics as release 0.1.0 pickled them: with their formulas, and no recipe."""
 
-from skordinal._types import Plain
+from skordinal._data import Plain
 from skordinal.metrics._definitions import Definition
 from skordinal.metrics._recipes import of_beta, of_function, of_penalties, of_sum
 from skordinal.metrics._registry import NAMED

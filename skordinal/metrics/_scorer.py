@@ -8,8 +8,7 @@ from collections.abc import Callable
 from sklearn.metrics import make_scorer
 from sklearn.pipeline import Pipeline
 
-from skordinal._frames import Foreign, check_fitted_columns
-from skordinal._types import Data
+from skordinal._data import Data, Foreign, check_fitted_columns
 
 # Subclassing keeps metadata routing and all else that scikit-learn asks of its scorers.
 _Scorer: Foreign = type(make_scorer(max))

@@ -5,13 +5,10 @@ from typing import NoReturn, Self
 
 import numpy as np
 
-from skordinal._kernels import Budget, budget_range
-from skordinal._target import Target
-from skordinal._types import Csr, Floats, Label
+from skordinal._data import Budget, Csr, Floats, Label, Target, Traced, budget_range
 from skordinal.metrics._actions import without_actions
 from skordinal.metrics._definitions import Definition, class_counts
 from skordinal.metrics._form import LABEL, Form
-from skordinal.metrics._formulas import Traced
 from skordinal.metrics._utility import Formula, Utility
 
 

@@ -8,10 +8,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skordinal._types import Floats
-from skordinal.metrics import _tracing as tracing
+from skordinal._autodiff import (
+    MAX_COUNTS,
+    UNTRACEABLE,
+    by_autograd,
+    by_differences,
+    by_tracing,
+    has_kinks,
+)
+from skordinal._data import Floats, Traced
 from skordinal.metrics._form import Confusion, Form
-from skordinal.metrics._formulas import Traced
 
 Formula = Callable[[Traced], Traced]
 _Method = Callable[[Formula, Confusion], tuple[float, Confusion]]
@@ -78,15 +84,15 @@ class Utility:
         point += confusion
         with np.errstate(all="ignore"):
             try:
-                point, value, gradient = self._exact(tracing.by_tracing, point)
-            except tracing.UNTRACEABLE as error:
+                point, value, gradient = self._exact(by_tracing, point)
+            except UNTRACEABLE as error:
                 point, value, gradient = self._untraced(confusion, point, error)
         return value - float(np.vdot(gradient, point)), gradient
 
     def has_kinks(self, confusion: Confusion) -> bool:
         """Tell whether it takes a minimum or maximum, as worst-class metrics do."""
         with np.errstate(all="ignore"):
-            if tracing.has_kinks(self.formula, confusion):
+            if has_kinks(self.formula, confusion):
                 return True
         # A class picked by argmin leaves nothing in the trace. It shows as a bend where
         # all classes tie.
@@ -140,15 +146,15 @@ class Utility:
         self, confusion: Confusion, point: Confusion, error: Exception
     ) -> _Touch:
         """Differentiate what the tracer could not follow, or say why that fails."""
-        reason = f"it has more than {tracing.MAX_COUNTS:,} counts, {confusion.size:,}"
-        if confusion.size <= tracing.MAX_COUNTS:
+        reason = f"it has more than {MAX_COUNTS:,} counts, {confusion.size:,}"
+        if confusion.size <= MAX_COUNTS:
             point = np.maximum(confusion, _FLOOR * self.form.guessing(confusion))
-            if touch := tracing.by_differences(self, point):
+            if touch := by_differences(self, point):
                 return touch
             reason = "it is not smooth"
         elif "autograd" in sys.modules:
-            with suppress(*tracing.UNTRACEABLE):
-                return self._exact(tracing.by_autograd, point)
+            with suppress(*UNTRACEABLE):
+                return self._exact(by_autograd, point)
         raise TypeError(
             f"metric {self.name} cannot be differentiated: {error}. Finite differences "
             f"do not serve either, as {reason}. Write it with arithmetic and NumPy "

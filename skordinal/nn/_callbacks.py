@@ -2,16 +2,14 @@
 
 import copy
 import dis
-import warnings
 from typing import TypeAlias
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 from skorch import NeuralNet, NeuralNetClassifier
 from skorch.callbacks import Callback, EarlyStopping
 from tqdm.auto import tqdm
 
-from skordinal._types import Plain
+from skordinal._data import ConvergenceWarning, Plain, warn
 
 Entry: TypeAlias = Callback | type[Callback] | tuple[str, Callback | type[Callback]]
 
@@ -53,11 +51,10 @@ class Watchdog(Callback):
 
     def on_train_end(self, net: NeuralNetClassifier, **kwargs: object) -> None:
         if not net.history or "train_loss" not in net.history[-1]:
-            warnings.warn(
+            warn(
                 f"Training was interrupted in epoch {len(net.history)} of "
                 f"{net.max_epochs}. The network is only partly trained.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
 
 

@@ -1,11 +1,11 @@
 """Checks of the tensors that the loss receives."""
 
-import warnings
-
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
+
+from skordinal._data import warn
 
 # Wide enough for rows rounded to bfloat16, whose sums are off by up to 2**-8.
 _SUM_TOLERANCE = 0.01
@@ -82,11 +82,10 @@ def warn_if_probabilities(logits: Tensor, counts: Tensor | None, eps: float) -> 
     except RuntimeError:  # There is no value to read under vmap or on the meta device.
         return
     if suspect:
-        warnings.warn(
+        warn(
             "WKLoss has use_logits=True, but its input holds probabilities: no entry "
             "is negative and each row sums to 1. A second softmax flattens them and "
-            "spoils training. Remove the model's softmax, or pass use_logits=False.",
-            stacklevel=3,
+            "spoils training. Remove the model's softmax, or pass use_logits=False."
         )
 
 

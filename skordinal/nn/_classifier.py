@@ -10,16 +10,22 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from skordinal._renumbering import check_not_renumbered
-from skordinal._stored import Stored
-from skordinal._target import Target, warn_if_unsorted
-from skordinal._types import Array, Data, Floats, Plain, Seed, is_sparse
-from skordinal._validation import (
+from skordinal._data import (
+    Array,
+    Data,
+    Floats,
+    Plain,
+    Seed,
+    Target,
     as_training_labels,
     as_weights,
+    check_not_renumbered,
     check_same_length,
+    is_sparse,
     n_rows_of,
+    warn_if_unsorted,
 )
+from skordinal._stored import Stored
 from skordinal.metrics import get_metric
 from skordinal.nn._callbacks import Entry
 from skordinal.nn._data import mean_and_scale

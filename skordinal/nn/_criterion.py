@@ -2,7 +2,7 @@
 
 from torch import Tensor, nn
 
-from skordinal._types import Plain
+from skordinal._data import Plain
 from skordinal.nn._network import instantiate
 from skordinal.nn._wkloss import WKLoss
 

@@ -9,8 +9,7 @@ from sklearn.preprocessing import StandardScaler
 from skorch.dataset import Dataset
 from torch import Tensor
 
-from skordinal._types import Array, Floats, Indices
-from skordinal._validation import n_rows_of
+from skordinal._data import Array, Floats, Indices, n_rows_of
 from skordinal.nn._inputs import Inputs, load
 from skordinal.nn._sampling import draw_rows
 

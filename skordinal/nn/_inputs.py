@@ -9,9 +9,16 @@ from sklearn.utils import check_array
 from torch import Tensor
 from torch.utils.data import IterableDataset
 
-from skordinal._frames import as_array, is_mapping
-from skordinal._types import Array, Data, Indices, Matrix, is_sparse
-from skordinal._validation import n_rows_of
+from skordinal._data import (
+    Array,
+    Data,
+    Indices,
+    Matrix,
+    as_array,
+    is_mapping,
+    is_sparse,
+    n_rows_of,
+)
 
 # Some rows in memory. A dict holds the keyword arguments of the user's module.
 Block: TypeAlias = Array | dict[str, Array]

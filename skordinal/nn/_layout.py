@@ -9,9 +9,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 from torch import Tensor
 
-from skordinal._frames import is_mapping
-from skordinal._sparse import check_sparse
-from skordinal._types import Data, Matrix, is_sparse
+from skordinal._data import Data, Matrix, check_sparse, is_mapping, is_sparse
 from skordinal.nn._inputs import Inputs, as_dict, as_even, as_items
 
 # These are kept, as a batch is cast later. Any other dtype becomes the first.

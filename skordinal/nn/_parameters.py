@@ -7,7 +7,7 @@ from numbers import Integral, Real
 import numpy as np
 import torch
 
-from skordinal._types import Plain
+from skordinal._data import Plain
 from skordinal.nn._cumulative_link import LINKS
 from skordinal.nn._devices import why_unusable
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from skordinal._types import Floats, Indices
+from skordinal._data import Floats, Indices
 
 # Weights in the thousands, as from a survey, must not make an epoch that much longer.
 _MAX_MEAN_VISITS = 10

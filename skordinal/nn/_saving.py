@@ -1,19 +1,23 @@
 """A trained net as plain data, which loads on any machine."""
 
 import copy
-import warnings
 from itertools import chain
 
 import numpy as np
 import torch
-from skorch.exceptions import DeviceWarning
+from skorch import exceptions
 from skorch.history import History
 
-from skordinal._types import Plain
+from skordinal._data import Plain, warn
+from skordinal.exceptions import SkordinalWarning
 from skordinal.nn._devices import seeded, why_unusable
 from skordinal.nn._layout import TABLE
 from skordinal.nn._network import add_head, make_body, output_width
 from skordinal.nn._training import Encoding, LogProbabilityNet, make_net
+
+
+class DeviceWarning(SkordinalWarning, exceptions.DeviceWarning):
+    """A stored network's device is missing."""
 
 
 def save_net(net: LogProbabilityNet) -> Plain:
@@ -33,11 +37,10 @@ def load_net(
 ) -> LogProbabilityNet:
     """Rebuild what `save_net` saved, on the CPU if its device is missing."""
     if why_unusable(params["device"]) is not None:
-        warnings.warn(
+        warn(
             f"The network was trained on {params['device']!r}, which torch cannot use "
             "here, so it is loaded on the CPU.",
             DeviceWarning,
-            stacklevel=2,
         )
         params = {**params, "device": "cpu"}
     weights = {name: torch.tensor(value) for name, value in saved["weights"].items()}

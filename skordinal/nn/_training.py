@@ -8,7 +8,7 @@ from skorch import NeuralNet, NeuralNetClassifier
 from skorch.helper import predefined_split
 from torch import Tensor, nn
 
-from skordinal._types import Data, Floats, Indices, Plain
+from skordinal._data import Data, Floats, Indices, Plain
 
 # Release 0.1.0's pickles of a bare net name EpochBar and Watchdog in this module.
 from skordinal.nn._callbacks import EpochBar as EpochBar

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn.functional import nll_loss
 
-from skordinal._types import Plain
+from skordinal._data import Plain
 from skordinal.nn._checks import (
     as_row_weights,
     as_rows,

@@ -8,22 +8,23 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
 
-from skordinal._renumbering import check_not_renumbered
-from skordinal._stored import Stored
-from skordinal._target import (
+from skordinal._data import (
+    Array,
+    Data,
+    Floats,
+    Indices,
     Target,
-    is_refused,
-    warn_if_unsorted,
-)
-from skordinal._types import Array, Data, Floats, Indices
-from skordinal._validation import (
     as_labels,
     as_training_labels,
     as_weights,
+    check_not_renumbered,
     check_same_length,
     distinct_labels,
+    is_refused,
     n_rows_of,
+    warn_if_unsorted,
 )
+from skordinal._stored import Stored
 
 _MOST_GRADES = 1000
 

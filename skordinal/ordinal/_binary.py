@@ -8,9 +8,8 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
+from skordinal._data import Data, Floats, Indices, Mask, Plain, Target
 from skordinal._fitting import BaseModel, innermost, method_of
-from skordinal._target import Target
-from skordinal._types import Data, Floats, Indices, Mask, Plain
 
 # Declared, so that an ordinal model that answers the question forgets any other scale.
 _YES_OR_NO = BaseModel(Target(np.arange(2), True), np.arange(2), "predict_proba")

@@ -11,10 +11,17 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skordinal._data import (
+    Array,
+    Data,
+    Indices,
+    Plain,
+    Seed,
+    computed,
+    indexable,
+    n_rows_of,
+)
 from skordinal._fitting import Splitter, router_of
-from skordinal._frames import computed, indexable
-from skordinal._types import Array, Data, Indices, Plain, Seed
-from skordinal._validation import n_rows_of
 from skordinal.ordinal._base import Grades, ProbabilityClassifier
 from skordinal.ordinal._binary import (
     binary_params,

@@ -9,9 +9,8 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
+from skordinal._data import Array, Data, n_rows_of
 from skordinal._fitting import router_of
-from skordinal._types import Array, Data
-from skordinal._validation import n_rows_of
 from skordinal.ordinal._base import Grades, ProbabilityClassifier
 from skordinal.ordinal._binary import (
     binary_params,

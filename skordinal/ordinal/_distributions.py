@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_expit, log_ndtr, logit, ndtri
 
-from skordinal._types import Floats
+from skordinal._data import Floats
 
 
 class Terms(NamedTuple):

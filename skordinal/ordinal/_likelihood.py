@@ -10,7 +10,7 @@ from scipy.linalg import pinvh
 from scipy.sparse.linalg import LinearOperator, cg
 from sklearn.utils import gen_batches
 
-from skordinal._types import Csr, Floats, Indices, Matrix, is_sparse
+from skordinal._data import Csr, Floats, Indices, Matrix, is_sparse
 from skordinal.ordinal._distributions import Distribution, Terms
 
 # Multiplies a vector by the inverse of a Hessian.

@@ -1,18 +1,25 @@
 """The linear cumulative link model, also called proportional odds."""
 
-import warnings
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skordinal._frames import computed, indexable
-from skordinal._types import Array, Data, Floats, Matrix, is_sparse
+from skordinal._data import (
+    Array,
+    ConvergenceWarning,
+    Data,
+    Floats,
+    Matrix,
+    computed,
+    indexable,
+    is_sparse,
+    warn,
+)
 from skordinal.ordinal._base import Grades, ProbabilityClassifier
 from skordinal.ordinal._distributions import LINKS
 from skordinal.ordinal._likelihood import Likelihood
@@ -116,7 +123,7 @@ class OrdinalLogisticRegression(ProbabilityClassifier):
         seen = grades.shares > 0
         solution = self._solve(features, grades)
         if solution.outcome in _WARNINGS:
-            warnings.warn(_WARNINGS[solution.outcome], ConvergenceWarning, stacklevel=2)
+            warn(_WARNINGS[solution.outcome], ConvergenceWarning)
         edges = np.r_[-np.inf, solution.thresholds, np.inf]
         self.coef_, self.thresholds_ = solution.coef, edges[np.cumsum(seen)[:-1]]
         self.classes_, self.n_iter_ = grades.target.classes, solution.n_iter

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from skordinal._types import Floats
+from skordinal._data import Floats
 from skordinal.ordinal._likelihood import Inverse, Likelihood, Point
 
 Outcome: TypeAlias = Literal["converged", "separable", "unfinished"]

@@ -13,6 +13,7 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
 
 from skordinal._calibration import class_probabilities, fit_cumulative
+from skordinal._data import Array, Data, Target, check_not_renumbered
 from skordinal._fitting import (
     BaseModel,
     Folds,
@@ -23,9 +24,6 @@ from skordinal._fitting import (
     refit,
     router_of,
 )
-from skordinal._renumbering import check_not_renumbered
-from skordinal._target import Target
-from skordinal._types import Array, Data
 from skordinal.ordinal._base import ProbabilityClassifier
 
 

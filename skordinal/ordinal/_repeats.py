@@ -7,8 +7,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse as sp
 
-from skordinal._frames import Foreign, take
-from skordinal._types import Data, Floats, Indices, Mask, is_sparse
+from skordinal._data import Data, Floats, Foreign, Indices, Mask, is_sparse, take
 from skordinal.ordinal._base import Grades
 
 

@@ -8,8 +8,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import check_cv
 from sklearn.utils import check_random_state
 
+from skordinal._data import Data, Indices, Plain
 from skordinal._fitting import Splitter
-from skordinal._types import Data, Indices, Plain
 from skordinal.ordinal._base import Grades
 from skordinal.ordinal._repeats import Repeats
 

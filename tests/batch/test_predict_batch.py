@@ -11,7 +11,7 @@ from sklearn.metrics import f1_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from skordinal import DecisionRule, FrankWolfeMetricClassifier
-from skordinal._kernels import _ascent_cells
+from skordinal._kernels import _cells
 from skordinal.metrics import make_metric, weighted_sum
 from tests.batch.problems import classes, counts, label_sets, macro_f1, neighbours, tags
 from tests.compatibility.catalogue import INPUTS
@@ -130,8 +130,8 @@ def test_sparse_rows_and_short_spans_change_nothing(metric, k, monkeypatch):
     assert set(decided.sum(axis=1)) <= ({3} if k == 3 else {1, 2, 3, 4})
     assert_array_equal(rule.predict_batch(sp.csr_array(X)), decided)
     # The kernels return between spans, which is when Python sees Ctrl-C.
-    monkeypatch.setattr(_ascent_cells, "_SPAN_CELLS", 100)
-    assert len(list(_ascent_cells.spans(np.full(600, 12)))) > 50
+    monkeypatch.setattr(_cells, "_SPAN_CELLS", 100)
+    assert len(list(_cells.spans(np.full(600, 12)))) > 50
     assert_array_equal(rule.predict_batch(X), decided)
     assert_array_equal(X, before)
 

@@ -12,9 +12,9 @@ from scipy.special import expit, logit, softmax
 from sklearn.linear_model import LogisticRegression
 
 from skordinal import DecisionRule, FrankWolfeMetricClassifier
-from skordinal._calibration import fit_calibrator
-from skordinal._solver import Sample
-from skordinal._target import Target
+from skordinal._calibration._choice import fit_calibrator
+from skordinal._data._sample import Sample
+from skordinal._data._target import Target
 
 
 def fitted(proba, y, sample_weight=None, **params):

@@ -10,8 +10,8 @@ import torch
 from numpy.testing import assert_array_equal
 from skorch.helper import SliceDict
 
-from skordinal._frames import as_array, take
-from skordinal._validation import n_rows_of
+from skordinal._data._frames import as_array, take
+from skordinal._data._validation import n_rows_of
 
 VALUES = np.arange(12.0).reshape(6, 2)
 COLUMNS = {"a": VALUES[:, 0], "b": VALUES[:, 1]}

@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
 
 from skordinal import DecisionRule, FrankWolfeMetricClassifier
-from skordinal._validation import as_indicator
+from skordinal._data._validation import as_indicator
 from skordinal.metrics import get_metric
 
 rng = np.random.default_rng(0)

@@ -15,7 +15,8 @@ from numpy.testing import assert_array_equal
 from scipy.special import logit, softmax
 
 from skordinal import DecisionRule
-from skordinal._kernels import _rows, dense
+from skordinal._data._containers import dense
+from skordinal._streaming import _rows
 from skordinal.constraints import Constraint, DemographicParity
 from skordinal.datasets import make_label_probabilities
 from skordinal.decision import _tuning

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skordinal import frank_wolfe
-from skordinal._kernels import _rows
+from skordinal._streaming import _rows
 from skordinal.datasets import make_label_probabilities
 from skordinal.frank_wolfe import find_classifier_using_fw, make_frank_wolfe_wrapper
 from skordinal.metrics import get_metric

@@ -12,7 +12,7 @@ from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.model_selection import cross_val_score
 
 from skordinal import metrics
-from skordinal._target import Target
+from skordinal._data._target import Target
 from skordinal.metrics import get_metric, get_metric_names, get_scorer, make_metric
 
 SCORES = {

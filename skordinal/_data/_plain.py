@@ -1,0 +1,238 @@
+"""Plain data: writing it as strict JSON, and reading it with every part checked."""
+
+import datetime
+import math
+import reprlib
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import import_module
+from numbers import Integral, Real
+from typing import TypeVar
+
+import numpy as np
+
+from skordinal._data._frames import Foreign, is_a
+from skordinal._data._types import Array, Floats, Label, Plain
+
+T = TypeVar("T")
+
+_INFINITIES = {"inf": math.inf, "-inf": -math.inf}
+# Labels that JSON has no type for are written as {tag: text or list}.
+_LABEL_READERS: dict[str, Callable[["Field"], Label]] = {
+    "bytes": lambda field: field.text().encode("latin-1"),
+    "datetime": lambda field: datetime.datetime.fromisoformat(field.text()),
+    "date": lambda field: datetime.date.fromisoformat(field.text()),
+    "timedelta": lambda field: datetime.timedelta(microseconds=field.integer(-(2**63))),
+    "interval": lambda field: _read_interval(field),
+    "tuple": lambda field: tuple(item.label() for item in field.items()),
+}
+
+
+class InvalidDocumentError(ValueError):
+    """Stored data does not have the structure that its format prescribes."""
+
+
+def as_json(data: object) -> object:
+    """Turn arrays into lists and infinities into text, and leave functions out."""
+    if isinstance(data, np.ndarray):
+        is_ready = data.dtype.kind in "biuf" and np.isfinite(data).all()
+        return data.tolist() if is_ready else as_json(data.tolist())
+    if isinstance(data, dict):
+        return {key: as_json(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return list(map(as_json, data))
+    if isinstance(data, np.generic):
+        data = data.item()
+    if isinstance(data, float) and math.isinf(data):
+        return str(data)
+    if data is None or isinstance(data, str | int | float):
+        return data
+    if callable(data):
+        return None
+    raise TypeError(f"{data!r} cannot be written as JSON. Use text or a number.")
+
+
+def plain_label(label: Label) -> object:
+    """Return what `Field.label` reads."""
+    if isinstance(label, np.generic):
+        label = label.item()
+    if isinstance(label, bytes):
+        return {"bytes": label.decode("latin-1")}
+    if isinstance(label, datetime.date):
+        tag = "datetime" if isinstance(label, datetime.datetime) else "date"
+        return {tag: label.isoformat()}
+    if isinstance(label, datetime.timedelta):
+        return {"timedelta": label // datetime.timedelta(microseconds=1)}
+    if is_a(label, "pandas", "Interval"):
+        return {"interval": _plain_interval(label)}
+    if isinstance(label, tuple):
+        return {"tuple": list(map(plain_label, label))}
+    return label
+
+
+def _plain_interval(interval: Foreign) -> Plain:
+    """Write the ends of a bin of ``pandas.cut``; times as text, to the nanosecond."""
+    ends, kind = [interval.left, interval.right], "number"
+    if isinstance(ends[0], datetime.datetime | datetime.timedelta):
+        kind = "time" if isinstance(ends[0], datetime.datetime) else "duration"
+        ends = [end.isoformat() for end in ends]
+    return {"kind": kind, "ends": as_json(ends), "closed": interval.closed}
+
+
+def _read_interval(field: "Field") -> Label:
+    pandas = import_module("pandas")
+    kind, ends = (
+        field["kind"].text("number", "time", "duration"),
+        field["ends"].items(2),
+    )
+    if kind == "number":
+        left, right = (_as_number(end.value) for end in ends)
+    elif kind == "duration":
+        left, right = (pandas.Timedelta(end.text()) for end in ends)
+    else:
+        start, stop = (pandas.Timestamp(end.text()) for end in ends)
+        # The ends need one zone, but their offsets differ across a clock change.
+        left, right = start, stop.tz_convert(start.tz) if start.tz else stop
+    interval: Label = pandas.Interval(left, right, field["closed"].text())
+    return interval
+
+
+def plain_labels(labels: Array) -> Plain:
+    """Return what `Field.labels` reads."""
+    kind = labels.dtype.kind
+    values = (labels.astype(np.int64) if kind in "mM" else labels).tolist()
+    dtype = {"U": "str", "S": "bytes"}.get(kind, labels.dtype.name)
+    return {"dtype": dtype, "values": list(map(plain_label, values))}
+
+
+@dataclass(frozen=True)
+class Field:
+    """One part of a document. Reading it as what it is not raises with its ``path``."""
+
+    value: object
+    path: str = "data"
+
+    def require(self, holds: object, expectation: str) -> None:
+        if not holds:
+            raise InvalidDocumentError(
+                f"{self.path} must {expectation}, got {reprlib.repr(self.value)}."
+            )
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Add the path to the errors of whatever is built from this part."""
+        try:
+            yield
+        except InvalidDocumentError:
+            raise
+        except (TypeError, ValueError, OverflowError, RecursionError) as error:
+            raise InvalidDocumentError(f"{self.path} is invalid: {error}") from error
+
+    def __getitem__(self, key: str) -> "Field":
+        fields = self.fields()
+        if key not in fields:
+            raise InvalidDocumentError(f"{self.path} lacks the key {key!r}.")
+        return fields[key]
+
+    def fields(self) -> dict[str, "Field"]:
+        self.require(isinstance(self.value, dict), "be a dict")
+        assert isinstance(self.value, dict)
+        return {k: Field(v, f"{self.path}[{k!r}]") for k, v in self.value.items()}
+
+    def items(self, length: int | None = None) -> list["Field"]:
+        self.require(isinstance(self.value, list | tuple), "be a list")
+        assert isinstance(self.value, list | tuple)
+        self.require(length in (None, len(self.value)), f"have {length} items")
+        return [Field(v, f"{self.path}[{i}]") for i, v in enumerate(self.value)]
+
+    def optional(self, read: Callable[["Field"], T]) -> T | None:
+        return None if self.value is None else read(self)
+
+    def text(self, *choices: str) -> str:
+        self.require(isinstance(self.value, str), "be text")
+        self.require(not choices or self.value in choices, f"be one of {list(choices)}")
+        return str(self.value)
+
+    def flag(self) -> bool:
+        self.require(isinstance(self.value, bool | np.bool_), "be true or false")
+        return bool(self.value)
+
+    def integer(self, lowest: int = 0, highest: int = 2**63 - 1) -> int:
+        value = self.value
+        self.require(_is_a(value, Integral), "be an integer")
+        assert isinstance(value, Integral)
+        self.require(lowest <= int(value) <= highest, f"be from {lowest} to {highest}")
+        return int(value)
+
+    def number(self) -> float:
+        return float(self.array())
+
+    def array(self, *shape: int | None, infinite: bool = False) -> Floats:
+        """Return float64 values. None in ``shape`` stands for any size."""
+        with self.blamed():
+            values = self.value
+            if not isinstance(values, np.ndarray):
+                cells = np.array(values, dtype=object)
+                numbers = [_as_number(cell) for cell in cells.ravel()]
+                values = np.array(numbers, dtype=np.float64).reshape(cells.shape)
+            values = np.asarray(values, dtype=np.float64)
+        fits = values.ndim == len(shape) and all(
+            size in (None, found)
+            for size, found in zip(shape, values.shape, strict=True)
+        )
+        sizes = ", ".join("any" if size is None else str(size) for size in shape)
+        self.require(fits, f"have shape ({sizes})" if shape else "be one number")
+        valid = ~np.isnan(values) if infinite else np.isfinite(values)
+        self.require(valid.all(), "hold no NaN" if infinite else "be finite")
+        return values
+
+    def shares(self, size: int | None = None) -> Floats:
+        shares = self.array(size)
+        is_valid = (shares >= 0).all() and abs(shares.sum() - 1) < 1e-6
+        self.require(is_valid, "be non-negative and sum to 1")
+        return shares
+
+    def dtype(self, kinds: str) -> np.dtype[np.generic]:
+        name = self.text()
+        with self.blamed():
+            is_name = name.partition("[")[0] in np.sctypeDict and "," not in name
+            self.require(
+                is_name and np.dtype(name).kind in kinds, "name a usable dtype"
+            )
+            return np.dtype(name)
+
+    def label(self) -> Label:
+        if isinstance(self.value, dict) and len(self.value) == 1:
+            ((tag, field),) = self.fields().items()
+            self.require(tag in _LABEL_READERS, "be a label")
+            with self.blamed():
+                return _LABEL_READERS[tag](field)
+        is_label = isinstance(self.value, Hashable) and self.value is not None
+        self.require(is_label and self.value == self.value, "be a label")
+        return self.value
+
+    def labels(self) -> Array:
+        """Return distinct labels in their dtype."""
+        dtype = self["dtype"].dtype("biufUSOmM")
+        values = [item.label() for item in self["values"].items()]
+        with self.blamed(), np.errstate(all="ignore"):
+            labels = np.fromiter(values, object, len(values)).astype(dtype)
+        kept = (labels.astype(np.int64) if dtype.kind in "mM" else labels).tolist()
+        self["values"].require(kept == values, f"fit the dtype {dtype.name}")
+        self["values"].require(
+            0 < len(values) == len(set(values)), "be distinct labels"
+        )
+        return labels
+
+
+def _is_a(value: object, kind: type) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool)
+
+
+def _as_number(cell: object) -> object:
+    if isinstance(cell, str) and cell in _INFINITIES:
+        return _INFINITIES[cell]
+    if not _is_a(cell, Real):
+        raise ValueError(f"{reprlib.repr(cell)} is not a number.")
+    return cell

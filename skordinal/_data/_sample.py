@@ -1,0 +1,82 @@
+"""The rows that a rule is tuned on."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from skordinal._data._types import Csr, Floats, Indices, Matrix
+
+# Beyond this total, a prior of half a row would be lost to rounding.
+_MOST_EVIDENCE = 1e12
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A model's held-out outputs, with the rows' true indicator and positive weights.
+
+    ``rows`` identify them: under repeated folds a row occurs more than once.
+    ``membership`` is each one's group, or None if there is only one. ``tilt`` is a
+    factor on each class's weights, which makes the rows stand for other frequencies.
+    """
+
+    outputs: Matrix
+    truth: Csr
+    weights: Floats | None
+    rows: Indices
+    membership: Indices | None = None
+    tilt: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def reading(self, outputs: Matrix) -> Self:
+        """Return the same rows with other outputs, such as calibrated ones."""
+        return replace(self, outputs=outputs)
+
+    def take(self, kept: Indices) -> Self:
+        return replace(
+            self,
+            outputs=self.outputs[kept],
+            truth=self.truth[kept],
+            weights=None if self.weights is None else self.weights[kept],
+            rows=self.rows[kept],
+            membership=None if self.membership is None else self.membership[kept],
+        )
+
+    def members(self, n_groups: int) -> list[Indices]:
+        """Return the positions of each group's rows."""
+        if self.membership is None:
+            return [np.arange(len(self))]
+        return [np.flatnonzero(self.membership == g) for g in range(n_groups)]
+
+    def by_group(self, n_groups: int) -> list[Self]:
+        if self.membership is None:
+            return [self]
+        return list(map(self.take, self.members(n_groups)))
+
+    @property
+    def codes(self) -> Indices:
+        """Each row's class, where there is one per row."""
+        return self.truth.indices
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.weights is not None or self.tilt is not None
+
+    @property
+    def row_weights(self) -> Floats:
+        """What each row counts for in a confusion."""
+        weights = np.ones(len(self)) if self.weights is None else self.weights
+        return weights if self.tilt is None else weights * self.tilt[self.codes]
+
+    @property
+    def evidence(self) -> Floats:
+        """How many observations each row is worth, whatever the tilt.
+
+        A weight counts as that many rows, unless the mean is below 1: weights that were
+        scaled to sum to 1 do not make the data any smaller.
+        """
+        weights = replace(self, tilt=None).row_weights
+        unit = min(float(weights.mean()), 1)
+        return weights / max(unit, float(weights.sum()) / _MOST_EVIDENCE)

@@ -1,0 +1,298 @@
+"""The classes or labels of y: their order, and how they are encoded."""
+
+import datetime
+from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
+from typing import Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.multiclass import check_classification_targets
+
+from skordinal._data._frames import check_same_order, column_labels, declared_order
+from skordinal._data._plain import Field, plain_label, plain_labels
+from skordinal._data._types import (
+    Array,
+    Csr,
+    Data,
+    Indices,
+    Label,
+    Matrix,
+    Plain,
+    is_sparse,
+)
+from skordinal._data._validation import (
+    as_indicator,
+    as_labels,
+    as_values,
+    distinct_labels,
+    is_indicator,
+    is_interval,
+    is_missing,
+    shape_of,
+)
+from skordinal._data._warn import ColumnOrderWarning, warn
+
+_CONTAINERS = "dense", "array", "matrix"
+_TIMES = datetime.date, datetime.timedelta, np.datetime64, np.timedelta64
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    """The classes of y in order or, if it is ``multilabel``, its columns' indices.
+
+    ``declared`` is true when the user gave the order, through ``classes=`` or an
+    ordered Categorical, and false when the labels were merely sorted. ``names``,
+    ``dtype`` and ``container`` describe a multi-label y, which decisions imitate.
+    """
+
+    classes: Array
+    declared: bool = False
+    multilabel: bool = False
+    names: list[Label] = field(default_factory=list)
+    dtype: np.dtype[np.generic] = field(default_factory=lambda: np.dtype(np.int64))
+    container: str = "dense"
+
+    @classmethod
+    def of(cls, y: Data, classes: Data = None, name: str = "y") -> Self:
+        """Describe one class per row, or a multi-label indicator."""
+        if not is_indicator(y):
+            return cls.of_classes(y, classes, name)
+        if classes is not None:
+            raise ValueError(
+                f"classes must be None for a multi-label {name}, got {classes!r}."
+            )
+        matrix, container = y if is_sparse(y) else as_values(y, name), "dense"
+        if is_sparse(y):
+            container = "matrix" if sp.isspmatrix(y) else "array"
+        return cls(
+            np.arange(matrix.shape[1]),
+            multilabel=True,
+            names=column_labels(y),
+            dtype=matrix.dtype if matrix.dtype.kind in "biuf" else np.dtype(np.int64),
+            container=container,
+        )
+
+    @classmethod
+    def of_classes(cls, y: Data, classes: Data = None, name: str = "y") -> Self:
+        """Take the order from ``classes``, else an ordered Categorical, else sort."""
+        if classes is None:
+            classes = declared_order(y)
+        labels = as_labels(y, name, mixed=classes is not None)
+        if classes is None:
+            distinct = np.unique(labels)
+            if has_fractions(distinct):
+                raise ValueError(
+                    f"Unknown label type: {name} is continuous, with values such as "
+                    f"{distinct[:5].tolist()}. If they are grades, list them in "
+                    "classes=."
+                )
+            if not is_interval(distinct[0]):
+                # Repeated, because scikit-learn warns when most labels are unique.
+                check_classification_targets(np.repeat(distinct, 2))
+            return cls(distinct)
+        return cls(_in_dtype_of(labels, as_classes(classes)), declared=True)
+
+    def __len__(self) -> int:
+        return len(self.classes)
+
+    @property
+    def is_binary(self) -> bool:
+        return len(self) == 2 and not self.multilabel
+
+    @property
+    def labels(self) -> list[Label]:
+        """What users call the classes, or the columns of a multi-label y."""
+        return self.names or self.classes.tolist()
+
+    def including(self, y: Data, name: str = "y") -> Self:
+        """Add the labels of ``y`` to classes that were merely sorted."""
+        if self.declared or self.multilabel:
+            return self
+        other = self.of_classes(as_labels(y, name), name=name).classes
+        if _kind(other[0]) != _kind(self.classes[0]):
+            raise ValueError(
+                f"{name} has labels {other[:10].tolist()}, of another type than the "
+                f"classes {self.classes[:10].tolist()}."
+            )
+        union = np.union1d(self.classes, other)
+        return replace(self, classes=_in_dtype_of(self.classes, union))
+
+    def codes(self, y: Data, name: str = "y") -> Indices:
+        """Return the position of each row's class."""
+        distinct, inverse = distinct_labels(as_labels(y, name, mixed=True))
+        position = {label: i for i, label in enumerate(self.classes.tolist())}
+        unknown = [label for label in distinct if label not in position]
+        if unknown:
+            raise ValueError(
+                f"{name} has labels {unknown[:10]} that are not among the classes "
+                f"{self.classes[:20].tolist()}. List every label in classes=."
+            )
+        positions = [position[label] for label in distinct]
+        return np.array(positions, dtype=np.intp)[inverse]
+
+    def encode(self, y: Data, name: str = "y") -> Csr:
+        """Return y as a boolean indicator, with a column for each class or label."""
+        if not self.multilabel:
+            return one_hot(self.codes(y, name), len(self))
+        check_same_order(column_labels(y), self.names, f"The columns of {name}")
+        truth = as_indicator(y, name) if is_indicator(y) else None
+        if truth is None or truth.shape[1] != len(self):
+            raise ValueError(
+                f"{name} must be a multi-label indicator of shape (n_samples, "
+                f"{len(self)}), got shape {shape_of(y)}."
+            )
+        return truth
+
+    def decode(self, decisions: Csr) -> Matrix:
+        """Return an indicator in the labels, dtype and container of y."""
+        if self.multilabel:
+            return self.like_y(decisions.astype(self.dtype))
+        return self.classes[decisions.indices]
+
+    def like_y(self, matrix: Csr) -> Matrix:
+        """Return a matrix that is sparse only if y was."""
+        if self.container == "dense":
+            return matrix.toarray()
+        return sp.csr_matrix(matrix) if self.container == "matrix" else matrix
+
+    def position(self, label: Label) -> int:
+        """Find a class, or a multi-label column by its name or index."""
+        labels = self.labels
+        if label in labels:
+            return labels.index(label)
+        if (
+            self.multilabel
+            and isinstance(label, Integral)
+            and 0 <= int(label) < len(self)
+        ):
+            return int(label)
+        raise ValueError(f"label must be one of {labels[:30]}, got {label!r}.")
+
+    def require_order(self, needed_by: str) -> None:
+        """Refuse strings whose only order is the alphabet's."""
+        if self.is_alphabetical:
+            raise ValueError(
+                f"{needed_by} needs the order of the labels "
+                f"{self.classes[:20].tolist()}. Give it, lowest first, with classes= "
+                "or make y an ordered Categorical."
+            )
+
+    def warn_if_alphabetical(self) -> None:
+        """Only warn, as scikit-learn requires classifiers to fit bare strings."""
+        # The order of two classes changes nothing.
+        if self.is_alphabetical and len(self) > 2:
+            warn(
+                "y has no declared order, so its labels are ranked alphabetically: "
+                f"{self.classes[:20].tolist()}. Give the order, lowest first, with "
+                "classes= or make y an ordered Categorical."
+            )
+
+    @property
+    def is_alphabetical(self) -> bool:
+        return not self.declared and isinstance(self.classes[0], str | bytes)
+
+    def to_data(self) -> Plain:
+        if not self.multilabel:
+            classes = plain_labels(self.classes)
+            return {"kind": "classes", "classes": classes, "declared": self.declared}
+        return {
+            "kind": "multilabel",
+            "n_labels": len(self),
+            "names": list(map(plain_label, self.names)),
+            "dtype": self.dtype.name,
+            "container": self.container,
+        }
+
+    @classmethod
+    def from_data(cls, data: Field) -> Self:
+        if data["kind"].text("classes", "multilabel") == "classes":
+            return cls(data["classes"].labels(), data["declared"].flag())
+        n_labels = data["n_labels"].integer(2, 2**27)
+        names = [name.label() for name in data["names"].items()]
+        data["names"].require(len(names) in (0, n_labels), "name every label or none")
+        dtype, container = data["dtype"].dtype("biuf"), data["container"]
+        return cls(
+            np.arange(n_labels), False, True, names, dtype, container.text(*_CONTAINERS)
+        )
+
+
+def as_classes(classes: Data) -> Array:
+    """Return distinct labels as an array, of objects if numbers and text are mixed."""
+    listed = np.array(as_values(classes, "classes"))
+    if listed.dtype.kind in "US" and isinstance(classes, list | tuple):
+        text = str if listed.dtype.kind == "U" else bytes
+        if not all(isinstance(label, text) for label in classes):
+            listed = np.array(classes, dtype=object)
+    labels = listed.tolist() if listed.ndim == 1 else []
+    if not 0 < len(labels) == len(set(labels)) or any(map(is_missing, labels)):
+        raise ValueError(
+            f"classes must be a list of distinct labels, lowest first, got {classes!r}."
+        )
+    return listed
+
+
+def is_foreign(classes: Array) -> bool:
+    """Tell labels that scikit-learn's classifiers refuse, whatever their values."""
+    return classes.dtype == object and not all(isinstance(c, str) for c in classes)
+
+
+def sorted_places(classes: Array) -> Indices | None:
+    """Return each class's place in sorted order, or None if they do not compare."""
+    try:
+        return np.argsort(np.argsort(classes))
+    except TypeError:
+        return None
+
+
+def one_hot(codes: Array, n_classes: int) -> Csr:
+    """Return class codes as a boolean indicator."""
+    n_rows = len(codes)
+    parts = np.ones(n_rows, dtype=bool), codes, np.arange(n_rows + 1)
+    return sp.csr_array(parts, shape=(n_rows, n_classes))
+
+
+def has_fractions(labels: Array) -> bool:
+    """Tell labels that scikit-learn takes for a regression target."""
+    return labels.dtype.kind == "f" and bool((labels % 1).any())
+
+
+def is_unsorted(classes: Array) -> bool:
+    """Tell labels that scikit-learn would put in another order."""
+    places = sorted_places(classes)
+    return places is not None and bool((np.diff(places) < 0).any())
+
+
+def is_refused(classes: Array) -> bool:
+    """Tell labels that scikit-learn does not take for classes."""
+    return has_fractions(classes) or is_foreign(classes)
+
+
+def warn_if_unsorted(classes: Array) -> None:
+    """Warn a caller of ``predict_proba`` whose columns scikit-learn would misread."""
+    if is_unsorted(classes):
+        warn(
+            f"The columns of predict_proba follow classes_, {classes[:20].tolist()}, "
+            "but scikit-learn's roc_auc_score and log_loss assume sorted labels. Give "
+            "y as ranks to use them.",
+            ColumnOrderWarning,
+        )
+
+
+def _kind(label: Label) -> tuple[bool, bool]:
+    return isinstance(label, str), is_interval(label)
+
+
+def _in_dtype_of(labels: Array, classes: Array) -> Array:
+    """Cast the classes to the labels' dtype, where that changes none of them."""
+    if labels.dtype == object:
+        return classes.astype(object)
+    if labels.dtype.kind in "mM" and all(isinstance(c, _TIMES) for c in classes):
+        return classes.astype(labels.dtype)
+    if classes.dtype == object and all(isinstance(c, Real) for c in classes):
+        classes = np.array(classes.tolist())
+    if labels.dtype.kind in "biuf" and classes.dtype.kind in "biuf":
+        cast = classes.astype(labels.dtype)
+        if np.array_equal(cast, classes):
+            return cast
+    return classes

@@ -1,0 +1,119 @@
+"""Each row's set of labels with the best expected F1 or Jaccard score.
+
+For independent labels, that set is the s most probable ones for some s. With
+``G(t) = prod(1 - p + p * t)`` over the row, and ``1 / x`` written as the integral of
+``t ** (x - 1)`` from 0 to 1, their expected scores are the integrals of
+
+    F1:       2 * t**s * G(t) * sum(p / (1 - p + p * t))
+    Jaccard:  t**(s - 1) * G(t) * sum(p) / prod(1 - p + p * t)
+
+where the sums and the product run over the s labels.
+"""
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import roots_sh_legendre
+
+from skordinal._data import Array, Budget, Csr, Matrix, budget_range
+from skordinal._kernels._cells import (
+    Cells,
+    Heap,
+    cells_of,
+    label_at,
+    pop,
+    push,
+    spans,
+    value_of,
+)
+from skordinal._kernels._jit import kernel
+
+# The integrals are exact up to this many labels. Beyond it they are accurate to 1e-9
+# while a row's chosen and expected labels number fewer than 200.
+_N_NODES = 32
+# A label pays from about half the row's score, so one below this share cannot.
+_HOPELESS = 0.25
+
+
+def best_sets(proba: Matrix, k: Budget, jaccard: bool) -> Csr:
+    """Return boolean decisions. Ties go to the lower index."""
+    cells, (n_rows, n_labels) = cells_of(proba), proba.shape
+    budget, nodes = budget_range(k, n_labels), np.array(roots_sh_legendre(_N_NODES))
+    heap = np.empty(n_labels + 1), np.empty(n_labels + 1, np.int32)
+    sizes, scratch = np.zeros(n_rows, np.int64), np.empty((2, _N_NODES))
+    cuts, parts = np.zeros(n_rows), []
+    for span in spans(np.diff(cells[1]) + budget[0]):
+        _best_sizes(cells, budget, jaccard, span, nodes, heap, scratch, sizes, cuts)
+        parts.append(np.empty(sizes[slice(*span)].sum(), np.int32))
+        _take_largest(cells, span, sizes, cuts, parts[-1])
+    labels, starts = np.concatenate(parts), np.cumsum(np.append(0, sizes))
+    sets = sp.csr_array((np.ones(len(labels), bool), labels, starts), shape=proba.shape)
+    sets.sort_indices()
+    return sets
+
+
+@kernel
+def _best_sizes(
+    cells: Cells,
+    budget: tuple[int, int],
+    jaccard: bool,
+    span: tuple[int, int],
+    nodes: Array,
+    heap: Heap,
+    scratch: Array,
+    sizes: Array,
+    cuts: Array,
+) -> None:
+    """Find each row's number of labels, and the least probability among them."""
+    (values, starts, _), t = cells, nodes[0]
+    product, total = scratch[0], scratch[1]
+    for row in range(span[0], span[1]):
+        for q in range(len(t)):
+            product[q], total[q] = nodes[1, q], 0.0
+        left = 0
+        for at in range(starts[row], starts[row + 1]):
+            p = np.float64(values[at])
+            if p > 0:
+                push(heap, left, -p, 0)
+                left += 1
+                for q in range(len(t)):
+                    product[q] *= 1 - p + p * t[q]
+
+        best, sizes[row] = 0.0, budget[0]
+        for size in range(1, min(left, budget[1]) + 1):
+            p, score = -heap[0][0], 0.0
+            if p < _HOPELESS * best:
+                break
+            pop(heap, left - size + 1)
+            for q in range(len(t)):
+                factor = 1 - p + p * t[q]
+                if jaccard:
+                    product[q] *= t[q] / factor
+                    total[q] += p / t[q]
+                else:
+                    product[q] *= t[q]
+                    total[q] += 2 * p / factor
+                score += product[q] * total[q]
+            if size >= budget[0] and score > best * (1 + 1e-12):
+                best, sizes[row], cuts[row] = score, size, p
+
+
+@kernel
+def _take_largest(
+    cells: Cells, span: tuple[int, int], sizes: Array, cuts: Array, out: Array
+) -> None:
+    (values, starts, _), filled = cells, 0
+    for row in range(span[0], span[1]):
+        end, label = filled + sizes[row], 0
+        for at in range(starts[row], starts[row + 1]):
+            if values[at] > cuts[row] and filled < end:
+                out[filled] = label_at(cells, row, at)
+                filled += 1
+        for at in range(starts[row], starts[row + 1] * (cuts[row] > 0)):
+            if values[at] == cuts[row] and filled < end:
+                out[filled] = label_at(cells, row, at)
+                filled += 1
+        while filled < end:
+            if value_of(cells, row, label) <= 0:
+                out[filled] = label
+                filled += 1
+            label += 1

@@ -1,0 +1,79 @@
+"""Checks on the values and the structure of probabilities."""
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import DTypeLike
+
+from skordinal._data import Array, Matrix, float_dtype, is_sparse
+from skordinal._kernels import all_within, columns_rise, has_duplicates, read_only
+
+# How far past 0 or 1 a probability may lie: room for half precision, whose steps at 1
+# are up to 0.008, and for sums of rounded decimals.
+SLACK = 1e-2
+# What a float32 softmax or sum is off by. Later steps take that as it is.
+_NOISE = 1e-6
+
+
+def as_floats(values: Array, dtype: DTypeLike, name: str) -> Array:
+    """Return a read-only C array: a view, unless the layout or dtype differs."""
+    try:
+        if values.dtype.kind == "c":
+            raise TypeError(f"got dtype {values.dtype}")
+        return read_only(np.ascontiguousarray(values, dtype=dtype))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold real numbers: {error}") from error
+
+
+def kernel_indices(indices: Array) -> Array:
+    """Return a sparse matrix's indices in one of the dtypes that SciPy gives them."""
+    dtype = np.int32 if indices.dtype == np.int32 else np.int64
+    return read_only(np.ascontiguousarray(indices, dtype))
+
+
+def repeats_columns(indptr: Array, indices: Array, n_labels: int) -> bool:
+    """Tell whether a row of a well-formed CSR matrix stores a column twice."""
+    parts = indptr.astype(np.int64), kernel_indices(indices)
+    if columns_rise(*parts):
+        return False
+    return has_duplicates(*parts, np.full(n_labels, -1, np.int32))
+
+
+def check_probabilities(values: Array, name: str, cure: str = "") -> None:
+    """Raise unless every value of a float32 or float64 array is about 0 to 1."""
+    if not _within(values, SLACK):
+        invalid = values[~((values >= -SLACK) & (values <= 1 + SLACK))][0]
+        raise ValueError(
+            f"{name} must hold probabilities between 0 and 1, got "
+            f"{'NaN' if np.isnan(invalid) else invalid}.{cure}"
+        )
+
+
+def as_probabilities(matrix: Matrix, name: str, cure: str = "") -> Matrix:
+    """Return `to_host`'s result as floats from 0 to 1: a C array, or CSR.
+
+    No row of CSR stores a column twice.
+    """
+    if not is_sparse(matrix):
+        return _clipped(as_floats(matrix, float_dtype(matrix), name), name, cure)
+    if matrix.dtype.kind == "c":
+        raise ValueError(f"{name} must hold real numbers: got dtype {matrix.dtype}")
+    csr = sp.csr_array(matrix, dtype=float_dtype(matrix))
+    if repeats_columns(csr.indptr, csr.indices, csr.shape[1]):
+        csr = csr.copy()
+        csr.sum_duplicates()
+    csr.data = _clipped(csr.data, name, cure)
+    return csr
+
+
+def _within(values: Array, slack: float) -> bool:
+    flat = read_only(values.ravel(order="K"))
+    return all_within(flat, flat.dtype.type(-slack), flat.dtype.type(1 + slack))
+
+
+def _clipped(values: Array, name: str, cure: str) -> Array:
+    """Move what coarse rounding put outside onto 0 or 1, each value by itself."""
+    if _within(values, _NOISE):
+        return values
+    check_probabilities(values, name, cure)
+    is_outside = (values < -_NOISE) | (values > 1 + _NOISE)
+    return read_only(np.where(is_outside, values.clip(0, 1), values))
