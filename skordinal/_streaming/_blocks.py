@@ -15,7 +15,10 @@ _UNWEIGHTED = read_only(np.empty(0))
 
 
 class Block(Protocol[Rules]):
-    """Some rows of probabilities, whose values were checked when it was made."""
+    """Some rows of probabilities, which it trusts until `check` is called."""
+
+    def check(self) -> None:
+        """Raise unless every value is a probability."""
 
     def label(self, truth: Held, weights: Array | None, expected: bool, /) -> Array:
         """Keep the rows' labels; return observed and, if asked, expected positives."""

@@ -16,6 +16,9 @@ class ClassBlock:
 
     def __init__(self, proba: Matrix, rows: slice) -> None:
         self._proba = proba[rows]
+
+    def check(self) -> None:
+        """Raise unless every value is a probability."""
         check_probabilities(self.values, "y_proba")
 
     @property

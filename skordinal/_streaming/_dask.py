@@ -92,7 +92,10 @@ def _prepare(
     if weights is not None:
         _check_shape(weights, shape[:1], "sample_weight")
     return Rows(
-        on_host(truth, shape, "y_true"), on_host(proba, shape, "y_proba"), weights
+        on_host(truth, shape, "y_true"),
+        on_host(proba, shape, "y_proba"),
+        weights,
+        check=True,
     )
 
 

@@ -47,6 +47,9 @@ class DenseBlock:
     def __init__(self, proba: Array, rows: slice) -> None:
         self._proba = proba[rows]
         self.shape = self._proba.shape
+
+    def check(self) -> None:
+        """Raise unless every value is a probability."""
         check_probabilities(self.values, "y_proba")
 
     @property

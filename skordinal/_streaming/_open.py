@@ -20,4 +20,4 @@ def open_rows(
     weights = None
     if sample_weight is not None:
         weights = as_weights(to_host(sample_weight, "sample_weight"), proba.shape[0])
-    return Rows(truth, proba, exact_weights(weights), n_jobs=n_jobs)
+    return Rows(truth, proba, exact_weights(weights), check=True, n_jobs=n_jobs)

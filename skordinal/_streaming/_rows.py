@@ -102,6 +102,7 @@ class Rows:
         proba: Held,
         weights: Array | None = None,
         *,
+        check: bool = False,
         expected: bool = False,
         n_jobs: int | None = None,
     ) -> None:
@@ -112,6 +113,8 @@ class Rows:
 
         def prepare(rows: slice) -> tuple[Block[Any], Array]:
             block = counting_block(proba, rows, by_class)
+            if check:
+                block.check()
             part = None if weights is None else weights[rows]
             return block, block.label(truth[rows], part, expected)
 

@@ -40,6 +40,9 @@ class SparseBlock:
             data = summed.data
         self._csr = indptr, indices, as_floats(data, float_dtype(proba), "y_proba")
         self._longest = int(np.diff(indptr).max())
+
+    def check(self) -> None:
+        """Raise unless every value is a probability."""
         check_probabilities(self._csr[2], "y_proba")
 
     def label(self, truth: Held, weights: Array | None, expected: bool) -> Array:

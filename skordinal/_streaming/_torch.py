@@ -13,8 +13,13 @@ class TorchBlock:
 
     def __init__(self, proba: Foreign, rows: slice) -> None:
         self._proba: torch.Tensor = proba.detach()[rows]
+
+    def check(self) -> None:
+        """Raise unless every value is a probability."""
         if self._proba.is_complex():
-            raise ValueError(f"y_proba must hold real numbers: got dtype {proba.dtype}")
+            raise ValueError(
+                f"y_proba must hold real numbers: got dtype {self._proba.dtype}"
+            )
         if not ((self._proba >= 0) & (self._proba <= 1)).all():
             check_probabilities(to_host(self._proba.double()), "y_proba")
 
