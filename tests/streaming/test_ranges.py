@@ -8,7 +8,6 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tests.streaming.test_prediction import shuffled_csr, single
 
 from skordinal._data._budget import check_budget
 from skordinal._kernels._gains import Gains
@@ -19,6 +18,7 @@ from skordinal._rules._randomized import (
 )
 from skordinal._rules._weighted import RandomizedWeightedClassifier
 from skordinal._streaming._rows import Rows
+from tests.streaming.test_prediction import shuffled_csr, single
 
 CASES = (
     st.integers(0, 2**32),
