@@ -55,6 +55,8 @@ class Definition:
     is_kappa: bool = False
     # Why it can be neither bounded nor added to another metric, if so.
     why_alone: str = ""
+    is_rowwise: bool = False
+    has_slope: bool = True
 
     @property
     def sign(self) -> int:
@@ -90,6 +92,14 @@ class Definition:
     def informed(self, truth: Csr, evidence: Floats) -> Self:
         """Fill in what it leaves to be derived from the labels of some rows."""
         return self
+
+    def by_row(self, truth: Csr, decisions: Csr) -> Floats:
+        """Apply a per-label formula to each row's own counts."""
+        tp, given, true = (
+            np.ravel(part.sum(axis=1))
+            for part in (truth.multiply(decisions), decisions, truth)
+        )
+        return np.asarray(self.func(tp, given - tp, true - tp, None), np.float64)
 
     def smoothed(self, n_rows: float) -> Self:
         """Return what the solver should climb in its place, for this many rows."""

@@ -18,13 +18,8 @@ class Rowwise(Definition):
 
     form: Form = LABEL
     why_alone: str = "is averaged over rows, so it is no function of the counts"
-
-    def by_row(self, truth: Csr, decisions: Csr) -> Floats:
-        tp, given, true = (
-            np.ravel(part.sum(axis=1))
-            for part in (truth.multiply(decisions), decisions, truth)
-        )
-        return np.asarray(self.func(tp, given - tp, true - tp, None), np.float64)
+    is_rowwise: bool = True
+    has_slope: bool = False
 
     def _score(
         self, utility: Utility, truth: Csr, decisions: Csr, weights: Floats
@@ -46,6 +41,7 @@ class Coverage(Definition):
 
     form: Form = LABEL
     why_alone: str = "jumps at each label's first hit, so it has no slope in the counts"
+    has_slope: bool = False
     n_rows: float | None = None
 
     def smoothed(self, n_rows: float) -> Self:
