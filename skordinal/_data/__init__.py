@@ -1,6 +1,7 @@
 """Users' data, checked and brought to the forms that inner code trusts."""
 
 from skordinal._data._budget import Budget, budget_range, check_budget
+from skordinal._data._classifier import MostProbableClassMixin
 from skordinal._data._containers import (
     Dtype,
     Held,
@@ -100,6 +101,7 @@ __all__ = [
     "Label",
     "Mask",
     "Matrix",
+    "MostProbableClassMixin",
     "Plain",
     "Sample",
     "Seed",

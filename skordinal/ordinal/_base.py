@@ -1,6 +1,5 @@
 """What the models of class probabilities share."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,10 +8,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
 
 from skordinal._data import (
-    Array,
     Data,
     Floats,
     Indices,
+    MostProbableClassMixin,
     Target,
     as_labels,
     as_training_labels,
@@ -22,50 +21,16 @@ from skordinal._data import (
     distinct_labels,
     is_refused,
     n_rows_of,
-    warn_if_unsorted,
 )
 from skordinal._stored import Stored
 
 _MOST_GRADES = 1000
 
 
-class ProbabilityClassifier(Stored, ClassifierMixin, BaseEstimator, ABC):
+class ProbabilityClassifier(
+    Stored, MostProbableClassMixin, ClassifierMixin, BaseEstimator
+):
     """A classifier that predicts its most probable class."""
-
-    classes_: Array
-
-    def predict_proba(self, X: Data) -> Array:
-        """Return the probability of each class.
-
-        Parameters
-        ----------
-        X : object
-            Rows of the kind that ``fit`` was given.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            In the order of ``classes_``.
-        """
-        proba = self._probabilities(X)
-        warn_if_unsorted(self.classes_)
-        return proba
-
-    def predict(self, X: Data) -> Array:
-        """Return the most probable class.
-
-        Parameters
-        ----------
-        X : object
-            Rows of the kind that ``fit`` was given.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            Labels from ``classes_``.
-        """
-        most_probable = self._probabilities(X).argmax(axis=1)
-        return self.classes_[most_probable]
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Return the accuracy of ``predict(X)``.
@@ -90,10 +55,6 @@ class ProbabilityClassifier(Stored, ClassifierMixin, BaseEstimator, ABC):
             codes = distinct_labels(np.concatenate([true, predicted], dtype=object))[1]
             true, predicted = codes[: len(true)], codes[len(true) :]
         return float(accuracy_score(true, predicted, sample_weight=sample_weight))
-
-    @abstractmethod
-    def _probabilities(self, X: Data) -> Array:
-        """Check that the model is fitted, and return a column for each class."""
 
 
 @dataclass(frozen=True, eq=False)
