@@ -1,13 +1,12 @@
 """The loops that numba compiles, and the layouts that they read."""
 
 from skordinal._kernels._cells import (
+    CellBlock,
     Cells,
-    Heap,
+    cell_blocks,
     cells_of,
     label_at,
     pattern_of,
-    pop,
-    push,
     spans,
     value_of,
 )
@@ -21,6 +20,7 @@ from skordinal._kernels._gains import (
     padded,
     untuned_gains,
 )
+from skordinal._kernels._heap import Heap, pop, push
 from skordinal._kernels._jit import helper, kernel, read_only
 from skordinal._kernels._sets import best_sets
 from skordinal._kernels._simd import LANES
@@ -28,12 +28,14 @@ from skordinal._kernels._simd import LANES
 __all__ = [
     "FIRST_RULE",
     "LANES",
+    "CellBlock",
     "Cells",
     "Gains",
     "Heap",
     "aligned",
     "all_within",
     "best_sets",
+    "cell_blocks",
     "cells_of",
     "columns_rise",
     "gain_matrices",

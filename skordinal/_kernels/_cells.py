@@ -1,57 +1,106 @@
-"""Dense and CSR rows read by one loop, and the heap that orders a row's labels."""
+"""The stored cells of a dense or CSR matrix, in a form that one loop can read."""
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from skordinal._data import Array, Csr, Indices, Matrix, is_sparse
+from skordinal._data import Array, Csr, Indices, Matrix, float_dtype, is_sparse
 from skordinal._kernels._jit import helper, read_only
 
-# Values, each row's start in them, and their labels, which are empty for dense rows.
-Cells: TypeAlias = tuple[Array, Array, Array]
-# Keys and their labels. The smallest key comes first.
-Heap: TypeAlias = tuple[Array, Array]
-
-# A kernel returns after this many cells, which lets Ctrl-C through.
+# Larger blocks need fewer calls, but their temporary arrays no longer fit in the cache.
+_BLOCK_CELLS = 2**17
+# Longer spans need fewer calls, but Python sees Ctrl-C only between two of them.
 _SPAN_CELLS = 2**20
+_NO_LABELS = read_only(np.empty(0, np.int32))
+
+
+class Cells(NamedTuple):
+    """Row i stores ``values[starts[i] : starts[i + 1]]``.
+
+    ``labels`` has the column of each value. It is empty if the rows are dense.
+    """
+
+    values: Array
+    starts: Array
+    labels: Array
+
+
+class CellBlock(NamedTuple):
+    """The cells of some whole rows. ``entries`` is their place among all the values."""
+
+    rows: slice
+    entries: slice
+    cells: Cells
 
 
 def cells_of(matrix: Matrix) -> Cells:
+    """Return all the cells, with each row's labels sorted, as `value_of` needs them."""
+    if is_sparse(matrix) and not matrix.has_sorted_indices:
+        matrix = matrix.sorted_indices()
+    return _read_block(matrix, slice(0, matrix.shape[0]), matrix.dtype).cells
+
+
+def cell_blocks(matrix: Matrix) -> Iterator[CellBlock]:
+    """Yield every cell once, as a float and in its stored order, a block at a time."""
+    n_rows, n_labels = matrix.shape
     if is_sparse(matrix):
-        matrix = matrix if matrix.has_sorted_indices else matrix.sorted_indices()
-        values, starts, labels = matrix.data, matrix.indptr, matrix.indices
+        indptr = matrix.indptr
+        first_cells = np.arange(0, indptr[-1], _BLOCK_CELLS, dtype=indptr.dtype)
+        edges = np.unique([0, *np.searchsorted(indptr, first_cells), n_rows])
     else:
-        values, labels = np.ravel(matrix), np.empty(0, np.int32)
-        starts = np.arange(len(matrix) + 1) * matrix.shape[1]
-    values, labels = np.ascontiguousarray(values), np.ascontiguousarray(labels, "i4")
-    return read_only(values), starts.astype(np.int64), read_only(labels)
+        edges = np.append(np.arange(0, n_rows, _BLOCK_CELLS // n_labels + 1), n_rows)
+    dtype = float_dtype(matrix)
+    for start, stop in pairwise(edges.tolist()):
+        yield _read_block(matrix, slice(start, stop), dtype)
+
+
+def _read_block(matrix: Matrix, rows: slice, dtype: DTypeLike) -> CellBlock:
+    if is_sparse(matrix):
+        starts = matrix.indptr[rows.start : rows.stop + 1].astype(np.int64)
+        entries = slice(starts[0], starts[-1])
+        starts -= entries.start
+        values = matrix.data[entries]
+        labels = read_only(np.ascontiguousarray(matrix.indices[entries], np.int32))
+    else:
+        n_labels = matrix.shape[1]
+        starts = np.arange(rows.stop - rows.start + 1, dtype=np.int64) * n_labels
+        entries = slice(rows.start * n_labels, rows.stop * n_labels)
+        values = matrix[rows]
+        labels = _NO_LABELS
+    values = read_only(np.ascontiguousarray(values, dtype).reshape(-1))
+    return CellBlock(rows, entries, Cells(values, starts, labels))
 
 
 def pattern_of(decisions: Csr) -> tuple[Indices, Indices]:
-    """Return each row's start, and the labels."""
+    """Return the ``starts`` and ``labels`` of decisions, whose values are all 1."""
     return decisions.indptr.astype(np.int64), decisions.indices.astype(np.int32)
 
 
 def spans(sizes: Indices) -> Iterator[tuple[int, int]]:
-    """Split rows of these sizes into runs of about equal work."""
-    block = np.cumsum(sizes + 1) // _SPAN_CELLS
-    edges = [0, *(np.flatnonzero(np.diff(block)) + 1).tolist(), len(sizes)]
-    return pairwise(edges)
+    """Split rows of these sizes into runs of about equal work, as (start, stop)."""
+    span_of_row = np.cumsum(sizes + 1) // _SPAN_CELLS
+    inner_edges = np.flatnonzero(np.diff(span_of_row)) + 1
+    return pairwise([0, *inner_edges.tolist(), len(sizes)])
 
 
 @helper
 def label_at(cells: Cells, row: int, at: int) -> int:
+    """Return the label of ``values[at]``, which belongs to this row."""
     _, starts, labels = cells
     return labels[at] if len(labels) else at - starts[row]
 
 
 @helper
 def value_of(cells: Cells, row: int, label: int) -> float:
+    """Return a row's value for a label, which is 0 if the row does not store it."""
     values, starts, labels = cells
-    low, high = starts[row], starts[row + 1]
-    if len(values) > len(labels):
+    low = starts[row]
+    high = starts[row + 1]
+    is_dense = len(values) > len(labels)
+    if is_dense:
         return np.float64(values[low + label])
     while low < high:
         middle = (low + high) // 2
@@ -62,31 +111,3 @@ def value_of(cells: Cells, row: int, label: int) -> float:
         else:
             high = middle
     return 0.0
-
-
-@helper
-def push(heap: Heap, size: int, key: float, label: int) -> None:
-    """Add to a heap of ``size`` entries."""
-    keys, labels = heap
-    at = size
-    while at and keys[(at - 1) // 2] > key:
-        keys[at], labels[at] = keys[(at - 1) // 2], labels[(at - 1) // 2]
-        at = (at - 1) // 2
-    keys[at], labels[at] = key, label
-
-
-@helper
-def pop(heap: Heap, size: int) -> None:
-    """Remove the first of ``size`` entries."""
-    keys, labels = heap
-    size -= 1
-    key, label, at = keys[size], labels[size], 0
-    while 2 * at + 1 < size:
-        child = 2 * at + 1
-        if child + 1 < size and keys[child + 1] < keys[child]:
-            child += 1
-        if keys[child] >= key:
-            break
-        keys[at], labels[at] = keys[child], labels[child]
-        at = child
-    keys[at], labels[at] = key, label

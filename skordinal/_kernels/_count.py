@@ -1,6 +1,7 @@
 """Kernels that check a block of rows, and count decisions against its labels.
 
-Decisions are laid out as `_select` writes them. Empty ``weights`` mean 1 for each row.
+Row i chose the labels ``chosen[ends[i] : ends[i + 1]]``. Empty ``weights`` mean 1 for
+each row.
 """
 
 from numba import uintp
@@ -13,21 +14,22 @@ from skordinal._kernels._jit import kernel
 def count_against_bits(
     ends: Array, chosen: Array, bits: Array, weights: Array, tallies: Array, out: Array
 ) -> None:
-    """Add decisions to ``out[0]`` and hits to ``out[1]``; labels are packed bits.
+    """Add decisions to ``out[0]`` and hits to ``out[1]``, against packed labels.
 
-    ``tallies[i, label]`` sums misses and hits. Rows take turns over i, whose range is a
-    power of 2, so that an addition does not wait for the one before it.
+    ``tallies[i, label]`` is scratch space that sums misses and hits. Rows take turns
+    over i, whose range is a power of 2, so that no addition waits for the one before.
     """
     n_tallies, n_labels, _ = tallies.shape
     at = uintp(0)
     for row in range(len(ends) - 1):
         weight = weights[row] if len(weights) else 1.0
-        turn, start = uintp(row & n_tallies - 1), uintp(row * n_labels)
+        turn = uintp(row & (n_tallies - 1))
+        start = uintp(row * n_labels)
         end = uintp(ends[row + 1])
         while at < end:
             label = uintp(chosen[at])
             cell = start + label
-            hit = bits[cell >> uintp(3)] >> (cell & uintp(7)) & uintp(1)
+            hit = (bits[cell >> uintp(3)] >> (cell & uintp(7))) & uintp(1)
             tallies[turn, label, hit] += weight
             at += uintp(1)
     for i in range(n_tallies):
@@ -47,7 +49,10 @@ def count_against_sparse(
     lookup: Array,
     out: Array,
 ) -> None:
-    """Add decisions to ``out[0]`` and the CSR values under them to ``out[1]``."""
+    """Add decisions to ``out[0]`` and the CSR values under them to ``out[1]``.
+
+    ``lookup`` is scratch space with a 0 for each label.
+    """
     for row in range(len(ends) - 1):
         weight = weights[row] if len(weights) else 1.0
         for at in range(indptr[row], indptr[row + 1]):
@@ -106,9 +111,8 @@ def sum_sparse_rows(
 def count_classes(codes: Array, chosen: Array, weights: Array, out: Array) -> None:
     """Add each row to ``out[true, chosen]``."""
     for row in range(len(codes)):
-        out[uintp(codes[row]), uintp(chosen[row])] += (
-            weights[row] if len(weights) else 1
-        )
+        weight = weights[row] if len(weights) else 1.0
+        out[uintp(codes[row]), uintp(chosen[row])] += weight
 
 
 @kernel
@@ -130,17 +134,17 @@ def set_bits(indptr: Array, indices: Array, n_labels: int, bits: Array) -> None:
 
 @kernel
 def mark_ones(values: Array, out: Array) -> bool:
-    """Mark the values that are 1, and tell whether all others are 0."""
-    sound = True
+    """Mark the values that are 1, and return whether all others are 0."""
+    is_binary = True
     for i in range(len(values)):
         out[i] = values[i] == 1
-        sound &= (values[i] == 0) | (values[i] == 1)
-    return sound
+        is_binary &= (values[i] == 0) | (values[i] == 1)
+    return is_binary
 
 
 @kernel
 def all_within(values: Array, low: float, high: float) -> bool:
-    """Tell whether every value lies in the range. NaN does not."""
+    """Return whether every value lies in the range. NaN does not."""
     inside = True
     for i in range(len(values)):
         inside &= (values[i] >= low) & (values[i] <= high)
@@ -149,7 +153,7 @@ def all_within(values: Array, low: float, high: float) -> bool:
 
 @kernel
 def columns_rise(indptr: Array, indices: Array) -> bool:
-    """Tell whether each CSR row's columns rise, so that none is there twice."""
+    """Return whether each CSR row's columns rise, so that none is there twice."""
     for row in range(len(indptr) - 1):
         columns = indices[indptr[row] : indptr[row + 1]]
         rising = True
@@ -162,7 +166,7 @@ def columns_rise(indptr: Array, indices: Array) -> bool:
 
 @kernel
 def has_duplicates(indptr: Array, indices: Array, stored_in: Array) -> bool:
-    """Tell whether a CSR row stores a column twice. ``stored_in`` starts at -1."""
+    """Return whether a CSR row stores a column twice. ``stored_in`` starts at -1."""
     found = False
     for row in range(len(indptr) - 1):
         for at in range(indptr[row], indptr[row + 1]):

@@ -11,6 +11,7 @@ from skordinal._kernels._simd import LANES
 
 # The value of ``which`` that gives every row the first rule.
 FIRST_RULE = np.empty(0, dtype=np.intp)
+_CACHE_LINE_BYTES = 64
 
 
 def untuned_gains(n_labels: int) -> Array:
@@ -19,14 +20,15 @@ def untuned_gains(n_labels: int) -> Array:
 
 
 def padded(size: int) -> int:
-    """Round up to whole vectors."""
+    """Round a size up to a whole number of vectors."""
     return -(-size // LANES) * LANES
 
 
 def aligned(size: int, dtype: DTypeLike) -> Array:
     """Return zeros that start on a cache line, so that no vector straddles two."""
     room = np.zeros(size + LANES, dtype)
-    return room[-room.ctypes.data % 64 // room.itemsize :][:size]
+    start = (-room.ctypes.data % _CACHE_LINE_BYTES) // room.itemsize
+    return room[start : start + size]
 
 
 def pad(values: Array, fill: float) -> Array:
@@ -34,7 +36,8 @@ def pad(values: Array, fill: float) -> Array:
     size = values.shape[-1]
     out = aligned(values.size // size * padded(size), values.dtype)
     out = out.reshape(*values.shape[:-1], -1)
-    out[..., :size], out[..., size:] = values, fill
+    out[..., :size] = values
+    out[..., size:] = fill
     return out
 
 
@@ -58,13 +61,15 @@ class Gains:
         is_shared = (b == b[:, :1]).all(axis=1, keepdims=True) & (k != 0)
         is_fixed = self.fewest == self.most
         if is_fixed:
-            b = b * ~is_shared
+            b = np.where(is_shared, 0, b)
         peaks = np.maximum(np.abs(a), np.abs(b)).max(axis=1, keepdims=True)
-        self.a, self.b = _rescaled(a, peaks, dtype), _rescaled(b, peaks, dtype)
-        shared = self.b[:, :1] * is_shared
+        self.a = _rescaled(a, peaks, dtype)
+        self.b = _rescaled(b, peaks, dtype)
+        shared = np.where(is_shared, self.b[:, :1], 0)
         self.b -= shared
+        # A gain must exceed 0, and the kernels test ``>=``, so the cut is one step up.
         with np.errstate(under="ignore"):
-            self.cut = np.nextafter(-shared[:, 0], np.ones_like(shared[:, 0]) * 2)
+            self.cut = np.nextafter(-shared[:, 0], np.full_like(shared[:, 0], 2))
         if is_fixed:
             self.cut[:] = -np.inf
         self._by_offset = np.empty((len(a), 0), dtype=np.int32)
@@ -83,7 +88,7 @@ class Gains:
 
     @cached_property
     def n_defaults(self) -> int:
-        """The most labels of any rule that do so."""
+        """The largest number of labels that a rule gives to a row of zeros."""
         return int(np.count_nonzero(self.by_default, axis=1).max())
 
     @property
@@ -104,23 +109,29 @@ class Gains:
         return np.stack([self.a, self.b], axis=-1).reshape(len(self.a), -1)
 
     def by_offset(self, longest_row: int) -> Array:
-        """List labels by falling b: enough to leave `most_unstored` for any row."""
+        """List each rule's labels by falling b.
+
+        The lists are long enough to hold `most_unstored` labels that a row lacks.
+        """
         size = min(longest_row + max(self.most_unstored, 1), self.b.shape[1])
+        # Another thread may replace the attribute by a shorter list at any time.
         order = self._by_offset
         if order.shape[1] < size:
-            self._by_offset = order = np.array([_leading(b, size) for b in self.b])
+            order = np.array([_largest_indices(b, size) for b in self.b])
+            self._by_offset = order
         return order
 
 
 def gain_matrices(matrices: Array, dtype: DTypeLike) -> Array:
-    """Lay out a stack of matrix rules."""
+    """Return a stack of matrix rules, scaled, cast and padded for the kernels."""
     peaks = np.abs(matrices).max(axis=(1, 2), keepdims=True)
     return pad(_rescaled(matrices, peaks, dtype), 0)
 
 
-def _leading(values: Array, size: int) -> Array:
+def _largest_indices(values: Array, size: int) -> Array:
     """Return the indices of the largest values, ties going to the lower index."""
     last = np.partition(values, -size)[-size]
-    above, tied = np.flatnonzero(values > last), np.flatnonzero(values == last)
+    above = np.flatnonzero(values > last)
+    tied = np.flatnonzero(values == last)
     above = above[np.argsort(-values[above], kind="stable")]
     return np.concatenate([above, tied[: size - len(above)]]).astype(np.int32)

@@ -29,7 +29,10 @@ _CACHE_ERRORS = OSError, EOFError, pickle.UnpicklingError
 
 
 def kernel(func: Callable[P, T]) -> Callable[P, T]:
-    """Compile on first use, and cache on disk if it can. Kernels may call it."""
+    """Compile a function on first use, and cache it on disk where that is possible.
+
+    The result can be called from Python and from other kernels.
+    """
     uncached: Callable[P, T] = numba.njit(**_OPTIONS)(func)
     try:
         # numba names a cache file after the function, and watches only its own module.
@@ -54,6 +57,7 @@ def kernel(func: Callable[P, T]) -> Callable[P, T]:
             compiled = uncached
             return compiled(*args, **kwargs)
 
+    # This lets other kernels call the wrapper, which is plain Python.
     overload(run, jit_options=_OPTIONS, strict=False)(lambda *args: func)  # type: ignore[arg-type]
     return run
 
@@ -69,7 +73,7 @@ def helper(func: Callable[P, T]) -> Callable[P, T]:
 
 
 def read_only(array: Array) -> Array:
-    """View as read-only, so that writable input needs no second compilation."""
+    """Return a read-only view, so that writable input needs no second compilation."""
     view = array.view()
     view.flags.writeable = False
     return view
@@ -77,8 +81,10 @@ def read_only(array: Array) -> Array:
 
 @cache
 def _fingerprint(module_name: str) -> str:
-    """Hash all that a module's kernels can inline: our sources, and their constants."""
-    digest, names = hashlib.sha256(), [module_name]
+    """Hash the sources and constants that a module's kernels can inline."""
+    digest = hashlib.sha256()
+    # The list grows during the loop, by each module of ours that one in it uses.
+    names = [module_name]
     for name in names:
         module = sys.modules[name]
         digest.update(module.__loader__.get_data(module.__file__))  # type: ignore[union-attr]

@@ -5,7 +5,9 @@ rule ``which[i]``, or rule 0 if ``which`` is empty. Indices are cast to unsigned
 inner loops, which spares numba's check for negative ones.
 
 A row gets the labels whose gain reaches ``cuts[rule]``, but at least its ``fewest``
-best and at most its ``most`` best.
+best and at most its ``most`` best. Ties go to the lower index.
+
+Kernels allocate nothing, so ``gains`` and ``labels`` are scratch space from the caller.
 """
 
 import numpy as np
@@ -13,11 +15,15 @@ from numba import uintp
 
 from skordinal._data import Array
 from skordinal._kernels._jit import helper, kernel
-from skordinal._kernels._largest import argmax, floor_of, keep, positions
 from skordinal._kernels._simd import (
     LANES,
+    at_least,
+    count_bits,
     insert,
+    kth_largest,
+    largest,
     load,
+    lowest_bit,
     maximum,
     multiply_add,
     prefetch,
@@ -26,8 +32,9 @@ from skordinal._kernels._simd import (
     store,
 )
 
-# How many entries ahead of the one being read to ask memory for.
-_AHEAD = 1024
+# How many entries ahead of the loop to prefetch. Nearer ones arrive too late, and
+# farther ones leave the cache before they are read.
+_PREFETCH_DISTANCE = 1024
 
 
 @kernel
@@ -45,8 +52,15 @@ def select_few(
     ends: Array,
     chosen: Array,
 ) -> None:
-    """Do as `select_dense` for a small ``most = len(levels)``, a row to a lane."""
-    k, width, n_rows = len(levels), a.shape[1], len(ends) - 1
+    """Do what `select_dense` does, faster, for a small ``most``.
+
+    ``LANES`` rows are ranked at once, each in one lane of a vector. ``most`` comes as
+    the length of the tuple ``levels``, which makes it a constant for the compiler.
+    """
+    k = len(levels)
+    width = a.shape[1]
+    n_rows = len(ends) - 1
+    # A square tile of gains comes first in the scratch space, and then the top lists.
     best = gains[LANES * LANES :]
     start = -LANES * n_labels
     for first in range(0, n_rows, LANES):
@@ -54,15 +68,15 @@ def select_few(
         for level in range(k):
             store(best, level * LANES, splat(best, -np.inf))
         start += LANES * n_labels
-        is_plain = not len(which) and start + (LANES - 1) * n_labels + width <= len(
-            proba
-        )
+        tile_end = start + (LANES - 1) * n_labels + width
+        is_full_under_one_rule = not len(which) and tile_end <= len(proba)
         for j in range(0, width, LANES):
-            ahead = start + j * LANES + max(LANES * n_labels, _AHEAD)
+            ahead = start + j * LANES + max(LANES * n_labels, _PREFETCH_DISTANCE)
             for lane in range(LANES):
                 prefetch(proba, ahead + lane * LANES)
-            if is_plain:
-                slope, offset = load(a, j), load(b, j)
+            if is_full_under_one_rule:
+                slope = load(a, j)
+                offset = load(b, j)
                 for lane in range(LANES):
                     p = load(proba, start + lane * n_labels + j)
                     store(gains, lane * LANES, multiply_add(p, slope, offset))
@@ -70,9 +84,8 @@ def select_few(
                 for lane in range(size):
                     at = j + (which[uintp(first + lane)] * width if len(which) else 0)
                     p = _load_or_pad(proba, start + lane * n_labels + j)
-                    store(
-                        gains, lane * LANES, multiply_add(p, load(a, at), load(b, at))
-                    )
+                    gain = multiply_add(p, load(a, at), load(b, at))
+                    store(gains, lane * LANES, gain)
             rank_tile(gains, j, n_labels, best, labels, levels)
         if fewest == k == 1 and size == LANES:
             store(chosen, first, load(labels, 0))
@@ -116,22 +129,23 @@ def select_dense(
     end = 0
     for row in range(len(ends) - 1):
         rule = which[row] if len(which) else 0
-        cut, start = cuts[rule], rule * width
+        cut = cuts[rule]
+        start = rule * width
         best = splat(gains, -np.inf)
         for j in range(0, width, LANES):
             at = row * n_labels + j
-            prefetch(proba, at + _AHEAD)
+            prefetch(proba, at + _PREFETCH_DISTANCE)
             p = _load_or_pad(proba, at)
             gain = multiply_add(p, load(a, start + j), load(b, start + j))
             store(gains, j, gain)
             best = maximum(best, gain)
 
-        floor = floor_of(gains, best, fewest, most, cut)
-        found = positions(gains, width, floor, labels)
+        floor = _floor_gain(gains, best, fewest, most, cut)
+        found = _positions_reaching(gains, width, floor, labels)
         if found > (fewest if floor < cut else most):
             for i in range(found):
                 gains[uintp(i)] = gains[uintp(labels[uintp(i)])]
-            found = keep(gains, labels, found, fewest, most, cut)
+            found = _keep_chosen(gains, labels, found, fewest, most, cut)
         end = _append(labels, found, chosen, end)
         ends[row + 1] = end
 
@@ -164,24 +178,26 @@ def select_sparse(
     for row in range(len(ends) - 1):
         rule = which[row] if len(which) else 0
         ab = table[rule]
-        start, size = indptr[row], indptr[row + 1] - indptr[row]
+        start = indptr[row]
+        size = indptr[row + 1] - start
         for i in range(size):
             j = uintp(2 * indices[uintp(start + i)])
             gains[uintp(i)] = data[uintp(start + i)] * ab[j] + ab[j + uintp(1)]
         best = splat(gains, -np.inf)
         store(gains, size, best)
         for i in range(0, size, LANES):
-            prefetch(data, start + i + _AHEAD)
-            prefetch(indices, start + i + _AHEAD)
+            prefetch(data, start + i + _PREFETCH_DISTANCE)
+            prefetch(indices, start + i + _PREFETCH_DISTANCE)
             best = maximum(best, load(gains, i))
 
-        floor = floor_of(gains, best, fewest, most, cuts[rule])
-        found = positions(gains, size, floor, labels)
+        floor = _floor_gain(gains, best, fewest, most, cuts[rule])
+        found = _positions_reaching(gains, size, floor, labels)
         for i in range(found):
             at = labels[uintp(i)]
             gains[uintp(i)] = gains[uintp(at)]
             labels[uintp(i)] = indices[uintp(start + at)]
 
+        # Unstored labels compete too, if the largest b reaches the floor.
         if ab[2 * by_offset[rule, 0] + 1] >= floor:
             for i in range(size):
                 stored_in[uintp(indices[uintp(start + i)])] = row
@@ -190,11 +206,12 @@ def select_sparse(
                 if found == enough or ab[2 * label + 1] < floor:
                     break
                 if stored_in[label] != row:
-                    gains[found], labels[found] = ab[2 * label + 1], label
+                    gains[found] = ab[2 * label + 1]
+                    labels[found] = label
                     found += 1
 
         if found > fewest:
-            found = keep(gains, labels, found, fewest, most, cuts[rule])
+            found = _keep_chosen(gains, labels, found, fewest, most, cuts[rule])
         if len(chosen_gains):
             _append(gains, found, chosen_gains, end)
         end = _append(labels, found, chosen, end)
@@ -212,14 +229,17 @@ def select_flips(
     ends: Array,
     chosen: Array,
 ) -> None:
-    """List the stored entries that lie across the cut from a probability of 0."""
+    """List the stored labels whose decision is not what a probability of 0 gets."""
     end = 0
     for row in range(len(ends) - 1):
         rule = which[row] if len(which) else 0
-        ab, cut = table[rule], cuts[rule]
+        ab = table[rule]
+        cut = cuts[rule]
         for at in range(indptr[row], indptr[row + 1]):
             label = indices[uintp(at)]
-            a, b = ab[uintp(2 * label)], ab[uintp(2 * label + 1)]
+            a = ab[uintp(2 * label)]
+            b = ab[uintp(2 * label + 1)]
+            # Always writing, and advancing only on a flip, avoids a random branch.
             chosen[uintp(end)] = label
             end += (data[uintp(at)] * a + b >= cut) != (b >= cut)
         ends[row + 1] = end
@@ -241,14 +261,18 @@ def select_class(
     ``every_gain`` gets the rows of ``p @ G``, unless it is empty.
     """
     n_classes, width = matrices.shape[1:]
-    last, size = len(proba) - 1, n_classes * width
+    last = len(proba) - 1
+    size = n_classes * width
     for first in range(0, len(proba), 4):
         rows = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
         p0, p1, p2, p3 = proba[rows[0]], proba[rows[1]], proba[rows[2]], proba[rows[3]]
+        # Where each of the four rows' matrix starts.
         r0 = r1 = r2 = r3 = 0
         if len(which):
-            r0, r1 = which[rows[0]] * size, which[rows[1]] * size
-            r2, r3 = which[rows[2]] * size, which[rows[3]] * size
+            r0 = which[rows[0]] * size
+            r1 = which[rows[1]] * size
+            r2 = which[rows[2]] * size
+            r3 = which[rows[3]] * size
         for j in range(0, width, LANES):
             g0 = g1 = g2 = g3 = load(gains, 4 * width + j)
             for i in range(n_classes):
@@ -262,13 +286,14 @@ def select_class(
             store(gains, 2 * width + j, g2)
             store(gains, 3 * width + j, g3)
         for i in range(4):
-            chosen[rows[i]] = argmax(gains[i], width)
+            chosen[rows[i]] = _argmax(gains[i], width)
             if len(every_gain):
                 _append(gains[i], n_classes, every_gain, rows[i] * n_classes)
 
 
 @helper
 def _load_or_pad(values: Array, at: int) -> Array:
+    """Read one vector, with zeros for what lies past the end of the array."""
     if at + LANES <= len(values):
         return load(values, at)
     vector = splat(values, 0)
@@ -279,6 +304,130 @@ def _load_or_pad(values: Array, at: int) -> Array:
 
 @helper
 def _append(values: Array, size: int, out: Array, end: int) -> int:
+    """Copy the first ``size`` values to ``out[end:]``, and return the new end."""
     for i in range(size):
         out[uintp(end + i)] = values[uintp(i)]
     return end + size
+
+
+@helper
+def _floor_gain(gains: Array, best: Array, fewest: int, most: int, cut: float) -> float:
+    """Return a finite gain that every chosen label reaches."""
+    floor = _lower_bound_of_kth(gains, best, most)
+    if floor >= cut:
+        return floor
+    return min(cut, _lower_bound_of_kth(gains, best, fewest)) if fewest else cut
+
+
+@helper
+def _lower_bound_of_kth(gains: Array, best: Array, k: int) -> float:
+    """Return a finite value that is no more than the k-th largest gain.
+
+    ``best`` holds the largest gain in each lane. Those are distinct entries, so the
+    k-th largest of them will do, and is seldom much less.
+    """
+    lowest = np.finfo(gains.dtype).min
+    return max(kth_largest(best, k), lowest) if k <= LANES else lowest
+
+
+@helper
+def _argmax(gains: Array, size: int) -> int:
+    """Return the first position of the largest gain."""
+    best = load(gains, 0)
+    for i in range(LANES, size, LANES):
+        best = maximum(best, load(gains, i))
+    value = largest(best)
+    first = 0
+    for i in range(size - LANES, -1, -LANES):
+        bits = at_least(load(gains, i), splat(gains, value))
+        first = i + lowest_bit(bits) if bits else first
+    return first
+
+
+@helper
+def _positions_reaching(gains: Array, size: int, floor: float, out: Array) -> int:
+    """List the positions that reach ``floor``, in order, and return their number.
+
+    ``out`` must have a vector of room beyond them.
+    """
+    found = 0
+    floors = splat(gains, floor)
+    for word in range(0, size, 64):
+        bits = 0
+        for shift in range(0, min(64, size - word), LANES):
+            bits |= at_least(load(gains, word + shift), floors) << shift
+        # Writing some too many costs less than a branch that cannot be predicted.
+        at = found
+        found += count_bits(bits)
+        while True:
+            for i in range(4):
+                out[uintp(at + i)] = word + lowest_bit(bits)
+                bits &= bits - 1
+            at += 4
+            if not bits:
+                break
+    return found
+
+
+@helper
+def _keep_chosen(
+    gains: Array, labels: Array, size: int, fewest: int, most: int, cut: float
+) -> int:
+    """Move the chosen candidates to the front, and return their number."""
+    k = most
+    if fewest < most:
+        wanted = 0
+        for i in range(size):
+            wanted += gains[uintp(i)] >= cut
+        k = min(max(wanted, fewest), most)
+    if k >= size or k == 0:
+        return min(k, size)
+    if size <= LANES:
+        store(gains, size, splat(gains, -np.inf))
+        vector = load(gains, 0)
+        bits = at_least(vector, splat(gains, kth_largest(vector, k)))
+        # Without a tie for the last place, no label needs to be compared.
+        if count_bits(bits) == k:
+            for i in range(k):
+                at = lowest_bit(bits)
+                gains[uintp(i)] = gains[at]
+                labels[uintp(i)] = labels[at]
+                bits &= bits - 1
+            return k
+    return _keep_best(gains, labels, size, k)
+
+
+@helper
+def _keep_best(gains: Array, labels: Array, size: int, k: int) -> int:
+    """Move the k best candidates to the front, through a heap with the worst on top."""
+    for i in range(k // 2 - 1, -1, -1):
+        _sink(gains, labels, k, i, gains[i], labels[i])
+    for i in range(k, size):
+        if _beats(gains[uintp(i)], labels[uintp(i)], gains[0], labels[0]):
+            _sink(gains, labels, k, 0, gains[i], labels[i])
+    return k
+
+
+@helper
+def _sink(
+    gains: Array, labels: Array, size: int, at: int, gain: float, label: int
+) -> None:
+    """Put a candidate in the heap at ``at``, or below it if it beats a child."""
+    while 2 * at + 1 < size:
+        left = uintp(2 * at + 1)
+        right = uintp(min(2 * at + 2, size - 1))
+        right_is_worse = _beats(gains[left], labels[left], gains[right], labels[right])
+        worse = right if right_is_worse else left
+        if not _beats(gain, label, gains[worse], labels[worse]):
+            break
+        gains[uintp(at)] = gains[worse]
+        labels[uintp(at)] = labels[worse]
+        at = 2 * at + 1 + right_is_worse
+    gains[uintp(at)] = gain
+    labels[uintp(at)] = label
+
+
+@helper
+def _beats(gain: float, label: int, other_gain: float, other_label: int) -> bool:
+    """Return whether the first candidate ranks higher, without taking a branch."""
+    return (gain > other_gain) | ((gain == other_gain) & (label < other_label))

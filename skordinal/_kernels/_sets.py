@@ -17,35 +17,40 @@ from scipy.special import roots_sh_legendre
 from skordinal._data import Array, Budget, Csr, Matrix, budget_range
 from skordinal._kernels._cells import (
     Cells,
-    Heap,
     cells_of,
     label_at,
-    pop,
-    push,
     spans,
     value_of,
 )
+from skordinal._kernels._heap import Heap, pop, push
 from skordinal._kernels._jit import kernel
 
 # The integrals are exact up to this many labels. Beyond it they are accurate to 1e-9
 # while a row's chosen and expected labels number fewer than 200.
 _N_NODES = 32
-# A label pays from about half the row's score, so one below this share cannot.
-_HOPELESS = 0.25
+# A label raises a row's score only if its probability is above about half that score.
+# The search stops at this share of it: a lower one is slower, and a higher one may stop
+# too soon.
+_PRUNE_RATIO = 0.25
 
 
 def best_sets(proba: Matrix, k: Budget, jaccard: bool) -> Csr:
     """Return boolean decisions. Ties go to the lower index."""
-    cells, (n_rows, n_labels) = cells_of(proba), proba.shape
-    budget, nodes = budget_range(k, n_labels), np.array(roots_sh_legendre(_N_NODES))
+    n_rows, n_labels = proba.shape
+    cells = cells_of(proba)
+    budget = budget_range(k, n_labels)
+    nodes = np.array(roots_sh_legendre(_N_NODES))
     heap = np.empty(n_labels + 1), np.empty(n_labels + 1, np.int32)
-    sizes, scratch = np.zeros(n_rows, np.int64), np.empty((2, _N_NODES))
-    cuts, parts = np.zeros(n_rows), []
-    for span in spans(np.diff(cells[1]) + budget[0]):
+    scratch = np.empty((2, _N_NODES))
+    sizes = np.zeros(n_rows, np.int64)
+    cuts = np.zeros(n_rows)
+    parts = []
+    for span in spans(np.diff(cells.starts) + budget[0]):
         _best_sizes(cells, budget, jaccard, span, nodes, heap, scratch, sizes, cuts)
         parts.append(np.empty(sizes[slice(*span)].sum(), np.int32))
         _take_largest(cells, span, sizes, cuts, parts[-1])
-    labels, starts = np.concatenate(parts), np.cumsum(np.append(0, sizes))
+    labels = np.concatenate(parts)
+    starts = np.cumsum(np.append(0, sizes))
     sets = sp.csr_array((np.ones(len(labels), bool), labels, starts), shape=proba.shape)
     sets.sort_indices()
     return sets
@@ -63,27 +68,37 @@ def _best_sizes(
     sizes: Array,
     cuts: Array,
 ) -> None:
-    """Find each row's number of labels, and the least probability among them."""
-    (values, starts, _), t = cells, nodes[0]
-    product, total = scratch[0], scratch[1]
+    """Find each row's number of labels, and the least probability among them.
+
+    ``nodes`` has the points t of the quadrature in its first row, and their weights in
+    its second.
+    """
+    values, starts, _ = cells
+    fewest, most = budget
+    t = nodes[0]
+    product = scratch[0]
+    total = scratch[1]
     for row in range(span[0], span[1]):
         for q in range(len(t)):
-            product[q], total[q] = nodes[1, q], 0.0
-        left = 0
+            product[q] = nodes[1, q]
+            total[q] = 0.0
+        n_candidates = 0
         for at in range(starts[row], starts[row + 1]):
             p = np.float64(values[at])
             if p > 0:
-                push(heap, left, -p, 0)
-                left += 1
+                push(heap, n_candidates, -p, 0)
+                n_candidates += 1
                 for q in range(len(t)):
                     product[q] *= 1 - p + p * t[q]
 
-        best, sizes[row] = 0.0, budget[0]
-        for size in range(1, min(left, budget[1]) + 1):
-            p, score = -heap[0][0], 0.0
-            if p < _HOPELESS * best:
+        best = 0.0
+        sizes[row] = fewest
+        for size in range(1, min(n_candidates, most) + 1):
+            p = -heap[0][0]
+            if p < _PRUNE_RATIO * best:
                 break
-            pop(heap, left - size + 1)
+            pop(heap, n_candidates - size + 1)
+            score = 0.0
             for q in range(len(t)):
                 factor = 1 - p + p * t[q]
                 if jaccard:
@@ -93,25 +108,32 @@ def _best_sizes(
                     product[q] *= t[q]
                     total[q] += 2 * p / factor
                 score += product[q] * total[q]
-            if size >= budget[0] and score > best * (1 + 1e-12):
-                best, sizes[row], cuts[row] = score, size, p
+            # A larger set must win by more than rounding.
+            if size >= fewest and score > best * (1 + 1e-12):
+                best = score
+                sizes[row] = size
+                cuts[row] = p
 
 
 @kernel
 def _take_largest(
     cells: Cells, span: tuple[int, int], sizes: Array, cuts: Array, out: Array
 ) -> None:
-    (values, starts, _), filled = cells, 0
+    """List the labels above each row's cut, then those at it, then those at 0."""
+    values, starts, _ = cells
+    filled = 0
     for row in range(span[0], span[1]):
-        end, label = filled + sizes[row], 0
+        end = filled + sizes[row]
         for at in range(starts[row], starts[row + 1]):
             if values[at] > cuts[row] and filled < end:
                 out[filled] = label_at(cells, row, at)
                 filled += 1
-        for at in range(starts[row], starts[row + 1] * (cuts[row] > 0)):
-            if values[at] == cuts[row] and filled < end:
-                out[filled] = label_at(cells, row, at)
-                filled += 1
+        if cuts[row] > 0:
+            for at in range(starts[row], starts[row + 1]):
+                if values[at] == cuts[row] and filled < end:
+                    out[filled] = label_at(cells, row, at)
+                    filled += 1
+        label = 0
         while filled < end:
             if value_of(cells, row, label) <= 0:
                 out[filled] = label

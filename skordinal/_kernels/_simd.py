@@ -15,6 +15,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
+# Sixteen float32 values fill one cache line. The shuffles below assume this number.
 LANES = 16
 
 _INT32 = ir.IntType(32)
@@ -44,13 +45,14 @@ class _VectorModel(models.PrimitiveModel):
 def _address(
     context: Llvm, builder: Llvm, array_type: Llvm, array: Llvm, at: Llvm
 ) -> Llvm:
+    """Return a pointer to the vector that starts at ``array[at]``."""
     data = context.make_array(array_type)(context, builder, array).data
     vector = context.get_value_type(Vector(array_type.dtype))
     return builder.bitcast(builder.gep(data, [at]), vector.as_pointer())
 
 
 def _shuffle(builder: Llvm, vector: Llvm, lanes: list[int], other: Llvm = None) -> Llvm:
-    """Pick lanes; those from ``LANES`` up are of ``other``."""
+    """Pick lanes of ``vector``. Numbers from ``LANES`` up pick lanes of ``other``."""
     order = ir.Constant(ir.VectorType(_INT32, LANES), lanes)
     return builder.shuffle_vector(vector, vector if other is None else other, order)
 
@@ -62,9 +64,9 @@ def _splat(builder: Llvm, value: Llvm) -> Llvm:
 
 
 def _transposed(builder: Llvm, rows: list[Llvm]) -> list[Llvm]:
-    """Swap ever smaller off-diagonal squares."""
+    """Transpose a square tile, by swapping ever smaller off-diagonal squares."""
     for size in (8, 4, 2, 1):
-        upper = [j + (LANES - size) * bool(j & size) for j in range(LANES)]
+        upper = [j + LANES - size if j & size else j for j in range(LANES)]
         lower = [j + size for j in upper]
         rows = [
             _shuffle(
@@ -83,19 +85,21 @@ def _smaller(builder: Llvm, left: Llvm, right: Llvm) -> Llvm:
     return builder.select(builder.fcmp_ordered("<", left, right), left, right)
 
 
-def _enter(
-    builder: Llvm, gain: Llvm, label: Llvm, tops: list[Llvm], names: list[Llvm]
+def _insert_sorted(
+    builder: Llvm, gain: Llvm, label: Llvm, tops: list[Llvm], top_labels: list[Llvm]
 ) -> None:
     """Insert a gain and its label into the sorted lists at these addresses."""
-    falling, entering = gain, label
-    for top_at, name_at in zip(tops, names, strict=True):
-        top, name = builder.load(top_at), builder.load(name_at)
+    next_gain = gain
+    next_label = label
+    for top_at, label_at in zip(tops, top_labels, strict=True):
+        top = builder.load(top_at)
+        top_label = builder.load(label_at)
         beats = builder.fcmp_ordered(">", gain, top)
         # Gains move by maximum and minimum, so the next waits for no comparison.
-        builder.store(_larger(builder, falling, top), top_at)
-        builder.store(builder.select(beats, entering, name), name_at)
-        falling = _smaller(builder, top, gain)
-        entering = builder.select(beats, name, label)
+        builder.store(_larger(builder, next_gain, top), top_at)
+        builder.store(builder.select(beats, next_label, top_label), label_at)
+        next_gain = _smaller(builder, top, gain)
+        next_label = builder.select(beats, top_label, label)
 
 
 @intrinsic
@@ -127,6 +131,7 @@ def prefetch(typer: Llvm, array: Llvm, at: Llvm) -> Llvm:
         kind = ir.FunctionType(ir.VoidType(), [pointer, _INT32, _INT32, _INT32])
         function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
         address = builder.bitcast(_address(context, builder, array, *args), pointer)
+        # The flags mean: for reading, kept in every level of cache, as data.
         builder.call(function, [address, _INT32(0), _INT32(3), _INT32(1)])
 
     return types.void(array, types.intp), emit
@@ -198,7 +203,7 @@ def kth_largest(typer: Llvm, vector: Llvm, k: Llvm) -> Llvm:
                 other = _shuffle(builder, values, [i ^ flip for i in range(LANES)])
                 high = _larger(builder, values, other)
                 low = _smaller(builder, values, other)
-                order = [i + LANES * bool(i & distance) for i in range(LANES)]
+                order = [i + LANES if i & distance else i for i in range(LANES)]
                 values = _shuffle(builder, high, order, low)
         return builder.extract_element(values, builder.sub(args[1], args[1].type(1)))
 
@@ -233,16 +238,18 @@ def rank_tile(
             cgutils.alloca_once_value(builder, builder.load(place, align=1))
             for place in places
         ]
-        tops, names = state[: len(levels)], state[len(levels) :]
+        tops = state[: len(levels)]
+        top_labels = state[len(levels) :]
         rows = [builder.load(row, align=1) for row in addresses(tile, args[0], LANES)]
         columns = _transposed(builder, rows)
         with ExitStack() as branches:
             for j, gain in enumerate(columns):
                 label = builder.add(args[1], _INT32(j))
+                # Every four columns, skip the rest of the tile if it is only padding.
                 if j in (4, 8, 12):
                     is_real = builder.icmp_signed("<", label, args[2])
                     branches.enter_context(builder.if_then(is_real))
-                _enter(builder, gain, _splat(builder, label), tops, names)
+                _insert_sorted(builder, gain, _splat(builder, label), tops, top_labels)
         for place, vector in zip(places, state, strict=True):
             builder.store(builder.load(vector), place, align=1)
 
