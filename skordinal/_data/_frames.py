@@ -5,7 +5,7 @@ with a further package.
 """
 
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeAlias, TypeGuard
 
 import narwhals.stable.v2 as nw
@@ -143,6 +143,16 @@ def take(X: Foreign, rows: Indices | slice) -> Data:
     return tuple(items) if isinstance(X, tuple) else items
 
 
+def row_slices(n_rows: int, size: int) -> list[slice]:
+    """Cut the rows into slices of ``size`` rows, or of one row if ``size`` is 0.
+
+    Unlike scikit-learn's ``gen_batches``, this takes zero rows, and does not validate
+    its arguments, which a prediction of one row would pay for on each call.
+    """
+    size = max(size, 1)
+    return [slice(start, min(start + size, n_rows)) for start in range(0, n_rows, size)]
+
+
 def _tensor_rows(X: Foreign, rows: Indices | slice) -> Data:
     torch = sys.modules["torch"]
     if X.layout == torch.strided and isinstance(rows, slice):
@@ -197,55 +207,6 @@ def in_order(X: Foreign, columns: list[str]) -> Data:
     if names == columns or not set(columns) <= set(names):
         return X
     return X[columns] if hasattr(X, "iloc") else X.select(columns)
-
-
-def is_unnamed(labels: list[Label]) -> bool:
-    """Tell no column names, or those that pandas or polars gives a bare array."""
-    numbers = list(range(len(labels)))
-    return labels in (numbers, [f"column_{j}" for j in numbers])
-
-
-def check_same_order(
-    given: Iterable[Label], expected: Iterable[Label], name: str
-) -> None:
-    """Refuse names that are reordered or partly changed, as position matches them.
-
-    Wholly different names, such as ``p_cat`` for ``cat``, say nothing about the order.
-    """
-    given, expected = list(given), list(expected)
-    found, wanted = (
-        [str(n).strip().casefold() for n in ns] for ns in (given, expected)
-    )
-    if given != expected and set(given) == set(expected):
-        is_clash = True
-    elif found == wanted or set(found).isdisjoint(wanted):
-        is_clash = False
-    else:
-        is_clash = set(found) == set(wanted) or not (
-            is_unnamed(given) or is_unnamed(expected)
-        )
-    if is_clash:
-        raise ValueError(
-            f"{name} must be in the order {expected[:20]}, got {given[:20]}."
-        )
-
-
-def check_fitted_columns(y: Data, names: list[Label]) -> None:
-    """Refuse a y whose columns have other names than they had in ``fit``."""
-    given = column_labels(y) if names else []
-    check_same_order(given, names, "The columns of y")
-    is_same = list(map(str, given)) == list(map(str, names))
-    if not (is_same or is_unnamed(given) or is_unnamed(names)):
-        raise ValueError(
-            f"y must have the columns that it had in fit, {names[:20]}, got "
-            f"{given[:20]}."
-        )
-
-
-def check_same_columns(given: Data, expected: Data, name: str) -> None:
-    """Apply `check_same_order` to two tables, if both have column names."""
-    names = column_labels(given), column_labels(expected)
-    check_same_order(*names, f"The columns of {name}")
 
 
 def declared_order(y: Data) -> list[Label] | None:

@@ -9,7 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.multiclass import check_classification_targets
 
-from skordinal._data._frames import check_same_order, column_labels, declared_order
+from skordinal._data._frames import column_labels, declared_order
+from skordinal._data._names import check_same_order
 from skordinal._data._plain import Field, plain_label, plain_labels
 from skordinal._data._types import (
     Array,
@@ -104,6 +105,18 @@ class Target:
     def labels(self) -> list[Label]:
         """What users call the classes, or the columns of a multi-label y."""
         return self.names or self.classes.tolist()
+
+    @property
+    def positive(self) -> int | None:
+        """The position of a binary target's positive class, or None if it has none.
+
+        It is the last class of a declared order, and otherwise the label 1. A target
+        with actions must be stripped of them first.
+        """
+        if self.declared:
+            return len(self) - 1
+        labels = self.labels
+        return labels.index(1) if 1 in labels else None
 
     def including(self, y: Data, name: str = "y") -> Self:
         """Add the labels of ``y`` to classes that were merely sorted."""

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skordinal._data._budget import check_budget
+from skordinal._data._parameters import check_budget
 from skordinal._kernels._gains import Gains
 from skordinal._rules._randomized import (
     RandomizedMatrixClassifier,

@@ -1,0 +1,119 @@
+"""Matching the names in users' tables to classes, tags or the columns of ``fit``.
+
+Every entry point that reads names goes through `match_names`, so all read them alike.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from numbers import Real
+
+from skordinal._data._frames import column_labels
+from skordinal._data._types import Data, Label
+
+
+def match_names(wanted: Sequence[Label], given: Sequence[Label]) -> list[int | None]:
+    """Return the position in ``given`` of each wanted name, or None where it is absent.
+
+    A name matches an equal one. Failing that it matches one with the same text, and
+    then one that differs only in case, in surrounding spaces or by a trailing ``.0``.
+    A match by text counts only if no other name on either side has that text.
+    """
+    if list(wanted) == list(given):
+        return list(range(len(wanted)))
+    position = {name: j for j, name in enumerate(given)}
+    places = [position.get(name) for name in wanted]
+    for as_text in str, _normalized_text:
+        if not given or None not in places:
+            break
+        wanted_texts = [as_text(name) for name in wanted]
+        given_texts = [as_text(name) for name in given]
+        wanted_counts = Counter(wanted_texts)
+        given_counts = Counter(given_texts)
+        by_text = {text: j for j, text in enumerate(given_texts)}
+        for i, text in enumerate(wanted_texts):
+            if places[i] is None and wanted_counts[text] == given_counts[text] == 1:
+                places[i] = by_text[text]
+    return places
+
+
+def order_by_name(wanted: Sequence[Label], given: Sequence[Label]) -> list[int] | None:
+    """Return the position in ``given`` of each wanted name, or None unless all match.
+
+    ``given`` may hold further names.
+    """
+    found = [place for place in match_names(wanted, given) if place is not None]
+    return found if len(set(found)) == len(wanted) else None
+
+
+def is_partly_named(wanted: Sequence[Label], given: Sequence[Label]) -> bool:
+    """Return whether the user's names match some of the wanted ones, but not all.
+
+    Such a table can be trusted neither by name nor by position. Wholly different names,
+    such as ``p_cat`` for ``cat``, say nothing about the order.
+    """
+    if is_unnamed(given):
+        return False
+    found = set(match_names(wanted, given)) - {None}
+    return 0 < len(found) < len(wanted)
+
+
+def has_misplaced_name(wanted: Sequence[Label], given: Sequence[Label]) -> bool:
+    """Return whether reading by position would contradict a name that matches."""
+    places = match_names(wanted, given)
+    return any(place not in (None, i) for i, place in enumerate(places))
+
+
+def is_unnamed(names: Sequence[Label]) -> bool:
+    """Return whether there are no names, or only the defaults of pandas or polars."""
+    return all(name in (j, f"column_{j}") for j, name in enumerate(names))
+
+
+def check_same_order(
+    given: Sequence[Label], expected: Sequence[Label], subject: str
+) -> None:
+    """Refuse reordered or partly changed names, where columns are read by position."""
+    places = match_names(expected, given)
+    found = set(places) - {None}
+    if not found:
+        return
+    if len(found) == len(expected) == len(given):
+        is_refused = places != list(range(len(places)))
+    else:
+        # Default names can equal a few of the user's by chance.
+        is_refused = not (is_unnamed(given) or is_unnamed(expected))
+    if is_refused:
+        raise ValueError(
+            f"{subject} must be in the order {list(expected[:20])}, got "
+            f"{list(given[:20])}."
+        )
+
+
+def check_same_columns(given: Data, expected: Data, name: str) -> None:
+    """Apply `check_same_order` to the column names of two tables."""
+    check_same_order(
+        column_labels(given), column_labels(expected), f"The columns of {name}"
+    )
+
+
+def check_fitted_columns(y: Data, names: Sequence[Label]) -> None:
+    """Refuse a y whose columns have other names than they had in ``fit``."""
+    if not names:
+        return
+    given = column_labels(y)
+    check_same_order(given, names, "The columns of y")
+    if is_unnamed(given) or is_unnamed(names):
+        return
+    if order_by_name(names, given) is None:
+        raise ValueError(
+            f"y must have the columns that it had in fit, {list(names[:20])}, got "
+            f"{given[:20]}."
+        )
+
+
+def _normalized_text(name: Label) -> str:
+    """Return a name without case, surrounding spaces or a number's trailing ``.0``."""
+    text = str(name).strip().casefold()
+    if isinstance(name, Real) or re.fullmatch(r"-?\d+\.0+", text):
+        return re.sub(r"\.0+$", "", text)
+    return text
