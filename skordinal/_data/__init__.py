@@ -32,24 +32,11 @@ from skordinal._data._frames import (
     is_a,
     is_lazy,
     is_mapping,
-    row_slices,
     take,
 )
-from skordinal._data._names import (
-    check_fitted_columns,
-    check_same_columns,
-    has_misplaced_name,
-    is_partly_named,
-    is_unnamed,
-    match_names,
-    order_by_name,
-)
-from skordinal._data._parameters import (
-    Budget,
-    budget_range,
-    check_budget,
-    check_parameter,
-)
+from skordinal._data._interrupts import stop_on_ctrl_c
+from skordinal._data._names import check_fitted_columns, check_same_columns, is_unnamed
+from skordinal._data._parameters import Budget, budget_range, check_budget
 from skordinal._data._plain import Field, as_json, plain_label
 from skordinal._data._renumbering import check_not_renumbered
 from skordinal._data._sample import Sample
@@ -96,15 +83,8 @@ from skordinal._data._warn import (
     UndefinedMetricWarning,
     warn,
 )
-from skordinal._data._wrappers import (
-    SEARCH_GRIDS,
-    fitted_steps,
-    is_search,
-    nested_estimators,
-)
 
 __all__ = [
-    "SEARCH_GRIDS",
     "Array",
     "Budget",
     "ColumnOrderWarning",
@@ -140,7 +120,6 @@ __all__ = [
     "check_budget",
     "check_fitted_columns",
     "check_not_renumbered",
-    "check_parameter",
     "check_same_columns",
     "check_same_length",
     "check_sparse",
@@ -152,9 +131,7 @@ __all__ = [
     "dense",
     "distinct_labels",
     "field_names",
-    "fitted_steps",
     "float_dtype",
-    "has_misplaced_name",
     "has_records",
     "import_extra",
     "in_order",
@@ -164,27 +141,22 @@ __all__ = [
     "is_indicator",
     "is_lazy",
     "is_mapping",
-    "is_partly_named",
     "is_refused",
-    "is_search",
     "is_sparse",
     "is_tensor",
     "is_unnamed",
     "is_unsorted",
     "like",
-    "match_names",
     "n_rows_of",
-    "nested_estimators",
     "numpy_dtype",
     "on_accelerator",
     "one_hot",
-    "order_by_name",
     "plain_label",
-    "row_slices",
     "shape_of",
     "short",
     "sorted_places",
     "stacked",
+    "stop_on_ctrl_c",
     "take",
     "to_host",
     "warn",

@@ -1,44 +1,39 @@
 """Training a plain skorch net: targets that suit its loss, and Ctrl-C that stops it."""
 
-import signal
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from functools import partial
-from types import FrameType
 from typing import Self
 
 from sklearn.base import BaseEstimator
 
-from skordinal._data import Foreign, is_a, take
+from skordinal._data import Foreign, is_a, stop_on_ctrl_c, take
 from skordinal._fitting._anatomy import comes_from, innermost, parts
 from skordinal._fitting._coding import Coding
 
 
-class _Interrupted(BaseException):
-    """Ctrl-C, under a name that skorch does not take for an early stop."""
-
-
 @contextmanager
 def supervised(estimator: BaseEstimator) -> Iterator[None]:
-    """Watch over the nets in an unfitted copy for the length of one fit."""
+    """Fit the skorch nets inside an unfitted copy under a `_Supervisor`.
+
+    Ctrl-C then stops the whole fit. The nets get their own callbacks back afterwards.
+    """
     nets = [part for part in parts(estimator) if _is_net(part)]
     if not nets:
         yield
         return
-    given = [net.callbacks for net in nets]
+    own_callbacks = [net.callbacks for net in nets]
     for net in nets:
-        if net.callbacks != "disable":
-            own = net.callbacks
-            net.callbacks = [_Supervisor(own is None), *(own or [])]
+        if net.callbacks is None:
+            net.callbacks = [_Supervisor(restore_none=True)]
+        elif net.callbacks != "disable":
+            net.callbacks = [_Supervisor(restore_none=False), *net.callbacks]
     try:
-        with _renamed_interrupts():
+        with stop_on_ctrl_c():
             yield
-    except _Interrupted:
-        raise KeyboardInterrupt from None
     finally:
-        for net, callbacks in zip(nets, given, strict=True):
+        for net, callbacks in zip(nets, own_callbacks, strict=True):
             net.callbacks = callbacks
 
 
@@ -47,109 +42,119 @@ def recode_split(estimator: BaseEstimator, coding: Coding) -> None:
     net = innermost(estimator)[0]
     if not _is_net(net) or not coding.changes_labels:
         return
+    # skorch has no class for a predefined split, only this keyword of a partial.
     split = net.train_split
-    if not isinstance(split, partial) or "valid_ds" not in split.keywords:
-        return
-    rows, name = copy(split.keywords["valid_ds"]), "The net's validation set"
-    if is_a(rows, "skorch.dataset", "Dataset") and rows.y is not None:
-        kept, y = coding.recode(rows.y, name)
-        rows = type(rows)(rows.X if kept is None else take(rows.X, kept), y)
-    elif is_a(rows, "torch.utils.data", "TensorDataset") and len(rows.tensors) == 2:
-        X, old = rows.tensors
-        kept, y = coding.recode(old, name)
-        rows.tensors = X if kept is None else take(X, kept), old.new_tensor(y)
-    else:
-        coding.recode(None, name)
-    net.train_split = partial(split, valid_ds=rows)
+    if isinstance(split, partial) and "valid_ds" in split.keywords:
+        dataset = _recode_dataset(split.keywords["valid_ds"], coding)
+        net.train_split = partial(split, valid_ds=dataset)
+
+
+def _recode_dataset(dataset: Foreign, coding: Coding) -> Foreign:
+    """Return a copy of a validation set with the labels that the net is trained on."""
+    name = "The net's validation set"
+    dataset = copy(dataset)
+    if is_a(dataset, "skorch.dataset", "Dataset") and dataset.y is not None:
+        kept, y = coding.recode(dataset.y, name)
+        X = dataset.X if kept is None else take(dataset.X, kept)
+        return type(dataset)(X, y)
+    if is_a(dataset, "torch.utils.data", "TensorDataset") and len(dataset.tensors) == 2:
+        X, labels = dataset.tensors
+        kept, y = coding.recode(labels, name)
+        if kept is not None:
+            X = take(X, kept)
+        dataset.tensors = (X, labels.new_tensor(y))
+        return dataset
+    # The labels of any other dataset are out of reach, which `recode` reports.
+    coding.recode(None, name)
+    return dataset
 
 
 def _is_net(part: BaseEstimator) -> bool:
     return comes_from(part, "skorch") and hasattr(part, "train_split")
 
 
-@contextmanager
-def _renamed_interrupts() -> Iterator[None]:
-    previous = signal.getsignal(signal.SIGINT)
-    # Python delivers signals to the main thread only, which then stops its workers.
-    if threading.current_thread() is not threading.main_thread() or not callable(
-        previous
-    ):
-        yield
-        return
-
-    def handle(number: int, frame: FrameType | None) -> None:
-        try:
-            previous(number, frame)
-        except KeyboardInterrupt:
-            raise _Interrupted from None
-
-    signal.signal(signal.SIGINT, handle)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, previous)
-
-
 class _Supervisor(BaseEstimator):
-    """A skorch callback that leaves the net when training ends.
+    """A skorch callback that fits the targets to the loss, for the length of one fit.
 
-    Being a parameter, it follows the net into the clones that a search makes.
+    It is among the net's parameters, so it follows the net into the clones that a
+    search makes. Nobody else can reach those, so it removes itself when training ends.
+    It has the methods of ``skorch.callbacks.Callback`` without deriving from it, since
+    importing skorch imports torch.
+
+    ``restore_none`` says that the net's ``callbacks`` was None, and not a list.
     """
 
-    def __init__(self, alone: bool) -> None:
-        self.alone = alone
+    def __init__(self, restore_none: bool) -> None:
+        self.restore_none = restore_none
 
     def initialize(self) -> Self:
         self.in_batch_ = False
-        self.broadcasts_: bool | None = None
-        self.unhook_: Callable[[], None] = _nothing
+        self.loss_broadcasts_: bool | None = None  # None until a batch shows it.
+        self.hook_: Foreign = None
         return self
 
     def on_train_begin(self, net: Foreign, **_: object) -> None:
         criterion: Foreign = getattr(net, "criterion_", None)
         if hasattr(criterion, "register_forward_pre_hook"):
-            self.unhook_ = criterion.register_forward_pre_hook(self._match).remove
+            self.hook_ = criterion.register_forward_pre_hook(self._match_target)
+
+    def on_epoch_begin(self, net: Foreign, **_: object) -> None:
+        pass
 
     def on_batch_begin(self, net: Foreign, **_: object) -> None:
         self.in_batch_ = True
 
+    def on_grad_computed(self, net: Foreign, **_: object) -> None:
+        pass
+
     def on_batch_end(self, net: Foreign, **_: object) -> None:
         self.in_batch_ = False
 
-    def on_train_end(self, net: Foreign, **_: object) -> None:
-        self.unhook_()
-        # Callbacks stop a net by the same exception, but only between its batches.
-        if self.in_batch_:
-            raise KeyboardInterrupt
-        net.callbacks_ = [pair for pair in net.callbacks_ if pair[1] is not self]
-        own = [callback for callback in net.callbacks if callback is not self]
-        net.callbacks = None if self.alone else own
-
-    def _ignore(self, net: Foreign, **_: object) -> None:
+    def on_epoch_end(self, net: Foreign, **_: object) -> None:
         pass
 
-    on_epoch_begin = on_epoch_end = on_grad_computed = _ignore
+    def on_train_end(self, net: Foreign, **_: object) -> None:
+        if self.hook_ is not None:
+            self.hook_.remove()
+        if self.in_batch_:
+            # skorch caught an interrupt that was no early stop: those come between
+            # batches. A search's worker processes get Ctrl-C in this way.
+            raise KeyboardInterrupt
+        # skorch's `set_params` would also reset the state of the user's callbacks.
+        net.callbacks_ = [pair for pair in net.callbacks_ if pair[1] is not self]
+        others = [callback for callback in net.callbacks if callback is not self]
+        net.callbacks = None if self.restore_none else others
 
-    def _match(self, criterion: Foreign, args: Foreign) -> Foreign:
-        """Give the target the shape and the dtype that the loss needs."""
+    def _match_target(self, criterion: Foreign, args: Foreign) -> Foreign:
+        """Return the loss's arguments, with the target in the form that it needs."""
         if len(args) != 2 or not all(is_a(arg, "torch", "Tensor") for arg in args):
             return args
         output, target = args
         if is_a(criterion, "torch.nn", "CrossEntropyLoss", "NLLLoss"):
-            return output, target.long() if target.ndim < output.ndim else target
+            holds_indices = target.ndim < output.ndim
+            return (output, target.long()) if holds_indices else args
         if output.numel() != target.numel():
             return args
+        # torch's other losses compare the output and the target entry by entry.
         matched = target.reshape(output.shape).to(output.dtype)
         if type(criterion).__module__.startswith("torch."):
             return output, matched
+
+        # A user's loss may expect the shapes to differ, so it keeps its target unless
+        # it broadcasts a column of outputs against a row of targets.
         if output.shape == target.shape or not target.is_floating_point():
             return args
-        if self.broadcasts_ is None and (target != target.roll(1)).any():
-            # A loss that pairs every output with every target ignores their order.
-            losses = [criterion.forward(matched, t) for t in (target, target.roll(1))]
-            self.broadcasts_ = bool(losses[0].sum().isclose(losses[1].sum()))
-        return (output, matched) if self.broadcasts_ else args
+        if self.loss_broadcasts_ is None and (target != target.roll(1)).any():
+            self.loss_broadcasts_ = _ignores_order(criterion, matched, target)
+        return (output, matched) if self.loss_broadcasts_ else args
 
 
-def _nothing() -> None:
-    pass
+def _ignores_order(criterion: Foreign, output: Foreign, target: Foreign) -> bool:
+    """Return whether the loss stays the same when the targets move to other rows.
+
+    That is the sign of a loss that pairs every output with every target.
+    """
+    # Calling the criterion itself would run the hook again.
+    loss = criterion.forward(output, target).sum()
+    shifted_loss = criterion.forward(output, target.roll(1)).sum()
+    return bool(loss.isclose(shifted_loss))

@@ -1,9 +1,7 @@
 """The loops that numba compiles, and the layouts that they read."""
 
 from skordinal._kernels._cells import (
-    CellBlock,
     Cells,
-    cell_blocks,
     cells_of,
     label_at,
     pattern_of,
@@ -28,14 +26,12 @@ from skordinal._kernels._simd import LANES
 __all__ = [
     "FIRST_RULE",
     "LANES",
-    "CellBlock",
     "Cells",
     "Gains",
     "Heap",
     "aligned",
     "all_within",
     "best_sets",
-    "cell_blocks",
     "cells_of",
     "columns_rise",
     "gain_matrices",

@@ -1,13 +1,12 @@
 """A weighted-kappa loss, a cumulative link and a network classifier for grades."""
 
 from skordinal._stored import pickle_under
-from skordinal.nn._callbacks import EpochBar, Watchdog
 from skordinal.nn._classifier import OrdinalNetClassifier
 from skordinal.nn._cumulative_link import CumulativeLink
 from skordinal.nn._data import Batches, Rows
 from skordinal.nn._inputs import Items
 from skordinal.nn._network import KeywordSequential
-from skordinal.nn._training import LogProbabilityNet, probabilities
+from skordinal.nn._training import EpochBar, LogProbabilityNet, Watchdog, probabilities
 from skordinal.nn._wkloss import WKLoss
 
 __all__ = ["CumulativeLink", "OrdinalNetClassifier", "WKLoss"]

@@ -1,6 +1,8 @@
 """A scikit-learn classifier around a skorch net, for ordered classes."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral, Real
 from typing import Self
 
 import numpy as np
@@ -27,16 +29,50 @@ from skordinal._data import (
 )
 from skordinal._stored import Stored
 from skordinal.metrics import get_metric
-from skordinal.nn._callbacks import Entry
-from skordinal.nn._data import mean_and_scale
-from skordinal.nn._devices import seeded
-from skordinal.nn._inputs import Inputs, labels_in, load, subset
-from skordinal.nn._layout import TABLE, read_inputs, read_training_inputs
+from skordinal.nn._cumulative_link import LINKS
+from skordinal.nn._data import as_visits, mean_and_scale
+from skordinal.nn._inputs import (
+    TABLE_LAYOUT,
+    Inputs,
+    labels_in,
+    load_rows,
+    read_inputs,
+    read_training_inputs,
+    select_rows,
+)
 from skordinal.nn._network import add_head, make_body, output_width, takes_ids
-from skordinal.nn._parameters import NESTED, NET_PARAMETERS, check_parameters
-from skordinal.nn._sampling import as_visits
 from skordinal.nn._saving import load_net, on_cpu, save_net
-from skordinal.nn._training import Encoding, train
+from skordinal.nn._training import (
+    CallbackEntry,
+    Encoding,
+    device_error,
+    seed_torch,
+    train,
+)
+
+# Parameters whose own arguments can be set as owner__name.
+_NESTED_PARAMETERS = ("module", "criterion")
+
+# Parameters that are saved with the weights, to rebuild the net.
+_NET_PARAMETERS = (
+    "module",
+    "module_params",
+    "hidden_layer_sizes",
+    "head",
+    "link",
+    "criterion",
+    "criterion_params",
+    "learning_rate",
+    "weight_decay",
+    "batch_size",
+    "max_epochs",
+    "device",
+)
+
+# What learning_rate="auto" stands for. Larger steps learn sooner, and less steadily. A
+# linear model has no hidden units to share the work, so each weight has further to go.
+_AUTO_LEARNING_RATE = 0.003
+_AUTO_LINEAR_LEARNING_RATE = 0.03
 
 
 class OrdinalNetClassifier(Stored, ClassifierMixin, BaseEstimator):
@@ -159,7 +195,7 @@ class OrdinalNetClassifier(Stored, ClassifierMixin, BaseEstimator):
         early_stopping: bool = False,
         validation_fraction: float | None = None,
         n_iter_no_change: int = 10,
-        callbacks: Sequence[Entry] | None = None,
+        callbacks: Sequence[CallbackEntry] | None = None,
         device: str | torch.device = "cpu",
         verbose: int = 0,
         random_state: Seed = None,
@@ -206,28 +242,34 @@ class OrdinalNetClassifier(Stored, ClassifierMixin, BaseEstimator):
         self : object
             The fitted estimator.
         """
-        self.__dict__.pop("net_", None)  # A failed refit must not leave the old net.
-        params = check_parameters(self.get_params(deep=False))
+        vars(self).pop("net_", None)  # A failed refit must not leave the old net.
+        params = _check_parameters(self.get_params(deep=False))
         params["seed"] = int(check_random_state(self.random_state).randint(2**31 - 1))
-        # What rebuilds the net on loading, whatever set_params does meanwhile.
-        self._net_params = {name: params[name] for name in (*NET_PARAMETERS, "seed")}
+        # Loading rebuilds the net from these, even if set_params is called meanwhile.
+        self._net_params = {name: params[name] for name in (*_NET_PARAMETERS, "seed")}
         device = torch.device(params["device"])
 
-        with seeded(params["seed"], device):  # A Dataset may draw as it loads a row.
+        with seed_torch(
+            params["seed"], device
+        ):  # A Dataset may draw as it loads a row.
             inputs, self._layout = read_training_inputs(self, X)
-            y = labels_in(X) if y is None else y
+            if y is None:
+                y = labels_in(X)
         labels = as_training_labels(y)
         check_same_length(n_rows_of(inputs), len(labels))
         weights = as_weights(sample_weight, len(labels))
         scale = _find_scale(y, self.classes)
-        self.classes_, self._scale_is_declared = scale.classes, scale.declared
+        self.classes_ = scale.classes
+        self._scale_is_declared = scale.declared
         ranks = scale.codes(labels)
         if weights is not None and not weights.all():
             rows = np.flatnonzero(weights)
-            inputs, ranks, weights = subset(inputs, rows), ranks[rows], weights[rows]
+            inputs = select_rows(inputs, rows)
+            ranks = ranks[rows]
+            weights = weights[rows]
 
-        with seeded(params["seed"], device), torch.enable_grad():
-            network = self._adapt_to(inputs, weights, params)
+        with seed_torch(params["seed"], device), torch.enable_grad():
+            network = self._build_network(inputs, weights, params)
             self.net_ = train(params, network, self._encoding(), inputs, ranks, weights)
         self.n_iter_ = len(self.net_.history)
         return self
@@ -290,7 +332,8 @@ class OrdinalNetClassifier(Stored, ClassifierMixin, BaseEstimator):
             1 for perfect agreement and 0 for chance.
         """
         predicted = self.predict(X)
-        y = labels_in(X) if y is None else y
+        if y is None:
+            y = labels_in(X)
         scale = Target(self.classes_, self._scale_is_declared).including(y)
         kappa = get_metric("quadratic_kappa")
         return kappa(y, predicted, classes=scale.classes, sample_weight=sample_weight)
@@ -310,7 +353,9 @@ class OrdinalNetClassifier(Stored, ClassifierMixin, BaseEstimator):
             The values by name.
         """
         params = super().get_params(deep=deep)
-        for owner in NESTED if deep else ():
+        if not deep:
+            return params
+        for owner in _NESTED_PARAMETERS:
             entries = params[f"{owner}_params"]
             if isinstance(entries, Mapping):
                 params |= {f"{owner}__{key}": value for key, value in entries.items()}
@@ -329,8 +374,9 @@ class OrdinalNetClassifier(Stored, ClassifierMixin, BaseEstimator):
         self : object
             The estimator.
         """
-        for owner in NESTED:
-            prefix, holder = f"{owner}__", f"{owner}_params"
+        for owner in _NESTED_PARAMETERS:
+            prefix = f"{owner}__"
+            holder = f"{owner}_params"
             keys = [key for key in params if key.startswith(prefix)]
             if keys:
                 entries = {key.removeprefix(prefix): params.pop(key) for key in keys}
@@ -350,12 +396,16 @@ class OrdinalNetClassifier(Stored, ClassifierMixin, BaseEstimator):
             )
         return proba
 
-    def _adapt_to(
+    def _build_network(
         self, X: Inputs, weights: Floats | None, params: Plain
     ) -> torch.nn.Sequential:
-        """Build a network for these inputs, and settle how they reach it."""
+        """Return an untrained network for these inputs.
+
+        This also sets ``mean_``, ``scale_`` and whether the layout holds ids, since
+        they depend on the body, and the body has to run before its head can be sized.
+        """
         layout = self._layout
-        if self.module is None and layout != TABLE:
+        if self.module is None and layout != TABLE_LAYOUT:
             raise ValueError(
                 "X must be a table of shape (n_samples, n_features) for the default "
                 "network. Images, sequences and dicts need a module."
@@ -363,14 +413,16 @@ class OrdinalNetClassifier(Stored, ClassifierMixin, BaseEstimator):
         body = make_body(params, getattr(self, "n_features_in_", None))
         two_rows = np.arange(2) % n_rows_of(X)
         if self.module is not None and not is_sparse(X):
-            layout["ids"] = takes_ids(body, load(X, two_rows))
+            layout["ids"] = takes_ids(body, load_rows(X, two_rows))
         if self.standardize and layout["keys"] is None and not layout["ids"]:
             visits = None if weights is None else as_visits(weights)
             self.mean_, self.scale_ = mean_and_scale(X, visits)
         else:
-            size = self.n_features_in_ if layout == TABLE else 1
-            self.mean_, self.scale_ = np.zeros(size), np.ones(size)
-        width = output_width(body, self._encoding().rows(X)[two_rows][0])
+            size = self.n_features_in_ if layout == TABLE_LAYOUT else 1
+            self.mean_ = np.zeros(size)
+            self.scale_ = np.ones(size)
+        batch, _ = self._encoding().dataset(X)[two_rows]
+        width = output_width(body, batch)
         return add_head(body, width, params, len(self.classes_), layout)
 
     def _encoding(self) -> Encoding:
@@ -393,24 +445,98 @@ class OrdinalNetClassifier(Stored, ClassifierMixin, BaseEstimator):
 
     def _from_state(self, state: Plain, version: int) -> Plain:
         if "_saved_net" in state:
-            layout = state.setdefault("_layout", TABLE.copy())  # Format 1 has none.
+            layout = state.setdefault(
+                "_layout", TABLE_LAYOUT.copy()
+            )  # Format 1 has none.
             encoding = Encoding(
                 layout, state["mean_"], state["scale_"], len(state["classes_"])
             )
-            saved, params = state.pop("_saved_net"), state["_net_params"]
+            saved = state.pop("_saved_net")
+            params = state["_net_params"]
             n_features = state.get("n_features_in_")
             state["net_"] = load_net(saved, params, encoding, n_features)
         return state
 
 
 def _find_scale(y: Data, classes: ArrayLike | None) -> Target:
+    """Return the ordered classes, of which there must be at least two."""
     scale = Target.of_classes(y, classes)
     check_not_renumbered(scale, y)
-    listed = scale.classes[:20].tolist()
-    if len(listed) < 2:
+    if len(scale) < 2:
+        listed = scale.classes.tolist()
         raise ValueError(
             f"y must have at least 2 classes, got 1 class: {listed}. Add rows, or list "
             "the whole scale in classes=."
         )
     scale.warn_if_alphabetical()
     return scale
+
+
+_Rule = tuple[str, Callable[[object], bool]]
+
+
+def _one_of(*options: str) -> _Rule:
+    return f"one of {list(options)}", lambda v: isinstance(v, str) and v in options
+
+
+def _integer_from(low: int) -> _Rule:
+    return f"an integer >= {low}", lambda v: isinstance(v, Integral) and int(v) >= low
+
+
+def _is_between(value: object, low: float, high: float) -> bool:
+    return isinstance(value, Real) and low < float(value) < high
+
+
+_FLAG: _Rule = "True or False", lambda v: isinstance(v, bool | np.bool_)
+_MODULE: _Rule = "None, a torch module or its class", lambda v: v is None or callable(v)
+_DICT: _Rule = "None or a dict", lambda v: v is None or isinstance(v, Mapping)
+_RULES: dict[str, _Rule] = {
+    "module": _MODULE,
+    "criterion": _MODULE,
+    "module_params": _DICT,
+    "criterion_params": _DICT,
+    "head": _one_of("softmax", "cumulative"),
+    "link": _one_of(*LINKS),
+    "standardize": _FLAG,
+    "early_stopping": _FLAG,
+    "learning_rate": (
+        "'auto' or a number > 0",
+        lambda v: v == "auto" or _is_between(v, 0, math.inf),
+    ),
+    "weight_decay": ("a number >= 0", lambda v: v == 0 or _is_between(v, 0, math.inf)),
+    "validation_fraction": (
+        "None or a number strictly between 0 and 1",
+        lambda v: v is None or _is_between(v, 0, 1),
+    ),
+    # Kappa has no gradient on a single row.
+    "batch_size": _integer_from(2),
+    "max_epochs": _integer_from(1),
+    "n_iter_no_change": _integer_from(1),
+    "verbose": _integer_from(0),
+    "callbacks": (
+        "None or a list of skorch callbacks",
+        lambda v: v is None or isinstance(v, list | tuple),
+    ),
+}
+
+
+def _check_parameters(params: Plain) -> Plain:
+    """Return the parameters with the learning rate and device resolved, or raise."""
+    for name, (wanted, is_valid) in _RULES.items():
+        if not is_valid(params[name]):
+            raise ValueError(f"{name} must be {wanted}, got {params[name]!r}.")
+    reason = device_error(params["device"])
+    if reason is not None:
+        raise ValueError(
+            "device must be one that torch can use here, such as 'cpu', got "
+            f"{params['device']!r}: {reason}"
+        )
+    device = torch.device(params["device"])
+    return {**params, "learning_rate": _learning_rate(params), "device": str(device)}
+
+
+def _learning_rate(params: Plain) -> float:
+    if params["learning_rate"] != "auto":
+        return float(params["learning_rate"])
+    is_linear = params["module"] is None and np.size(params["hidden_layer_sizes"]) == 0
+    return _AUTO_LINEAR_LEARNING_RATE if is_linear else _AUTO_LEARNING_RATE

@@ -10,10 +10,18 @@ from torch.nn.functional import logsigmoid, softplus
 
 # Keeps the thresholds apart where softplus underflows.
 _MIN_GAP = 1e-4
+# Further out, the float32 gradient of log_ndtr is all rounding error.
+_MAX_NORMAL_Z = 1e3
+# Further up, exp(z) would soon overflow. Further down, log F(z) = z to every digit.
+_MAX_GUMBEL_Z = 30
+# Keeps a class's probability above 0 where F rounds to one value at both thresholds.
+_MAX_LOG_RATIO = -1e-12
 
 
-class _Link(NamedTuple):
-    log_tails: Callable[[Tensor], tuple[Tensor, Tensor]]  # log F and log(1 - F)
+class _Distribution(NamedTuple):
+    """A link's distribution function F, as log F with log(1 - F), and its inverse."""
+
+    log_tails: Callable[[Tensor], tuple[Tensor, Tensor]]
     quantile: Callable[[Tensor], Tensor]
 
 
@@ -22,25 +30,31 @@ def _logistic_tails(z: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _normal_tails(z: Tensor) -> tuple[Tensor, Tensor]:
-    # Further out, the float32 gradient of log_ndtr is all rounding error, so each tail
-    # goes on along its tangent.
-    inner = z.clamp(-1e3, 1e3)
-    below = torch.special.log_ndtr(inner) - 1e3 * (-z - 1e3).relu()
-    return below, torch.special.log_ndtr(-inner) - 1e3 * (z - 1e3).relu()
+    # Beyond the limit each tail follows its tangent, whose slope is the limit itself.
+    limit = _MAX_NORMAL_Z
+    clamped = z.clamp(-limit, limit)
+    log_below = torch.special.log_ndtr(clamped) - limit * (-z - limit).relu()
+    log_above = torch.special.log_ndtr(-clamped) - limit * (z - limit).relu()
+    return log_below, log_above
 
 
 def _gumbel_tails(z: Tensor) -> tuple[Tensor, Tensor]:
-    # Above the clamp exp would soon overflow. A logarithm takes over, with the same
-    # slope at the joint, so that a row out there is still pulled back.
-    hazard = z.clamp(-30, 30).exp() * (1 + (z - 30).relu().log1p())
-    # Below the clamp, log F(z) = z to every digit.
-    return (-torch.expm1(-hazard)).log() - (-z - 30).relu(), -hazard
+    # Above the limit a logarithm takes over from exp, with the same slope at the joint,
+    # so that a row out there still has a gradient.
+    limit = _MAX_GUMBEL_Z
+    hazard = z.clamp(-limit, limit).exp() * (1 + (z - limit).relu().log1p())
+    log_below = (-torch.expm1(-hazard)).log() - (-z - limit).relu()
+    return log_below, -hazard
+
+
+def _gumbel_quantile(p: Tensor) -> Tensor:
+    return (-torch.log1p(-p)).log()
 
 
 LINKS = {
-    "logit": _Link(_logistic_tails, torch.logit),
-    "probit": _Link(_normal_tails, torch.special.ndtri),
-    "cloglog": _Link(_gumbel_tails, lambda p: (-torch.log1p(-p)).log()),
+    "logit": _Distribution(_logistic_tails, torch.logit),
+    "probit": _Distribution(_normal_tails, torch.special.ndtri),
+    "cloglog": _Distribution(_gumbel_tails, _gumbel_quantile),
 }
 
 
@@ -90,8 +104,8 @@ class CumulativeLink(torch.nn.Module):
     @property
     def thresholds(self) -> Tensor:
         """The J - 1 thresholds, in increasing order and in float32 or wider."""
-        gaps = softplus(_widen(self.raw_gaps)) + _MIN_GAP
-        return torch.cat([_widen(self.first_threshold), gaps]).cumsum(0)
+        gaps = softplus(_at_least_float32(self.raw_gaps)) + _MIN_GAP
+        return torch.cat([_at_least_float32(self.first_threshold), gaps]).cumsum(0)
 
     def forward(self, input: Tensor) -> Tensor:
         """Compute the log-probability of each class.
@@ -119,7 +133,7 @@ class CumulativeLink(torch.nn.Module):
         is_lower = below[..., 1:] < above[..., :-1]
         larger = below[..., 1:].where(is_lower, above[..., :-1])
         smaller = below[..., :-1].where(is_lower, above[..., 1:])
-        log_ratio = (smaller - larger).clamp_max(-1e-12)
+        log_ratio = (smaller - larger).clamp_max(_MAX_LOG_RATIO)
         inner = larger + (-torch.expm1(log_ratio)).log()
         return torch.cat([below[..., :1], inner, above[..., -1:]], -1).movedim(-1, 1)
 
@@ -130,13 +144,14 @@ class CumulativeLink(torch.nn.Module):
 
 @torch.no_grad()
 def match_frequencies(layer: CumulativeLink, counts: Tensor) -> None:
-    """Set the thresholds so that a score of 0 gives classes these positive shares."""
+    """Set the thresholds so that a score of 0 gives each class its share of counts."""
     thresholds = LINKS[layer.link].quantile(counts.cumsum(0)[:-1] / counts.sum())
     gaps = (thresholds.diff() - _MIN_GAP).clamp_min(_MIN_GAP)
+    raw_gaps = gaps.expm1().log()  # The inverse of softplus.
     # Cast first, as the layer's device may have no float64.
     layer.first_threshold.copy_(thresholds[:1].to(layer.first_threshold.dtype))
-    layer.raw_gaps.copy_(gaps.expm1().log().to(layer.raw_gaps.dtype))
+    layer.raw_gaps.copy_(raw_gaps.to(layer.raw_gaps.dtype))
 
 
-def _widen(tensor: Tensor) -> Tensor:
+def _at_least_float32(tensor: Tensor) -> Tensor:
     return tensor.float() if tensor.itemsize < 4 else tensor

@@ -1,5 +1,6 @@
-"""Rows of X for skorch: loaded, standardised and cast, a batch at a time."""
+"""From checked inputs to batches: which rows each holds, standardised and cast."""
 
+import math
 from collections.abc import Iterator
 from typing import TypeAlias
 
@@ -10,16 +11,23 @@ from skorch.dataset import Dataset
 from torch import Tensor
 
 from skordinal._data import Array, Floats, Indices, n_rows_of
-from skordinal.nn._inputs import Inputs, load
-from skordinal.nn._sampling import draw_rows
+from skordinal.nn._inputs import Inputs, load_rows
 
 Tensors: TypeAlias = Tensor | dict[str, Tensor]
 
-_BLOCK_ENTRIES = 2**22
+# Outside a training step, larger blocks of rows need fewer calls and more memory. The
+# limit on rows is for the hidden layers, which may be far wider than the input.
+_MAX_BLOCK_ENTRIES = 2**22
+_MAX_BLOCK_ROWS = 2048
+# Weights in the thousands, as from a survey, must not make an epoch that much longer.
+_MAX_MEAN_VISITS = 10
 
 
 class Rows(Dataset):
-    """Inputs and their class indices, indexed by arrays of rows."""
+    """A skorch dataset of inputs and class indices, which gives a whole batch at once.
+
+    An array is standardised by ``mean`` and ``scale``, unless it holds ``ids``.
+    """
 
     ids = False  # For instances that release 0.1.0 pickled.
 
@@ -38,18 +46,20 @@ class Rows(Dataset):
         self.ids = ids
 
     def __getitem__(self, rows: int | Indices) -> tuple[Tensors, Tensor]:
-        block = load(self.X, np.atleast_1d(rows))
+        loaded = load_rows(self.X, np.atleast_1d(rows))
         y = np.zeros(np.shape(rows)) if self.y is None else self.y[rows]
         target = torch.as_tensor(y, dtype=torch.int64, device="cpu")
-        part = slice(None) if np.ndim(rows) else 0
-        if isinstance(block, dict):
-            return {key: _tensor(values)[part] for key, values in block.items()}, target
+        # One row that is asked for by its number comes without the axis of rows.
+        index = 0 if np.ndim(rows) == 0 else slice(None)
+        if isinstance(loaded, dict):
+            tensors = {key: _as_tensor(values)[index] for key, values in loaded.items()}
+            return tensors, target
         if self.ids:
-            return _tensor(_as_ids(block))[part], target
+            return _as_tensor(_as_ids(loaded))[index], target
         # Centred in float64, because float32 cannot tell timestamps apart.
-        centred = block - self.mean
-        centred /= self.scale
-        return _tensor(centred)[part], target
+        standardized = loaded - self.mean
+        standardized /= self.scale
+        return _as_tensor(standardized)[index], target
 
 
 class Batches:
@@ -72,7 +82,7 @@ class Batches:
 
     def __len__(self) -> int:
         n_rows = len(self.dataset) if self.visits is None else round(self.visits.sum())
-        return -(-n_rows // self.batch_size)
+        return math.ceil(n_rows / self.batch_size)
 
     def __iter__(self) -> Iterator[tuple[Tensors, Tensor]]:
         order: Indices = np.arange(len(self.dataset))
@@ -83,41 +93,95 @@ class Batches:
         return (self.dataset[rows] for rows in np.array_split(order, len(self)))
 
 
-def block_rows(n_entries: int) -> int:
+def rows_per_block(n_entries: int) -> int:
     """Return how many rows of this size to handle at once outside a training step."""
-    return min(max(_BLOCK_ENTRIES // n_entries, 1), 2048)
+    return min(max(_MAX_BLOCK_ENTRIES // n_entries, 1), _MAX_BLOCK_ROWS)
 
 
 def mean_and_scale(X: Inputs, weights: Floats | None) -> tuple[Floats, Floats]:
-    """Return the mean and deviation of each column of a table, else of all entries."""
+    """Return the mean and standard deviation of each column of a table.
+
+    An array with more axes has one mean and one deviation for all its entries.
+    """
     scaler = StandardScaler()
-    rows = np.arange(n_rows_of(X))
-    step = block_rows(np.asarray(load(X, rows[:1])).size)
-    for start in range(0, len(rows), step):
-        part = rows[start : start + step]
-        block = np.ascontiguousarray(load(X, part), dtype=np.float64)
-        shares = None if weights is None else weights[part]
+    all_rows = np.arange(n_rows_of(X))
+    block_size = rows_per_block(np.asarray(load_rows(X, all_rows[:1])).size)
+    for start in range(0, len(all_rows), block_size):
+        rows = all_rows[start : start + block_size]
+        block = np.ascontiguousarray(load_rows(X, rows), dtype=np.float64)
+        block_weights = None if weights is None else weights[rows]
         if block.ndim > 2:
-            shares = None if shares is None else shares.repeat(block[0].size)
+            if block_weights is not None:
+                block_weights = block_weights.repeat(block[0].size)
             block = block.reshape(-1, 1)
-        scaler.partial_fit(block, sample_weight=shares)
+        scaler.partial_fit(block, sample_weight=block_weights)
     return scaler.mean_, scaler.scale_
 
 
 def order_by_content(rows: Rows) -> Indices:
     """Return an order of the rows that does not depend on the one they came in."""
     inputs, target = rows[np.arange(len(rows))]
-    parts = (
-        [inputs[k] for k in sorted(inputs)] if isinstance(inputs, dict) else [inputs]
-    )
-    arrays = [part.numpy() for part in (target, *parts)]
+    if isinstance(inputs, dict):
+        tensors = [target, *(inputs[key] for key in sorted(inputs))]
+    else:
+        tensors = [target, inputs]
+    arrays = [tensor.numpy() for tensor in tensors]
     keys = [[array[row].tobytes() for array in arrays] for row in range(len(rows))]
     return np.array(sorted(range(len(keys)), key=keys.__getitem__))
 
 
-def _tensor(values: Array) -> Tensor:
-    """Cast numbers to float32, and integers to the int64 that an embedding takes."""
+def split_validation_rows(
+    y: Indices, fraction: float, rng: np.random.Generator
+) -> tuple[Indices, Indices]:
+    """Return stratified training and validation rows.
+
+    Unlike scikit-learn's splitters, this accepts a class that has a single row.
+    """
+    n_valid = round(fraction * len(y))
+    if not 2 <= n_valid <= len(y) - 2:
+        raise ValueError(
+            f"validation_fraction={fraction} holds out {n_valid} of n_samples={len(y)} "
+            "rows, and each side needs 2. Change it, or train without validation."
+        )
+    shuffled = rng.permutation(len(y))
+    by_class = shuffled[np.argsort(y[shuffled], kind="stable")]
+    held_out = ((np.arange(n_valid) + 0.5) * len(y) / n_valid).astype(np.intp)
+    # Validation batches are not reshuffled, and kappa needs them mixed.
+    return np.delete(by_class, held_out), rng.permutation(by_class[held_out])
+
+
+def as_visits(weights: Floats) -> Floats:
+    """Return how often an epoch visits each row, given positive weights.
+
+    These are the weights, rescaled if their mean is below 1 or above the limit.
+    """
+    # Dividing by the largest weight first keeps the sum from overflowing.
+    largest = weights.max()
+    relative = weights / largest
+    mean = relative.mean() * largest
+    if 1 <= mean <= _MAX_MEAN_VISITS:
+        return weights
+    return relative / relative.mean() * np.clip(mean, 1, _MAX_MEAN_VISITS)
+
+
+def draw_rows(visits: Floats, rng: np.random.Generator) -> Indices:
+    """Repeat each row by its visits, rounded up or down at random and without bias.
+
+    This is systematic sampling: the rows' visits are laid end to end, and evenly spaced
+    points pick from them. So every epoch has the same number of rows.
+    """
+    if not (visits % 1).any():
+        return np.repeat(np.arange(len(visits)), visits.astype(np.intp))
+    ends = visits.cumsum()
+    count = round(visits.sum())
+    points = (np.arange(count) + rng.random()) * (ends[-1] / count)
+    return np.searchsorted(ends[:-1], points, side="right")
+
+
+def _as_tensor(values: Array) -> Tensor:
+    """Cast floats to float32, and integers to the int64 that an embedding takes."""
     dtype = {"f": np.float32, "b": np.bool_}.get(values.dtype.kind, np.int64)
+    # A value that overflows is reported later, as a loss or an output that is NaN.
     with np.errstate(over="ignore"):
         return torch.from_numpy(np.ascontiguousarray(values, dtype=dtype))
 

@@ -1,11 +1,17 @@
-"""The forms of X that a network takes: an array, a dict of arrays, or a dataset."""
+"""The forms of X that a network takes: an array, a dict of arrays, or a dataset.
+
+``read_training_inputs`` and ``read_inputs`` check X at the classifier's edge. Inner
+code then takes rows from any form with ``select_rows`` and ``load_rows``.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import Protocol, TypeAlias, TypedDict
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
+from sklearn.utils.validation import validate_data
 from torch import Tensor
 from torch.utils.data import IterableDataset
 
@@ -15,19 +21,39 @@ from skordinal._data import (
     Indices,
     Matrix,
     as_array,
+    check_sparse,
     is_mapping,
     is_sparse,
     n_rows_of,
 )
 
-# Some rows in memory. A dict holds the keyword arguments of the user's module.
-Block: TypeAlias = Array | dict[str, Array]
+# Dense rows in memory. A dict holds the keyword arguments of the user's module.
+LoadedRows: TypeAlias = Array | dict[str, Array]
 
 # Where a dict holds its labels, as Hugging Face names them. The module gets neither.
-_LABEL_KEYS = "labels", "label"
+_LABEL_KEYS = ("labels", "label")
+
+# These dtypes are kept, since each batch is cast later. Any other becomes float64.
+_KEPT_DTYPES = [np.dtype(code) for code in ("d", "f", *np.typecodes["AllInteger"])]
+_CHECK_OPTIONS = {"accept_sparse": "csr", "allow_nd": True, "dtype": _KEPT_DTYPES}
 
 
-class _Indexed(Protocol):
+class InputLayout(TypedDict):
+    """The form that X had in ``fit``. It is a dict so that it is stored as plain data.
+
+    An array has ``ndim`` and a dict has ``keys``; the other is None. ``ids`` says
+    whether X holds integers that the module looks up, such as token ids.
+    """
+
+    ndim: int | None
+    keys: list[str] | None
+    ids: bool
+
+
+TABLE_LAYOUT = InputLayout(ndim=2, keys=None, ids=False)
+
+
+class _Indexable(Protocol):
     def __getitem__(self, index: int, /) -> Data: ...
 
 
@@ -35,7 +61,7 @@ class _Indexed(Protocol):
 class Items:
     """Some rows of a dataset, which are loaded only when a batch needs them."""
 
-    dataset: _Indexed
+    dataset: _Indexable
     rows: Indices
 
     def __len__(self) -> int:
@@ -44,18 +70,21 @@ class Items:
     def __getitem__(self, rows: Indices) -> "Items":
         return Items(self.dataset, self.rows[rows])
 
-    def load(self) -> Block:
+    def load(self) -> LoadedRows:
+        """Return the items' inputs, stacked into one array or a dict of arrays."""
         inputs = [_split_item(self.dataset[row])[0] for row in self.rows.tolist()]
         if not isinstance(inputs[0], Mapping):
-            return _stacked(inputs, "X")
+            return _stack(inputs, "X")
         dicts = [dict(item) for item in inputs if isinstance(item, Mapping)]
-        if len(dicts) < len(inputs) or any(d.keys() != dicts[0].keys() for d in dicts):
-            raise ValueError(f"Every item of X must have the keys {list(dicts[0])}.")
+        keys = dicts[0].keys()
+        if len(dicts) < len(inputs) or any(item.keys() != keys for item in dicts):
+            raise ValueError(f"Every item of X must have the keys {list(keys)}.")
         return {
-            key: _stacked([d[key] for d in dicts], f"X[{key!r}]") for key in dicts[0]
+            key: _stack([item[key] for item in dicts], f"X[{key!r}]") for key in keys
         }
 
     def labels(self) -> list[Data] | None:
+        """Return the items' labels, or None if any item has none."""
         labels = [_split_item(self.dataset[row])[1] for row in self.rows.tolist()]
         if any(label is None for label in labels):
             return None
@@ -65,8 +94,100 @@ class Items:
 Inputs: TypeAlias = Matrix | dict[str, Array] | Items
 
 
-def as_items(X: Data) -> Items | None:
-    """Wrap a dataset, or a list of its items as scikit-learn's splitters make."""
+def read_training_inputs(
+    estimator: BaseEstimator, X: Data
+) -> tuple[Inputs, InputLayout]:
+    """Check X, and record its features on the estimator.
+
+    The layout's ``ids`` is False for now, since only the module can settle it.
+    """
+    items = _as_items(X)
+    rows = _rows_to_check(X, items)
+    if isinstance(rows, dict) and is_mapping(rows):
+        for name in ("n_features_in_", "feature_names_in_"):
+            vars(estimator).pop(name, None)
+        layout = InputLayout(ndim=None, keys=sorted(rows), ids=False)
+    else:
+        rows = validate_data(estimator, rows, **_CHECK_OPTIONS)
+        layout = InputLayout(ndim=rows.ndim, keys=None, ids=False)
+    inputs: Inputs = rows if items is None else items
+    return inputs, layout
+
+
+def read_inputs(estimator: BaseEstimator, X: Data, layout: InputLayout) -> Inputs:
+    """Check X for a fitted network. Sequences and images may have another size."""
+    items = _as_items(X)
+    rows = _rows_to_check(X, items)
+    if isinstance(rows, dict) and is_mapping(rows):
+        _check_layout(layout, ndim=None, keys=sorted(rows))
+    else:
+        if layout == TABLE_LAYOUT or hasattr(estimator, "feature_names_in_"):
+            rows = validate_data(estimator, rows, reset=False, **_CHECK_OPTIONS)
+        else:
+            rows = check_array(rows, input_name="X", **_CHECK_OPTIONS)
+        _check_layout(layout, ndim=rows.ndim, keys=None)
+    return rows if items is None else items
+
+
+def labels_in(X: Data) -> Data:
+    """Return the labels that a dataset or a dict holds, if any."""
+    if is_mapping(X):
+        labels = _split_item(X)[1]
+        return as_array(labels) if isinstance(labels, Tensor) else labels
+    items = _as_items(X)
+    return None if items is None else items.labels()
+
+
+def select_rows(X: Inputs, rows: Indices) -> Inputs:
+    """Return these rows in the form of X, without loading a dataset's."""
+    if isinstance(X, dict):
+        return {key: values[rows] for key, values in X.items()}
+    return X[rows]
+
+
+def load_rows(X: Inputs, rows: Indices) -> LoadedRows:
+    """Return these rows, dense and in memory."""
+    part = select_rows(X, rows)
+    if isinstance(part, Items):
+        return part.load()
+    if isinstance(part, dict):
+        return part
+    return part.toarray() if is_sparse(part) else np.asarray(part)
+
+
+def _rows_to_check(X: Data, items: Items | None) -> Data:
+    """Return X in a form that can be checked. A dataset gives only its first row."""
+    if items is not None:
+        X = items[np.arange(1)].load()
+    if is_sparse(X):
+        check_sparse(X, "X")
+        return X
+    if isinstance(X, Mapping):
+        return _as_dict(X)
+    if isinstance(X, Tensor | list | tuple):
+        return _as_rectangular(X, "X")
+    return X
+
+
+def _check_layout(
+    layout: InputLayout, ndim: int | None, keys: list[str] | None
+) -> None:
+    if ndim != layout["ndim"] or keys != layout["keys"]:
+        wanted = _describe_layout(layout["ndim"], layout["keys"])
+        raise ValueError(
+            f"X must have {wanted}, as in fit, got {_describe_layout(ndim, keys)}."
+        )
+
+
+def _describe_layout(ndim: int | None, keys: list[str] | None) -> str:
+    return f"{ndim} axes" if keys is None else f"the keys {keys}"
+
+
+def _as_items(X: Data) -> Items | None:
+    """Wrap X if it is a dataset, and return None otherwise.
+
+    A list of a dataset's items counts too, since scikit-learn's splitters make those.
+    """
     if isinstance(X, IterableDataset):
         raise TypeError(
             "X must be a Dataset whose rows can be indexed, as they are shuffled, got "
@@ -89,19 +210,19 @@ def as_items(X: Data) -> Items | None:
     return Items(X, np.arange(len(X)))
 
 
-def as_dict(X: Mapping[str, Data]) -> dict[str, Array]:
+def _as_dict(X: Mapping[str, Data]) -> dict[str, Array]:
     """Return a mapping's inputs as checked arrays of one length."""
     arrays = {
-        key: _numbers(as_even(value, f"X[{key!r}]"), f"X[{key!r}]")
+        key: _check_numbers(_as_rectangular(value, f"X[{key!r}]"), f"X[{key!r}]")
         for key, value in X.items()
         if key not in _LABEL_KEYS
     }
-    n_rows_of(arrays)
+    n_rows_of(arrays)  # Raises if the lengths differ.
     return arrays
 
 
-def as_even(values: Data, name: str) -> Array:
-    """Return an array, or name the cure for rows of different shapes."""
+def _as_rectangular(values: Data, name: str) -> Array:
+    """Return an array, or raise if the rows have different shapes."""
     try:
         return as_array(values)
     except ValueError as error:
@@ -111,33 +232,8 @@ def as_even(values: Data, name: str) -> Array:
         ) from error
 
 
-def labels_in(X: Data) -> Data:
-    """Return the labels that a dataset or a dict holds, if any."""
-    if is_mapping(X):
-        labels = _split_item(X)[1]
-        return as_array(labels) if isinstance(labels, Tensor) else labels
-    items = as_items(X)
-    return None if items is None else items.labels()
-
-
-def subset(X: Inputs, rows: Indices) -> Inputs:
-    if isinstance(X, dict):
-        return {key: values[rows] for key, values in X.items()}
-    return X[rows]
-
-
-def load(X: Inputs, rows: Indices) -> Block:
-    """Return these rows, dense and in memory."""
-    part = subset(X, rows)
-    if isinstance(part, Items):
-        return part.load()
-    if isinstance(part, dict):
-        return part
-    return part.toarray() if is_sparse(part) else np.asarray(part)
-
-
 def _is_item(row: Data) -> bool:
-    """Tell what only a dataset yields from a row of a nested list."""
+    """Return whether this is a dataset's item, and not a row of a nested list."""
     if isinstance(row, tuple) and row:
         first = row[0]
         return isinstance(first, Mapping | list) or getattr(first, "ndim", 0) > 0
@@ -155,18 +251,22 @@ def _split_item(item: Data) -> tuple[Data, Data]:
                 "Each item of X must be an input, or a pair of an input and one label, "
                 f"got {len(item)} parts. Put several inputs into one dict."
             )
-        item, label = (*item, None)[:2]
+        if len(item) == 2:
+            label = item[1]
+        item = item[0]
     if isinstance(item, Mapping):
         label = next((item[key] for key in _LABEL_KEYS if key in item), label)
         item = {key: value for key, value in item.items() if key not in _LABEL_KEYS}
     return item, label
 
 
-def _stacked(rows: list[Data], name: str) -> Array:
-    return _numbers(as_even([as_even(row, name) for row in rows], name), name)
+def _stack(rows: list[Data], name: str) -> Array:
+    arrays = [_as_rectangular(row, name) for row in rows]
+    return _check_numbers(_as_rectangular(arrays, name), name)
 
 
-def _numbers(values: Array, name: str) -> Array:
+def _check_numbers(values: Array, name: str) -> Array:
+    """Return the values if they are finite numbers with an axis of rows, or raise."""
     if values.dtype.kind not in "biufO" or values.ndim == 0:
         raise ValueError(
             f"{name} must hold numbers for each row, got the dtype {values.dtype} and "

@@ -1,42 +1,68 @@
-"""The skorch net behind OrdinalNetClassifier, and one run of training."""
+"""The skorch net behind OrdinalNetClassifier, its callbacks, and how it is trained."""
 
+import copy
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import torch
 from skorch import NeuralNet, NeuralNetClassifier
+from skorch.callbacks import Callback, EarlyStopping
 from skorch.helper import predefined_split
 from torch import Tensor, nn
+from tqdm.auto import tqdm
 
-from skordinal._data import Data, Floats, Indices, Plain
-
-# Release 0.1.0's pickles of a bare net name EpochBar and Watchdog in this module.
-from skordinal.nn._callbacks import EpochBar as EpochBar
-from skordinal.nn._callbacks import Watchdog as Watchdog
-from skordinal.nn._callbacks import is_early_stop, make_callbacks
-from skordinal.nn._criterion import make_criterion, view_for
+from skordinal._data import (
+    ConvergenceWarning,
+    Data,
+    Floats,
+    Indices,
+    Plain,
+    stop_on_ctrl_c,
+    warn,
+)
 from skordinal.nn._cumulative_link import CumulativeLink, match_frequencies
-from skordinal.nn._data import Batches, Rows, block_rows, order_by_content
-from skordinal.nn._inputs import Inputs, subset
-from skordinal.nn._layout import TABLE, Layout
-from skordinal.nn._sampling import as_visits, draw_rows, split_rows
+from skordinal.nn._data import (
+    Batches,
+    Rows,
+    as_visits,
+    draw_rows,
+    order_by_content,
+    rows_per_block,
+    split_validation_rows,
+)
+from skordinal.nn._inputs import TABLE_LAYOUT, InputLayout, Inputs, select_rows
+from skordinal.nn._network import criterion_input, make_criterion
 
-# Adam moves each parameter at about the same pace. The score has many behind it and a
-# threshold has one, so at equal rates the thresholds stay too close for argmax.
-_THRESHOLD_SPEED = 10
-_VALIDATION_FRACTION = 0.1
+# skorch takes a callback or its class, alone or paired with a name.
+CallbackEntry: TypeAlias = (
+    Callback | type[Callback] | tuple[str, Callback | type[Callback]]
+)
+
+# The thresholds' learning rate over the others'. Adam moves each parameter at about the
+# same pace. The score has many parameters behind it and a threshold has one, so at
+# equal rates the thresholds stay too close for a middle class to be the likeliest.
+_THRESHOLD_RATE_FACTOR = 10
+# More validation rows give a steadier stopping point, and leave fewer to train on.
+_DEFAULT_VALIDATION_FRACTION = 0.1
+
+# torch's default generator is shared by all threads.
+_GENERATOR_LOCK = threading.RLock()
 
 
 @dataclass(frozen=True)
 class Encoding:
     """How inputs become the body's tensors, and how many classes come out."""
 
-    layout: Layout
+    layout: InputLayout
     mean: Floats
     scale: Floats
     n_classes: int
 
-    def rows(self, X: Inputs, ranks: Indices | None = None) -> Rows:
+    def dataset(self, X: Inputs, ranks: Indices | None = None) -> Rows:
         return Rows(X, ranks, mean=self.mean, scale=self.scale, ids=self.layout["ids"])
 
 
@@ -47,11 +73,12 @@ class LogProbabilityNet(NeuralNetClassifier):
         self, y_pred: Tensor, y_true: Tensor, X: Data = None, training: bool = False
     ) -> Tensor:
         # The parent would take a second logarithm for NLLLoss.
-        scores = view_for(self.criterion_, y_pred)
+        scores = criterion_input(self.criterion_, y_pred)
         return NeuralNet.get_loss(self, scores, y_true, X, training)
 
 
 def probabilities(log_proba: Tensor) -> Tensor:
+    """Turn the network's output into probabilities, for ``predict_proba``."""
     return log_proba.softmax(1)
 
 
@@ -61,21 +88,29 @@ _softmax = probabilities  # Its name in release 0.1.0's pickles.
 def make_net(
     params: Plain, network: nn.Sequential, encoding: Encoding, **training: object
 ) -> LogProbabilityNet:
-    """Return an initialised net from raw inputs to class indices."""
+    """Return an initialised net from raw inputs to class indices.
+
+    ``training`` holds the further arguments of skorch that only a fit needs.
+    """
     on_cpu = torch.device(params["device"]).type == "cpu"
-    thresholds = {"lr": _THRESHOLD_SPEED * params["learning_rate"], "weight_decay": 0.0}
-    # The activations of an image or a sequence are far larger than the input.
-    is_table = encoding.layout == TABLE
-    at_once = block_rows(len(encoding.mean)) if is_table else params["batch_size"]
+    threshold_settings = {
+        "lr": _THRESHOLD_RATE_FACTOR * params["learning_rate"],
+        "weight_decay": 0.0,
+    }
+    if encoding.layout == TABLE_LAYOUT:
+        prediction_batch_size = rows_per_block(len(encoding.mean))
+    else:
+        # The activations of an image or a sequence are far larger than the input.
+        prediction_batch_size = params["batch_size"]
     net = LogProbabilityNet(
         network,
         criterion=make_criterion(params, encoding.n_classes),
         classes=list(range(encoding.n_classes)),
         predict_nonlinearity=probabilities,
         optimizer=torch.optim.AdamW,
-        optimizer__fused=on_cpu or None,
+        optimizer__fused=True if on_cpu else None,  # None leaves it to torch.
         optimizer__weight_decay=params["weight_decay"],
-        optimizer__param_groups=[("link.*", thresholds)],
+        optimizer__param_groups=[("link.*", threshold_settings)],
         lr=params["learning_rate"],
         max_epochs=params["max_epochs"],
         batch_size=params["batch_size"],
@@ -85,7 +120,7 @@ def make_net(
         dataset__ids=encoding.layout["ids"],
         iterator_train=Batches,
         iterator_valid=Batches,
-        iterator_valid__batch_size=at_once,
+        iterator_valid__batch_size=prediction_batch_size,
         device=params["device"],
         verbose=0,
         **{"train_split": None, **training},
@@ -103,26 +138,31 @@ def train(
 ) -> LogProbabilityNet:
     """Return a trained net. The weights, if any, are all positive."""
     rng = np.random.default_rng(params["seed"])
-    rows, split = np.arange(len(ranks)), None
+    rows = np.arange(len(ranks))
+    split = None
     fraction = params["validation_fraction"]
     if fraction is None and params["early_stopping"]:
-        fraction = _VALIDATION_FRACTION
+        fraction = _DEFAULT_VALIDATION_FRACTION
     if fraction is not None:
         # Split before repeating, so that no row has a copy on the other side.
-        rows, valid = split_rows(ranks, fraction, rng)
+        rows, valid = split_validation_rows(ranks, fraction, rng)
         if weights is not None:
             valid = valid[draw_rows(as_visits(weights[valid]), rng)]
-        split = predefined_split(encoding.rows(subset(X, valid), ranks[valid]))
-        X, ranks = subset(X, rows), ranks[rows]
+        split = predefined_split(encoding.dataset(select_rows(X, valid), ranks[valid]))
+        X = select_rows(X, rows)
+        ranks = ranks[rows]
 
     visits = None if weights is None else as_visits(weights[rows])
-    if (len(ranks) if visits is None else visits.sum()) <= params["batch_size"]:
+    rows_per_epoch = len(ranks) if visits is None else visits.sum()
+    if rows_per_epoch <= params["batch_size"]:
         # Order has no meaning within one batch, but it would change the rounding.
-        order = order_by_content(encoding.rows(X, ranks))
-        X, ranks = subset(X, order), ranks[order]
+        order = order_by_content(encoding.dataset(X, ranks))
+        X = select_rows(X, order)
+        ranks = ranks[order]
         visits = None if visits is None else visits[order]
 
     if params["head"] == "cumulative":
+        # One more row of each class keeps an unused grade's thresholds finite.
         counts = np.bincount(ranks, visits, minlength=encoding.n_classes) + 1.0
         assert isinstance(network.link, CumulativeLink)
         match_frequencies(network.link, torch.from_numpy(counts))
@@ -131,23 +171,119 @@ def train(
         network,
         encoding,
         train_split=split,
-        callbacks=make_callbacks(params, has_validation=split is not None),
+        callbacks=_make_callbacks(params, has_validation=split is not None),
         iterator_train__rng=rng,
         iterator_train__visits=visits,
     )
-    _run(net, X, ranks)
+    _run_epochs(net, X, ranks)
     net.module_.eval()
-    # Both belong to the rows of this fit.
-    net.train_split = net.iterator_train__visits = None
+    # These belong to the rows of this fit, which the trained net must not keep.
+    net.train_split = None
+    net.iterator_train__visits = None
     return net
 
 
-def _run(net: LogProbabilityNet, X: Inputs, ranks: Indices) -> None:
-    """Train as ``partial_fit`` does, which would take Ctrl-C for early stopping."""
-    net.notify("on_train_begin", X=X, y=ranks)
+def _run_epochs(net: LogProbabilityNet, X: Inputs, ranks: Indices) -> None:
+    """Train as ``net.partial_fit`` does, but never return an unfinished epoch."""
+    with stop_on_ctrl_c():
+        net.notify("on_train_begin", X=X, y=ranks)
+        try:
+            net.fit_loop(X, ranks)
+        except KeyboardInterrupt:
+            # After an epoch, this is how a skorch callback stops training early.
+            if not _last_epoch_finished(net):
+                raise
+        net.notify("on_train_end", X=X, y=ranks)
+
+
+def _last_epoch_finished(net: NeuralNet) -> bool:
+    return bool(net.history) and "train_loss" in net.history[-1]
+
+
+def _make_callbacks(params: Plain, has_validation: bool) -> list[CallbackEntry]:
+    """Return the built-in callbacks and the user's, copied since a fit changes them."""
+    callbacks: list[CallbackEntry] = [Watchdog()]
+    for item in params["callbacks"] or []:
+        name, callback = item if isinstance(item, tuple | list) else (None, item)
+        monitor = str(getattr(callback, "monitor", None))
+        if monitor.startswith("valid_") and not has_validation:
+            raise ValueError(
+                f"callbacks has a {type(callback).__name__} that monitors {monitor!r}, "
+                "but no rows are held out. Set validation_fraction."
+            )
+        callback = copy.copy(callback)
+        callbacks.append(callback if name is None else (name, callback))
+    if params["verbose"]:
+        callbacks.append(EpochBar())
+    if params["early_stopping"]:
+        patience = params["n_iter_no_change"]
+        # skorch's relative threshold has the wrong sign for a negative loss.
+        stop = EarlyStopping(patience=patience, threshold_mode="abs", load_best=True)
+        callbacks.append(stop)
+    return callbacks
+
+
+class Watchdog(Callback):
+    """Raise on a loss that is not finite, and warn of an unfinished epoch.
+
+    An epoch stays unfinished if a user trains ``net_`` further by skorch's own methods,
+    which catch Ctrl-C.
+    """
+
+    def on_epoch_end(self, net: NeuralNetClassifier, **kwargs: object) -> None:
+        loss = net.history[-1, "train_loss"]
+        if not np.isfinite(loss):
+            raise ValueError(
+                f"The training loss is {loss} in epoch {len(net.history)}. Lower "
+                f"learning_rate (now {net.lr}), keep standardize=True, or check the "
+                "module and the criterion."
+            )
+
+    def on_train_end(self, net: NeuralNetClassifier, **kwargs: object) -> None:
+        if not _last_epoch_finished(net):
+            warn(
+                f"Training was interrupted in epoch {len(net.history)} of "
+                f"{net.max_epochs}. The network is only partly trained.",
+                ConvergenceWarning,
+            )
+
+
+class EpochBar(Callback):
+    """One progress bar for the whole fit."""
+
+    def on_train_begin(self, net: NeuralNetClassifier, **kwargs: object) -> None:
+        self.bar_ = tqdm(total=net.max_epochs, unit="epoch")
+
+    def on_epoch_end(self, net: NeuralNetClassifier, **kwargs: object) -> None:
+        epoch = net.history[-1]
+        names = ("train_loss", "valid_loss")
+        losses = {name: epoch[name] for name in names if name in epoch}
+        self.bar_.set_postfix(losses, refresh=False)
+        self.bar_.update()
+
+    def on_train_end(self, net: NeuralNetClassifier, **kwargs: object) -> None:
+        self.bar_.close()
+        del self.bar_
+
+
+def device_error(device: str | torch.device) -> str | None:
+    """Return why torch cannot put a tensor on the device, or None if it can."""
     try:
-        net.fit_loop(X, ranks)
-    except KeyboardInterrupt as interrupt:
-        if not is_early_stop(interrupt):
-            raise
-    net.notify("on_train_end", X=X, y=ranks)
+        torch.empty(1, device=torch.device(device))
+    # A build of torch that lacks a backend reports that in any of these ways.
+    except (AssertionError, ImportError, RuntimeError, TypeError) as error:
+        return str(error).partition("\n")[0][:200]
+    return None
+
+
+@contextmanager
+def seed_torch(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed the generators of the CPU and of one device, and restore them after."""
+    devices = [] if device.type == "cpu" else [device]
+    with _GENERATOR_LOCK, torch.random.fork_rng(devices, device_type=device.type):
+        # torch.manual_seed would also reseed every device that was not forked.
+        torch.default_generator.manual_seed(seed)
+        if devices:
+            state = torch.Generator(device).manual_seed(seed).get_state()
+            torch.get_device_module(device).set_rng_state(state, device)
+        yield

@@ -1,6 +1,14 @@
-"""The weighted-kappa loss."""
+"""The weighted-kappa loss.
+
+After the class come its helpers: the checks of its arguments, the checks of a batch,
+the penalty rows, and the arithmetic. A penalty row holds, for one target, the cost of
+predicting each of the J classes. No step makes a J x J temporary unless J is small.
+"""
 
 import itertools
+import math
+from contextlib import nullcontext
+from functools import cache
 
 import numpy as np
 import torch
@@ -8,25 +16,22 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn.functional import nll_loss
 
-from skordinal._data import Plain
-from skordinal.nn._checks import (
-    as_row_weights,
-    as_rows,
-    check_probabilities,
-    require,
-    warn_if_probabilities,
-)
-from skordinal.nn._loss_settings import (
-    as_amount,
-    as_flag,
-    as_non_negative,
-    as_penalty,
-    count_classes,
-)
-from skordinal.nn._penalties import POWERS, distance_rows, is_eager_cpu, matrix_rows
+from skordinal._data import Plain, warn
 
-# Looking at logits waits for the device, so only one call in this many does.
-_CALLS_PER_LOOK = 100
+# The power of the distance between two classes, for each named penalty.
+_POWERS = {"linear": 1, "quadratic": 2}
+# Checking logits waits for the device. A longer interval waits less often, and warns
+# later about probabilities that the first batch did not show.
+_LOGIT_CHECK_INTERVAL = 100
+# Wide enough for rows rounded to bfloat16, whose sums are off by up to 2**-8.
+_SUM_TOLERANCE = 0.01
+# A cached J x J table of distances saves operations on each batch, and takes memory.
+_MAX_TABLE_CLASSES = 64
+# Shorter rows do not fill a SIMD register, so the CPU's softmax is faster by columns.
+_MIN_SIMD_CLASSES = 16
+
+# torch has no public assertion that leaves the check to the device.
+_assert_async = getattr(torch, "_assert_async", None)
 
 
 class WKLoss(torch.nn.Module):
@@ -107,11 +112,11 @@ class WKLoss(torch.nn.Module):
         ignore_index: int = -100,
     ) -> None:
         super().__init__()
-        penalty = as_penalty(penalization_type)
-        weights = None if weight is None else as_non_negative(weight, "weight")
+        penalty = _as_penalty(penalization_type)
+        class_weights = None if weight is None else _as_non_negative(weight, "weight")
         if not isinstance(ignore_index, int | np.integer):
             raise ValueError(f"ignore_index must be an integer, got {ignore_index!r}.")
-        self.num_classes = count_classes(num_classes, penalty, weights)
+        self.num_classes = _count_classes(num_classes, penalty, class_weights)
         self.penalization_type = str(penalization_type) if penalty is None else "custom"
         self.epsilon = as_amount(epsilon, "epsilon")
         self.use_logits = as_flag(use_logits, "use_logits")
@@ -119,7 +124,7 @@ class WKLoss(torch.nn.Module):
         self.ce_weight = as_amount(ce_weight, "ce_weight")
         self.ignore_index = int(ignore_index)
         self.register_buffer("penalty", penalty)
-        self.register_buffer("weight", weights)
+        self.register_buffer("weight", class_weights)
         self._calls = itertools.count()
 
     def forward(
@@ -147,27 +152,27 @@ class WKLoss(torch.nn.Module):
             A scalar, summed in float32 or wider. It has the input's dtype, or at least
             float32 under autocast.
         """
-        scores, target = as_rows(input, target)
+        scores, target = _as_rows(input, target)
         n_classes = scores.shape[1]
         if self.num_classes is not None and n_classes != self.num_classes:
             raise ValueError(
                 f"input must have {self.num_classes} classes on axis 1, as set by "
                 f"num_classes, weight or the matrix, got shape {tuple(input.shape)}."
             )
-        # How many times each row counts, as a column; None for once.
+        # `counts` is a column of how many times each row counts, or None for once.
         penalties, counts = self._checked_penalties(target, scores)
         weights = None
         if sample_weight is not None:
-            weights = as_row_weights(sample_weight, input, scores).unsqueeze(1)
+            weights = _as_row_weights(sample_weight, input, scores).unsqueeze(1)
             penalties = penalties * weights
             counts = weights if counts is None else weights * counts
         if counts is not None:
             # Padding may hold anything, NaN included.
             scores = scores.where(counts.bool(), 1 / n_classes)
         if not self.use_logits:
-            check_probabilities(scores)
-        elif self._is_time_to_look():
-            warn_if_probabilities(scores, counts, torch.finfo(input.dtype).eps)
+            _check_probabilities(scores)
+        elif self._should_check_logits():
+            _warn_if_probabilities(scores, counts, torch.finfo(input.dtype).eps)
 
         loss = self._disagreement(scores, penalties, counts)
         if self.use_logarithm:
@@ -191,10 +196,12 @@ class WKLoss(torch.nn.Module):
     def __setstate__(self, state: Plain) -> None:
         super().__setstate__({**state, "_calls": itertools.count()})
 
-    def _is_time_to_look(self) -> bool:
+    def _should_check_logits(self) -> bool:
+        """Count this call, and return whether it is one that checks its logits."""
         if torch.compiler.is_compiling():
             return False
-        return next(self._calls) % _CALLS_PER_LOOK == 0 and not torch.jit.is_tracing()
+        is_due = next(self._calls) % _LOGIT_CHECK_INTERVAL == 0
+        return is_due and not torch.jit.is_tracing()
 
     def _checked_penalties(
         self, target: Tensor, scores: Tensor
@@ -203,33 +210,34 @@ class WKLoss(torch.nn.Module):
         n_classes = scores.shape[1]
         if target.ndim == 2:
             valid = target.isfinite() & (target >= 0)
-            require(valid, target, "A soft target must be finite and non-negative")
+            _require(valid, target, "A soft target must be finite and non-negative")
             return self._penalties(target, scores), None
-        if is_eager_cpu(scores) and not 0 <= self.ignore_index < n_classes:
+        if _is_eager_cpu(scores) and not 0 <= self.ignore_index < n_classes:
             # The look-up checks its bounds, so a clean batch needs no mask.
             try:
                 return self._penalties(target, scores), None
             except (IndexError, RuntimeError):
                 pass
         kept = target != self.ignore_index
-        index = target * kept
-        require(
+        index = target.masked_fill(~kept, 0)
+        _require(
             (index >= 0) & (index < n_classes),
             index,
             "target must hold ignore_index or class indices from 0 to J - 1, for an "
             "input of J columns (encode other labels as ranks from 0)",
         )
         kept = kept.unsqueeze(1)
-        return self._penalties(index, scores) * kept, kept
+        return self._penalties(index, scores).where(kept, 0), kept
 
     def _penalties(self, target: Tensor, scores: Tensor) -> Tensor:
+        """Return each target's penalty row, scaled by the weight of its class."""
         weight = self.weight
         if weight is not None and target.ndim == 2:
             target = target * weight.to(scores)
-        if self.penalization_type in POWERS:
-            rows = distance_rows(target, POWERS[self.penalization_type], scores)
+        if self.penalization_type in _POWERS:
+            rows = _distance_rows(target, _POWERS[self.penalization_type], scores)
         else:
-            rows = matrix_rows(target, self.get_buffer("penalty"), scores)
+            rows = _matrix_rows(target, self.get_buffer("penalty"), scores)
         if weight is not None and target.ndim == 1:
             rows *= weight.to(scores).index_select(0, target).unsqueeze(1)
         return rows
@@ -237,14 +245,18 @@ class WKLoss(torch.nn.Module):
     def _disagreement(
         self, scores: Tensor, penalties: Tensor, counts: Tensor | None
     ) -> Tensor:
-        """Return the ratio, with no matrix product for autocast to narrow."""
+        """Return the observed disagreement over the one expected by chance.
+
+        It uses no matrix product, which autocast would run in half precision.
+        """
         proba = _softmax(scores) if self.use_logits else scores
         if counts is None:
             by_chance = penalties.mean(0)
         else:
-            by_chance = counts * _ratio(penalties.sum(0), counts.sum())
-        # Dividing the distances by J - 1 would cancel, except against epsilon.
-        power = POWERS.get(self.penalization_type, 0)
+            by_chance = counts * _mean_or_zero(penalties.sum(0), counts.sum())
+        # The distances are not divided by J - 1, since that cancels in the ratio.
+        # Epsilon is scaled up to match them.
+        power = _POWERS.get(self.penalization_type, 0)
         epsilon = self.epsilon * (scores.size(1) - 1) ** power
         expected = (proba * by_chance).sum()
         if torch.compiler.is_compiling():
@@ -257,39 +269,289 @@ class WKLoss(torch.nn.Module):
     def _cross_entropy(
         self, scores: Tensor, target: Tensor, weights: Tensor | None, dtype: torch.dtype
     ) -> Tensor:
-        by_class = None if self.weight is None else self.weight.to(scores)
+        """Return the weighted mean cross-entropy. ``dtype`` is that of the input."""
+        class_weights = None if self.weight is None else self.weight.to(scores)
         if self.use_logits:
             log_proba = scores.log_softmax(1)
         else:
             # The gradient 1 / p has to fit the input's own dtype.
             log_proba = scores.clamp_min(torch.finfo(dtype).tiny).log()
+
         if target.ndim == 2:
-            weighted = target if by_class is None else target * by_class
+            weighted = target if class_weights is None else target * class_weights
+            # The floor keeps 0 * log(0) from being NaN.
             terms = weighted * log_proba.clamp_min(torch.finfo(scores.dtype).min)
             if weights is None:
                 return -terms.sum() / max(len(target), 1)
-            return -_ratio((terms * weights).sum(), weights.sum())
+            return -_mean_or_zero((terms * weights).sum(), weights.sum())
+
         kept = target != self.ignore_index
-        counts = kept if by_class is None else by_class[target * kept] * kept
+        counts = kept
+        if class_weights is not None:
+            counts = class_weights[target.masked_fill(~kept, 0)].where(kept, 0)
         if weights is not None:
-            log_proba, counts = log_proba * weights, counts * weights[:, 0]
+            log_proba = log_proba * weights
+            counts = counts * weights[:, 0]
         total = nll_loss(
-            log_proba, target, by_class, ignore_index=self.ignore_index, reduction="sum"
+            log_proba,
+            target,
+            class_weights,
+            ignore_index=self.ignore_index,
+            reduction="sum",
         )
-        return _ratio(total, counts.sum())
+        return _mean_or_zero(total, counts.sum())
 
 
-def _ratio(total: Tensor, count: Tensor) -> Tensor:
-    """Return a mean that is 0, and not NaN, for a batch without weight."""
+def _as_non_negative(values: ArrayLike | Tensor, name: str) -> Tensor:
+    """Copy an array-like of finite, non-negative numbers into a float tensor."""
+    if isinstance(values, Tensor):
+        tensor = values.detach().clone()
+    else:
+        try:
+            array = np.array(values, dtype=np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{name} must hold numbers, got {values!r}.") from error
+        # Some devices, such as MPS, cannot hold a float64 buffer.
+        tensor = torch.from_numpy(array).to(torch.get_default_dtype())
+    valid = tensor.isfinite() & (tensor >= 0)
+    _require(valid, tensor, f"{name} must be finite and non-negative")
+    if not tensor.any():
+        raise ValueError(f"{name} must have a positive entry, got {values!r}.")
+    return tensor if tensor.is_floating_point() else tensor.float()
+
+
+def _as_penalty(penalization_type: str | ArrayLike | Tensor) -> Tensor | None:
+    """Return the user's matrix, or None for a known name."""
+    wanted = "penalization_type must be 'linear', 'quadratic' or a square matrix"
+    if penalization_type is None or isinstance(penalization_type, str):
+        if penalization_type not in _POWERS:
+            raise ValueError(f"{wanted}, got {penalization_type!r}.")
+        return None
+    matrix = _as_non_negative(penalization_type, "penalization_type")
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"{wanted}, got shape {tuple(matrix.shape)}.")
+    return matrix
+
+
+def _count_classes(
+    num_classes: int | None, penalty: Tensor | None, weight: Tensor | None
+) -> int | None:
+    """Return the number of classes that the arguments agree on, if they give one."""
+    if num_classes is None:
+        given = [tensor for tensor in (penalty, weight) if tensor is not None]
+        sizes = [len(tensor) for tensor in given if tensor.ndim > 0]
+        count = sizes[0] if sizes else None
+    elif isinstance(num_classes, int | np.integer) and num_classes >= 2:
+        count = int(num_classes)
+    else:
+        raise ValueError(
+            f"num_classes must be None or an integer >= 2, got {num_classes!r}."
+        )
+    if penalty is not None and len(penalty) != count:
+        raise ValueError(
+            f"penalization_type must have shape ({count}, {count}) to match "
+            f"num_classes, got {tuple(penalty.shape)}."
+        )
+    if weight is not None and weight.shape != (count,):
+        raise ValueError(
+            f"weight must have one entry per class, shape ({count or 'J'},), got "
+            f"{tuple(weight.shape)}."
+        )
+    return count
+
+
+def as_amount(value: float, name: str) -> float:
+    if not (
+        isinstance(value, int | float | np.number) and 0 <= float(value) < math.inf
+    ):
+        raise ValueError(f"{name} must be a finite number >= 0, got {value!r}.")
+    return float(value)
+
+
+def as_flag(value: bool, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, got {value!r}.")
+    return bool(value)
+
+
+def _as_rows(input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    """Return N x J scores in float32 or wider, and N indices or N x J soft targets."""
+    shape = input.shape
+    # The usual batch is returned first, as the checks below take time on each step.
+    has_usual_dtypes = input.dtype is torch.float32 and target.dtype is torch.int64
+    is_table = len(shape) == 2 and shape[1] > 1
+    if has_usual_dtypes and is_table and target.shape == (shape[0],):
+        return input, target
+    if not input.is_floating_point():
+        raise TypeError(f"input must be a float tensor, got {input.dtype}.")
+    if len(shape) == 1 and target.shape in ((), shape):
+        return _as_rows(input.unsqueeze(0), target.unsqueeze(0))
+    if len(shape) < 2 or shape[1] < 2:
+        raise ValueError(
+            "input must have shape (N, J, ...) with a column for each of J >= 2 "
+            f"classes, got {tuple(shape)}."
+        )
+    scores = _classes_last(input.float() if input.itemsize < 4 else input)
+    if target.shape == shape:
+        return scores, _classes_last(target.to(scores.dtype))
+
+    index_shape = (shape[0], *shape[2:])
+    if target.shape != index_shape and target.shape != (shape[0], 1, *shape[2:]):
+        raise ValueError(
+            f"target must have shape {index_shape} for class indices or {tuple(shape)} for "
+            f"soft targets, got {tuple(target.shape)}."
+        )
+    if target.is_floating_point():
+        raise TypeError(
+            f"target must hold integer class indices, got {target.dtype}. "
+            "Pass target.long()."
+        )
+    return scores, target.long().flatten()
+
+
+def _classes_last(tensor: Tensor) -> Tensor:
+    """Reshape (N, J, d1, ...) to a row of J classes for each position."""
+    return tensor if tensor.ndim == 2 else tensor.movedim(1, -1).flatten(end_dim=-2)
+
+
+def _as_row_weights(
+    sample_weight: ArrayLike | Tensor, input: Tensor, scores: Tensor
+) -> Tensor:
+    """Return a weight for each row that `_as_rows` made, in the dtype of ``scores``."""
+    if not isinstance(sample_weight, Tensor):
+        sample_weight = torch.from_numpy(np.array(sample_weight, dtype=np.float64))
+    index_shape = (input.shape[0], *input.shape[2:]) if input.ndim > 1 else (1,)
+    n_rows, *extra_axes = index_shape
+    given = tuple(sample_weight.shape) or (1,)
+    weights = sample_weight.to(scores.dtype).to(scores.device)
+    if given == (n_rows,):
+        weights = weights.reshape(given + (1,) * len(extra_axes)).expand(index_shape)
+    elif given not in (index_shape, (n_rows, 1, *extra_axes)):
+        wanted = f"{(n_rows,)} or {index_shape}" if extra_axes else f"{(n_rows,)}"
+        raise ValueError(f"sample_weight must have shape {wanted}, got {given}.")
+    valid = weights.isfinite() & (weights >= 0)
+    _require(valid, weights, "sample_weight must be finite and non-negative")
+    return weights.flatten()
+
+
+def _warn_if_probabilities(logits: Tensor, counts: Tensor | None, eps: float) -> None:
+    """Warn if each row that counts is a distribution. This waits for the device."""
+    logits = logits.detach()
+    tolerance = max(eps, 1e-4)
+    is_proba = (logits >= 0).all(1) & ((logits.sum(1) - 1).abs() <= tolerance)
+    counted = torch.ones_like(is_proba) if counts is None else counts[:, 0] > 0
+    try:
+        all_proba = bool((is_proba | ~counted).all() & counted.any())
+    except RuntimeError:  # There is no value to read under vmap or on the meta device.
+        return
+    if all_proba:
+        warn(
+            "WKLoss has use_logits=True, but its input holds probabilities: no entry "
+            "is negative and each row sums to 1. A second softmax flattens them and "
+            "spoils training. Remove the model's softmax, or pass use_logits=False."
+        )
+
+
+def _check_probabilities(proba: Tensor) -> None:
+    """Raise unless each row is a distribution. This waits for the device."""
+    proba = proba.detach()
+    sums = proba.sum(1)
+    if not (torch.compiler.is_compiling() or proba.is_meta or proba.numel() == 0):
+        # Three extremes clear a valid batch faster than a test of each row does.
+        low, high = sums.aminmax()
+        if (
+            proba.min().item() >= 0
+            and low.item() >= 1 - _SUM_TOLERANCE
+            and high.item() <= 1 + _SUM_TOLERANCE
+        ):
+            return
+    valid = (proba >= 0).all(1) & ((sums - 1).abs() <= _SUM_TOLERANCE)
+    _require(
+        valid,
+        proba,
+        "input must hold probabilities, non-negative and summing to 1 over the classes "
+        "(for logits, pass use_logits=True)",
+        wait=True,
+    )
+
+
+def _require(valid: Tensor, values: Tensor, message: str, wait: bool = False) -> None:
+    """Raise unless ``valid`` is true everywhere.
+
+    Reading a value would stall a CUDA device and break a compiled graph, so there
+    the check becomes an assertion that the device runs in its own time. Other
+    accelerators may have no kernel for that assertion. ``wait`` reads the value on
+    CUDA too, so that the error can show the first invalid one of ``values``.
+    """
+    can_defer = torch.compiler.is_compiling() or (valid.is_cuda and not wait)
+    if can_defer and _assert_async is not None:
+        _assert_async(valid.all(), message)
+    elif not (valid.is_meta or valid.all()):
+        first_invalid = np.array(values[~valid][0].tolist())
+        raise ValueError(
+            f"{message}, got {np.array2string(first_invalid, threshold=10)}."
+        )
+
+
+def _distance_rows(target: Tensor, power: int, like: Tensor) -> Tensor:
+    """Return ``|i - target|**power`` in the shape and dtype of ``like``."""
+    n_classes = like.shape[1]
+    if target.ndim == 2:
+        from_above = _distance_from_below(target.flip(1), power).flip(1)
+        return _distance_from_below(target, power) + from_above
+    if n_classes <= _MAX_TABLE_CLASSES and _is_eager_cpu(like):
+        # On small batches the time goes into the number of operations.
+        return _distance_table(n_classes, power, like.dtype).index_select(0, target)
+    ranks = torch.arange(n_classes, dtype=like.dtype, device=like.device)
+    return _distances(ranks.index_select(0, target), ranks, power)
+
+
+def _distances(true: Tensor, ranks: Tensor, power: int) -> Tensor:
+    return (ranks - true.unsqueeze(1)).abs_().pow_(power)
+
+
+@cache
+def _distance_table(n_classes: int, power: int, dtype: torch.dtype) -> Tensor:
+    ranks = torch.arange(n_classes, dtype=dtype, device="cpu")
+    return _distances(ranks, ranks, power)
+
+
+def _distance_from_below(soft: Tensor, power: int) -> Tensor:
+    """Return the sum over j < i of ``(i - j)**power * soft[:, j]``."""
+    mass = soft.cumsum(1)
+    linear = mass.cumsum(1) - mass
+    # d**2 = 2 * (1 + ... + d) - d
+    return linear if power == 1 else 2 * linear.cumsum(1) - linear
+
+
+def _matrix_rows(target: Tensor, matrix: Tensor, like: Tensor) -> Tensor:
+    """Return the targets' columns of ``matrix``, in the dtype of ``like``."""
+    if matrix.device != like.device:
+        # Cast first, as the device may have no float64.
+        matrix = matrix.to(like.dtype).to(like.device)
+    if target.ndim == 1:
+        return matrix.index_select(1, target).t().to(like.dtype)
+    dtype = torch.promote_types(matrix.dtype, like.dtype)
+    device = like.device.type
+    with nullcontext() if like.is_meta else torch.autocast(device, enabled=False):
+        return (target.to(dtype) @ matrix.to(dtype).t()).to(like.dtype)
+
+
+def _mean_or_zero(total: Tensor, count: Tensor) -> Tensor:
+    """Return ``total / count``, which is 0 and not NaN for a batch without weight."""
     return total / count.where(count > 0, 1)
 
 
 def _softmax(logits: Tensor) -> Tensor:
-    if logits.shape[1] < 16 and logits.is_cpu:
-        # Rows this short do not fill a SIMD register; the columns do.
+    if logits.shape[1] < _MIN_SIMD_CLASSES and logits.is_cpu:
         return logits.t().softmax(0).t()
     return logits.softmax(1)
 
 
 def _is_autocast(input: Tensor) -> bool:
     return not input.is_meta and torch.is_autocast_enabled(input.device.type)
+
+
+def _is_eager_cpu(tensor: Tensor) -> bool:
+    """Return whether operations on the tensor run, and raise, as they are called."""
+    return tensor.is_cpu and not torch.compiler.is_compiling()

@@ -8,7 +8,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.testing import assert_close
 
-from skordinal.nn import WKLoss, _checks
+from skordinal.nn import WKLoss, _wkloss
 from tests.nn.test_wkloss import MATRIX, WEIGHT, make_batch
 
 
@@ -89,7 +89,7 @@ def test_a_float64_tensor_keeps_its_digits():
 
 
 def test_compiled_checks_hold_without_torchs_private_assertion(monkeypatch):
-    monkeypatch.setattr(_checks, "_assert_later", None)
+    monkeypatch.setattr(_wkloss, "_assert_async", None)
     torch.compiler.reset()
     logits, target = make_batch()
     loss = WKLoss(use_logits=True)
