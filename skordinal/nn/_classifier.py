@@ -13,9 +13,9 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from skordinal._data import (
-    Array,
     Data,
     Floats,
+    MostProbableClassMixin,
     Plain,
     Seed,
     Target,
@@ -25,7 +25,6 @@ from skordinal._data import (
     check_same_length,
     is_sparse,
     n_rows_of,
-    warn_if_unsorted,
 )
 from skordinal._stored import Stored
 from skordinal.metrics import get_metric
@@ -75,11 +74,16 @@ _AUTO_LEARNING_RATE = 0.003
 _AUTO_LINEAR_LEARNING_RATE = 0.03
 
 
-class OrdinalNetClassifier(Stored, ClassifierMixin, BaseEstimator):
+class OrdinalNetClassifier(
+    Stored, MostProbableClassMixin, ClassifierMixin, BaseEstimator
+):
     """Neural network for ordered classes, trained on weighted kappa by default.
 
     It encodes the labels, standardises and casts the features, shuffles the rows, and
     trains a body and a head with AdamW through skorch.
+
+    ``predict_proba`` returns float32. Training on kappa makes the probabilities
+    overconfident, so use cross-entropy as the criterion where they matter.
 
     Parameters
     ----------
@@ -273,42 +277,6 @@ class OrdinalNetClassifier(Stored, ClassifierMixin, BaseEstimator):
             self.net_ = train(params, network, self._encoding(), inputs, ranks, weights)
         self.n_iter_ = len(self.net_.history)
         return self
-
-    def predict_proba(self, X: Data) -> NDArray[np.float32]:
-        """Return the probability of each class.
-
-        Training on kappa makes them overconfident. Use cross-entropy as the criterion
-        where the probabilities matter.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix, dict of arrays or torch Dataset
-            Rows like those of ``fit``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples, n_classes)
-            Rows that sum to 1, in float32 and in the order of ``classes_``.
-        """
-        proba = self._probabilities(X)
-        warn_if_unsorted(self.classes_)
-        return proba
-
-    def predict(self, X: Data) -> Array:
-        """Return the most probable class.
-
-        Parameters
-        ----------
-        X : array-like, sparse matrix, dict of arrays or torch Dataset
-            Rows like those of ``fit``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            Labels from ``classes_``.
-        """
-        ranks = self._probabilities(X).argmax(axis=1)
-        return self.classes_[ranks]
 
     def score(self, X: Data, y: Data, sample_weight: ArrayLike | None = None) -> float:
         """Return the quadratic kappa of the predictions, not their accuracy.

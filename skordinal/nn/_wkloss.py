@@ -398,8 +398,8 @@ def _as_rows(input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
     index_shape = (shape[0], *shape[2:])
     if target.shape != index_shape and target.shape != (shape[0], 1, *shape[2:]):
         raise ValueError(
-            f"target must have shape {index_shape} for class indices or {tuple(shape)} for "
-            f"soft targets, got {tuple(target.shape)}."
+            f"target must have shape {index_shape} for class indices or "
+            f"{tuple(shape)} for soft targets, got {tuple(target.shape)}."
         )
     if target.is_floating_point():
         raise TypeError(

@@ -1,5 +1,6 @@
 import signal
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -58,6 +59,35 @@ def test_ctrl_c_is_recognised_from_another_handler():
     signal.signal(signal.SIGINT, handler)
     with pytest.raises(KeyboardInterrupt):
         quick(callbacks=[AfterEpoch()]).fit(X, y)
+
+
+def test_a_handler_that_raises_nothing_is_called_and_training_goes_on():
+    received = []
+    signal.signal(signal.SIGINT, lambda number, frame: received.append(number))
+    assert quick(callbacks=[AfterEpoch()]).fit(X, y).n_iter_ == 4
+    assert received == [signal.SIGINT] * 4
+
+
+def test_the_programs_handler_is_back_after_ctrl_c():
+    with pytest.raises(KeyboardInterrupt):
+        quick(callbacks=[AfterEpoch()]).fit(X, y)
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+
+def test_an_interrupt_within_an_epoch_is_no_early_stop():
+    class RaiseInBatch(Callback):
+        def on_batch_end(self, net, **kwargs):
+            if len(net.history) == 2:
+                raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        quick(callbacks=[RaiseInBatch()]).fit(X, y)
+
+
+def test_a_callback_ends_training_in_another_thread():
+    with ThreadPoolExecutor(1) as pool:
+        model = pool.submit(quick(callbacks=[StopAfterTwo()]).fit, X, y).result()
+    assert model.n_iter_ == 2
 
 
 @pytest.mark.parametrize(
