@@ -32,11 +32,17 @@ from skordinal._data._frames import (
     is_a,
     is_lazy,
     is_mapping,
+    row_slices,
     take,
 )
 from skordinal._data._interrupts import stop_on_ctrl_c
 from skordinal._data._names import check_fitted_columns, check_same_columns, is_unnamed
-from skordinal._data._parameters import Budget, budget_range, check_budget
+from skordinal._data._parameters import (
+    Budget,
+    budget_range,
+    check_budget,
+    check_parameter,
+)
 from skordinal._data._plain import Field, as_json, plain_label
 from skordinal._data._renumbering import check_not_renumbered
 from skordinal._data._sample import Sample
@@ -120,6 +126,7 @@ __all__ = [
     "check_budget",
     "check_fitted_columns",
     "check_not_renumbered",
+    "check_parameter",
     "check_same_columns",
     "check_same_length",
     "check_sparse",
@@ -152,6 +159,7 @@ __all__ = [
     "on_accelerator",
     "one_hot",
     "plain_label",
+    "row_slices",
     "shape_of",
     "short",
     "sorted_places",

@@ -1,8 +1,7 @@
 """A scikit-learn classifier around a skorch net, for ordered classes."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Self
 
 import numpy as np
@@ -22,6 +21,7 @@ from skordinal._data import (
     as_training_labels,
     as_weights,
     check_not_renumbered,
+    check_parameter,
     check_same_length,
     is_sparse,
     n_rows_of,
@@ -440,59 +440,36 @@ def _find_scale(y: Data, classes: ArrayLike | None) -> Target:
     return scale
 
 
-_Rule = tuple[str, Callable[[object], bool]]
-
-
-def _one_of(*options: str) -> _Rule:
-    return f"one of {list(options)}", lambda v: isinstance(v, str) and v in options
-
-
-def _integer_from(low: int) -> _Rule:
-    return f"an integer >= {low}", lambda v: isinstance(v, Integral) and int(v) >= low
-
-
-def _is_between(value: object, low: float, high: float) -> bool:
-    return isinstance(value, Real) and low < float(value) < high
-
-
-_FLAG: _Rule = "True or False", lambda v: isinstance(v, bool | np.bool_)
-_MODULE: _Rule = "None, a torch module or its class", lambda v: v is None or callable(v)
-_DICT: _Rule = "None or a dict", lambda v: v is None or isinstance(v, Mapping)
-_RULES: dict[str, _Rule] = {
-    "module": _MODULE,
-    "criterion": _MODULE,
-    "module_params": _DICT,
-    "criterion_params": _DICT,
-    "head": _one_of("softmax", "cumulative"),
-    "link": _one_of(*LINKS),
-    "standardize": _FLAG,
-    "early_stopping": _FLAG,
-    "learning_rate": (
-        "'auto' or a number > 0",
-        lambda v: v == "auto" or _is_between(v, 0, math.inf),
-    ),
-    "weight_decay": ("a number >= 0", lambda v: v == 0 or _is_between(v, 0, math.inf)),
-    "validation_fraction": (
-        "None or a number strictly between 0 and 1",
-        lambda v: v is None or _is_between(v, 0, 1),
-    ),
-    # Kappa has no gradient on a single row.
-    "batch_size": _integer_from(2),
-    "max_epochs": _integer_from(1),
-    "n_iter_no_change": _integer_from(1),
-    "verbose": _integer_from(0),
-    "callbacks": (
-        "None or a list of skorch callbacks",
-        lambda v: v is None or isinstance(v, list | tuple),
-    ),
-}
-
-
 def _check_parameters(params: Plain) -> Plain:
     """Return the parameters with the learning rate and device resolved, or raise."""
-    for name, (wanted, is_valid) in _RULES.items():
-        if not is_valid(params[name]):
-            raise ValueError(f"{name} must be {wanted}, got {params[name]!r}.")
+    for name in _NESTED_PARAMETERS:
+        if params[name] is not None and not callable(params[name]):
+            raise _invalid(params, name, "None, a torch module or its class")
+        if not isinstance(params[f"{name}_params"], Mapping | None):
+            raise _invalid(params, f"{name}_params", "None or a dict")
+    for name, options in (("head", ["softmax", "cumulative"]), ("link", list(LINKS))):
+        if not isinstance(params[name], str) or params[name] not in options:
+            raise _invalid(params, name, f"one of {options}")
+    if not isinstance(params["callbacks"], list | tuple | None):
+        raise _invalid(params, "callbacks", "None or a list of skorch callbacks")
+
+    check_parameter(params["standardize"], "standardize", (bool, np.bool_))
+    check_parameter(params["early_stopping"], "early_stopping", (bool, np.bool_))
+    check_parameter(params["weight_decay"], "weight_decay", min_val=0)
+    # Kappa has no gradient on a single row.
+    check_parameter(params["batch_size"], "batch_size", Integral, min_val=2)
+    check_parameter(params["max_epochs"], "max_epochs", Integral, min_val=1)
+    check_parameter(params["n_iter_no_change"], "n_iter_no_change", Integral, min_val=1)
+    check_parameter(params["verbose"], "verbose", Integral, min_val=0)
+    if params["validation_fraction"] is not None:
+        check_parameter(
+            params["validation_fraction"],
+            "validation_fraction",
+            min_val=0,
+            max_val=1,
+            include_boundaries="neither",
+        )
+
     reason = device_error(params["device"])
     if reason is not None:
         raise ValueError(
@@ -504,7 +481,16 @@ def _check_parameters(params: Plain) -> Plain:
 
 
 def _learning_rate(params: Plain) -> float:
-    if params["learning_rate"] != "auto":
-        return float(params["learning_rate"])
+    """Return the user's learning rate, checked, or the one that "auto" stands for."""
+    rate = params["learning_rate"]
+    if not isinstance(rate, str):
+        check_parameter(rate, "learning_rate", min_val=0, include_boundaries="neither")
+        return float(rate)
+    if rate != "auto":
+        raise _invalid(params, "learning_rate", "'auto' or a number > 0")
     is_linear = params["module"] is None and np.size(params["hidden_layer_sizes"]) == 0
     return _AUTO_LINEAR_LEARNING_RATE if is_linear else _AUTO_LEARNING_RATE
+
+
+def _invalid(params: Plain, name: str, wanted: str) -> ValueError:
+    return ValueError(f"{name} must be {wanted}, got {params[name]!r}.")

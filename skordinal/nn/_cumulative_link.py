@@ -1,12 +1,14 @@
 """The cumulative link: from one score per row to probabilities of ordered classes."""
 
 from collections.abc import Callable
+from numbers import Integral
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, softplus
+
+from skordinal._data import check_parameter
 
 # Keeps the thresholds apart where softplus underflows.
 _MIN_GAP = 1e-4
@@ -89,10 +91,7 @@ class CumulativeLink(torch.nn.Module):
 
     def __init__(self, num_classes: int, link: str = "logit") -> None:
         super().__init__()
-        if not isinstance(num_classes, int | np.integer) or num_classes < 2:
-            raise ValueError(
-                f"num_classes must be an integer >= 2, got {num_classes!r}."
-            )
+        check_parameter(num_classes, "num_classes", Integral, min_val=2)
         if link not in LINKS:
             raise ValueError(f"link must be one of {list(LINKS)}, got {link!r}.")
         self.num_classes = int(num_classes)

@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 from skorch.dataset import Dataset
 from torch import Tensor
 
-from skordinal._data import Array, Floats, Indices, n_rows_of
+from skordinal._data import Array, Floats, Indices, n_rows_of, row_slices
 from skordinal.nn._inputs import Inputs, load_rows
 
 Tensors: TypeAlias = Tensor | dict[str, Tensor]
@@ -106,8 +106,8 @@ def mean_and_scale(X: Inputs, weights: Floats | None) -> tuple[Floats, Floats]:
     scaler = StandardScaler()
     all_rows = np.arange(n_rows_of(X))
     block_size = rows_per_block(np.asarray(load_rows(X, all_rows[:1])).size)
-    for start in range(0, len(all_rows), block_size):
-        rows = all_rows[start : start + block_size]
+    for part in row_slices(len(all_rows), block_size):
+        rows = all_rows[part]
         block = np.ascontiguousarray(load_rows(X, rows), dtype=np.float64)
         block_weights = None if weights is None else weights[rows]
         if block.ndim > 2:

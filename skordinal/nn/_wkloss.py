@@ -6,9 +6,9 @@ predicting each of the J classes. No step makes a J x J temporary unless J is sm
 """
 
 import itertools
-import math
 from contextlib import nullcontext
 from functools import cache
+from numbers import Integral
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.nn.functional import nll_loss
 
-from skordinal._data import Plain, warn
+from skordinal._data import Plain, check_parameter, warn
 
 # The power of the distance between two classes, for each named penalty.
 _POWERS = {"linear": 1, "quadratic": 2}
@@ -114,14 +114,18 @@ class WKLoss(torch.nn.Module):
         super().__init__()
         penalty = _as_penalty(penalization_type)
         class_weights = None if weight is None else _as_non_negative(weight, "weight")
-        if not isinstance(ignore_index, int | np.integer):
-            raise ValueError(f"ignore_index must be an integer, got {ignore_index!r}.")
+        check_parameter(epsilon, "epsilon", min_val=0)
+        check_parameter(use_logits, "use_logits", (bool, np.bool_))
+        check_parameter(use_logarithm, "use_logarithm", (bool, np.bool_))
+        check_parameter(ce_weight, "ce_weight", min_val=0)
+        check_parameter(ignore_index, "ignore_index", Integral)
+
         self.num_classes = _count_classes(num_classes, penalty, class_weights)
         self.penalization_type = str(penalization_type) if penalty is None else "custom"
-        self.epsilon = as_amount(epsilon, "epsilon")
-        self.use_logits = as_flag(use_logits, "use_logits")
-        self.use_logarithm = as_flag(use_logarithm, "use_logarithm")
-        self.ce_weight = as_amount(ce_weight, "ce_weight")
+        self.epsilon = float(epsilon)
+        self.use_logits = bool(use_logits)
+        self.use_logarithm = bool(use_logarithm)
+        self.ce_weight = float(ce_weight)
         self.ignore_index = int(ignore_index)
         self.register_buffer("penalty", penalty)
         self.register_buffer("weight", class_weights)
@@ -341,12 +345,8 @@ def _count_classes(
         given = [tensor for tensor in (penalty, weight) if tensor is not None]
         sizes = [len(tensor) for tensor in given if tensor.ndim > 0]
         count = sizes[0] if sizes else None
-    elif isinstance(num_classes, int | np.integer) and num_classes >= 2:
-        count = int(num_classes)
     else:
-        raise ValueError(
-            f"num_classes must be None or an integer >= 2, got {num_classes!r}."
-        )
+        count = int(check_parameter(num_classes, "num_classes", Integral, min_val=2))
     if penalty is not None and len(penalty) != count:
         raise ValueError(
             f"penalization_type must have shape ({count}, {count}) to match "
@@ -358,20 +358,6 @@ def _count_classes(
             f"{tuple(weight.shape)}."
         )
     return count
-
-
-def as_amount(value: float, name: str) -> float:
-    if not (
-        isinstance(value, int | float | np.number) and 0 <= float(value) < math.inf
-    ):
-        raise ValueError(f"{name} must be a finite number >= 0, got {value!r}.")
-    return float(value)
-
-
-def as_flag(value: bool, name: str) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False, got {value!r}.")
-    return bool(value)
 
 
 def _as_rows(input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:

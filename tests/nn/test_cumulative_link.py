@@ -78,7 +78,7 @@ def test_state_dict_keeps_its_meaning():
 
 
 def test_mistakes_are_explained():
-    with pytest.raises(ValueError, match=r"num_classes .* got 1"):
+    with pytest.raises(ValueError, match="num_classes == 1, must be >= 2"):
         CumulativeLink(1)
     with pytest.raises(ValueError, match=r"link .* got 'cauchit'"):
         CumulativeLink(3, "cauchit")

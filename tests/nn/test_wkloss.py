@@ -264,11 +264,11 @@ def test_weight_is_copied_from_any_container(container):
         ({"penalization_type": None}, "penalization_type .* got None"),
         ({"penalization_type": [[0, 1]]}, r"square matrix, got shape \(1, 2\)"),
         ({"penalization_type": MATRIX, "num_classes": 3}, r"shape \(3, 3\)"),
-        ({"num_classes": 1}, "num_classes .* got 1"),
-        ({"epsilon": -1}, "epsilon .* got -1"),
+        ({"num_classes": 1}, "num_classes == 1, must be >= 2"),
+        ({"epsilon": -1}, "epsilon == -1, must be >= 0"),
         ({"ce_weight": np.inf}, "ce_weight .* got inf"),
-        ({"use_logits": "no"}, "use_logits .* got 'no'"),
-        ({"ignore_index": None}, "ignore_index .* got None"),
+        ({"use_logits": "no"}, "use_logits must be .*bool.*, not str"),
+        ({"ignore_index": None}, "ignore_index must be .*int, not NoneType"),
     ],
 )
 def test_bad_settings_fail_at_construction(settings, message):
