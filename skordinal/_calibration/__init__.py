@@ -1,24 +1,48 @@
 """From a model's outputs to probabilities that can be trusted."""
 
 from skordinal._calibration._blend import BlendLink, Member
-from skordinal._calibration._choice import (
+from skordinal._calibration._calibrators import (
     Calibration,
     Calibrator,
     check_calibration,
     fit_calibrator,
 )
-from skordinal._calibration._cumulative import class_probabilities, fit_cumulative
-from skordinal._calibration._links import RESPONSES, Link, fit_link, link_from_data
-from skordinal._calibration._multinomial_kernel import HIGH_FLOOR, LOW_FLOOR
-from skordinal._calibration._pooled import LEAST_PROBABILITY
-from skordinal._calibration._pooled_kernel import LEAST_MASS, SQUASH
+from skordinal._calibration._compiled import (
+    HIGH_FLOOR,
+    LOW_FLOOR,
+    MASS_FLOOR,
+    MAX_POOLED_LOGIT,
+    SQUASH,
+)
+from skordinal._calibration._cumulative import (
+    cumulative_link_proba,
+    fit_cumulative_link,
+    fit_cumulative_model,
+)
+from skordinal._calibration._distributions import DISTRIBUTIONS
+from skordinal._calibration._links import (
+    MAX_MARGIN,
+    RESPONSES,
+    Link,
+    fit_link,
+    link_from_data,
+)
+from skordinal._calibration._multinomial import (
+    CROSS_LOG_DIVISOR,
+    ordinal_feature_matrices,
+)
+from skordinal._calibration._pooled import MIN_PROBABILITY
 from skordinal._calibration._priors import PriorShift, estimate_prior
 
 __all__ = [
+    "CROSS_LOG_DIVISOR",
+    "DISTRIBUTIONS",
     "HIGH_FLOOR",
-    "LEAST_MASS",
-    "LEAST_PROBABILITY",
     "LOW_FLOOR",
+    "MASS_FLOOR",
+    "MAX_MARGIN",
+    "MAX_POOLED_LOGIT",
+    "MIN_PROBABILITY",
     "RESPONSES",
     "SQUASH",
     "BlendLink",
@@ -28,10 +52,12 @@ __all__ = [
     "Member",
     "PriorShift",
     "check_calibration",
-    "class_probabilities",
+    "cumulative_link_proba",
     "estimate_prior",
     "fit_calibrator",
-    "fit_cumulative",
+    "fit_cumulative_link",
+    "fit_cumulative_model",
     "fit_link",
     "link_from_data",
+    "ordinal_feature_matrices",
 ]

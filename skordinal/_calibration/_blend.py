@@ -5,32 +5,45 @@ from typing import Self
 
 import numpy as np
 from scipy.optimize import nnls
-from sklearn.utils import gen_batches
 
 from skordinal._calibration._links import Link, fit_link, link_from_data
-from skordinal._data import Field, Floats, Matrix, Plain, Sample, Target, dense, short
+from skordinal._data import (
+    Field,
+    Floats,
+    Matrix,
+    Plain,
+    Sample,
+    Target,
+    dense,
+    row_slices,
+    short,
+)
 
-_BATCH_CELLS = 2**18
+# Each member's errors are held this many cells at a time, which bounds the memory.
+_BLOCK_CELLS = 2**18
 # A little ridge shares the weight between members that agree, in any order.
 _RIDGE = 1e-9
 
 
-def blend_weights(members: list[Matrix], sample: Sample, loss: str) -> Floats:
+def _fit_weights(probas: list[Matrix], sample: Sample, loss: str) -> Floats:
     """Return the non-negative weights, summing to 1, that minimise "rps" or "brier".
 
     With residuals R, that is ``|R w|^2`` on the simplex. Non-negative least squares on
     R with a row of ones below it gives the same weights, up to their sum.
     """
-    gram, roots = np.zeros((len(members), len(members))), np.sqrt(sample.row_weights)
-    for rows in gen_batches(len(sample), _BATCH_CELLS // sample.truth.shape[1] + 1):
-        errors = np.array([dense(m[rows]) for m in members], dtype=np.float64)
+    n_members = len(probas)
+    gram = np.zeros((n_members, n_members))
+    roots = np.sqrt(sample.row_weights)
+    for rows in row_slices(len(sample), _BLOCK_CELLS // sample.truth.shape[1] + 1):
+        errors = np.array([dense(proba[rows]) for proba in probas], dtype=np.float64)
         errors -= dense(sample.truth[rows])
         if loss == "rps":
             errors = errors.cumsum(axis=-1)
-        flat = (errors * roots[rows, None]).reshape(len(members), -1)
+        flat = (errors * roots[rows, None]).reshape(n_members, -1)
         gram += flat @ flat.T
-    gram = gram / (gram.diagonal().max() or 1) + _RIDGE * np.eye(len(gram))
-    design = np.vstack([np.linalg.cholesky(gram).T, np.ones(len(gram))])
+    gram = gram / (gram.diagonal().max() or 1) + _RIDGE * np.eye(n_members)
+    # The Cholesky factor of R'R stands for R, and has only a row for each member.
+    design = np.vstack([np.linalg.cholesky(gram).T, np.ones(n_members)])
     weights, _ = nnls(design, np.eye(len(design))[-1])
     return weights / weights.sum()
 
@@ -57,25 +70,21 @@ class BlendLink:
     def fit(
         cls, members: list[Member], sample: Sample, target: Target, loss: str
     ) -> Self:
-        parts = [
-            sample.reading(sample.outputs[:, member.columns]) for member in members
-        ]
-        links = [
-            fit_link(m.response, part, target)
-            for m, part in zip(members, parts, strict=True)
-        ]
-        probas = [
-            link.transform(part.outputs)
-            for link, part in zip(links, parts, strict=True)
-        ]
-        return cls(
-            members, links, blend_weights(probas, sample, loss), target.is_binary
-        )
+        """Fit each member's link, then the weights that minimise "rps" or "brier"."""
+        links = []
+        probas = []
+        for member in members:
+            outputs = sample.outputs[:, member.columns]
+            link = fit_link(member.response, sample.reading(outputs), target)
+            links.append(link)
+            probas.append(link.transform(outputs))
+        return cls(members, links, _fit_weights(probas, sample, loss), target.is_binary)
 
     def transform(self, outputs: Matrix) -> Matrix:
         terms = zip(self.members, self.links, self.weights, strict=True)
         first, *rest = (
-            w * link.transform(outputs[:, m.columns]) for m, link, w in terms
+            weight * link.transform(outputs[:, member.columns])
+            for member, link, weight in terms
         )
         return sum(rest, first)
 
@@ -89,8 +98,11 @@ class BlendLink:
         return below / 2 + above / 2
 
     def describe(self) -> str:
-        terms = zip(self.members, self.weights, strict=True)
-        return "a blend of " + ", ".join(f"{w:.2f} {short(m.name)}" for m, w in terms)
+        terms = [
+            f"{weight:.2f} {short(member.name)}"
+            for member, weight in zip(self.members, self.weights, strict=True)
+        ]
+        return "a blend of " + ", ".join(terms)
 
     def to_data(self) -> Plain:
         links = [link.to_data() for link in self.links]
@@ -99,10 +111,11 @@ class BlendLink:
     @classmethod
     def from_data(cls, data: Field, members: list[Member], target: Target) -> Self:
         data["kind"].text("blend")
-        links = [
-            link_from_data(link, m.response, target, m.columns.stop - m.columns.start)
-            for m, link in zip(members, data["links"].items(len(members)), strict=True)
-        ]
-        return cls(
-            members, links, data["weights"].shares(len(members)), target.is_binary
-        )
+        links = []
+        for member, link in zip(
+            members, data["links"].items(len(members)), strict=True
+        ):
+            n_columns = member.columns.stop - member.columns.start
+            links.append(link_from_data(link, member.response, target, n_columns))
+        weights = data["weights"].shares(len(members))
+        return cls(members, links, weights, target.is_binary)

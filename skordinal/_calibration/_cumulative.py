@@ -1,76 +1,470 @@
-"""The proportional-odds model: from one score per row to ordered probabilities."""
+"""The cumulative link model, ``P(rank <= j) = F(thresholds[j] - X @ coef)``.
+
+One fit by Newton's method serves ``OrdinalLogisticRegression``, and the link from one
+score per row to probabilities, which is the same model with a single feature.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, log_expit, logit
+import scipy.sparse as sp
+from scipy.linalg import pinvh, solveh_banded
+from scipy.sparse.linalg import LinearOperator, cg
+from scipy.special import expit, logit
 
-from skordinal._data import Array
+from skordinal._calibration._distributions import (
+    DISTRIBUTIONS,
+    Distribution,
+    LossTerms,
+    mass_between,
+)
+from skordinal._data import Csr, Floats, Indices, Matrix, is_sparse, row_slices
 
-# A weak Gaussian prior keeps the slope finite when the scores separate the classes.
+Outcome: TypeAlias = Literal["converged", "separable", "unfinished"]
+# A function that multiplies a vector by the inverse of a Hessian.
+_InverseHessian: TypeAlias = Callable[[Floats], Floats]
+
+# A weak Gaussian prior keeps a link's slope finite when scores separate the classes.
 _SLOPE_PRECISION = 1e-3
+# A class with a smaller share of the weight gets thresholds too close to tell apart.
+_MIN_CLASS_SHARE = 1e-12
+# Past this width, products with the Hessian are cheaper than forming it.
+_MAX_DENSE_FEATURES = 300
+# Past this many thresholds, a banded solve is cheaper than inverting the Hessian.
+_MAX_DENSE_THRESHOLDS = 32
+# Curvature below this, on a Hessian with a unit diagonal, is rounding error.
+_MIN_CURVATURE = 1e-13
+# Rows are centred and multiplied in blocks of this many cells, which stay in cache.
+_BLOCK_CELLS = 2**15
+# With this many rows for each parameter, a sample is large enough to start from, and
+# a Hessian costs enough to be worth reusing.
+_TALL_ROWS_PER_PARAMETER = 500
+# That sample takes one row in this many. A larger one starts closer, and costs more.
+_SAMPLE_STRIDE = 16
 
 
-def class_probabilities(scores: Array, slope: float, thresholds: Array) -> Array:
-    """Difference ``P(rank <= j) = sigmoid(thresholds[j] - slope * score)``."""
-    edges = np.r_[-np.inf, thresholds, np.inf] - slope * scores[:, None]
-    below, above = expit(edges), expit(-edges)
-    # Far up the scale two sigmoids both round to 1, but their complements do not.
-    return np.where(edges[:, :-1] > 0, above[:, :-1] - above[:, 1:], np.diff(below))
+@dataclass(frozen=True)
+class CumulativeFit:
+    """The fitted parameters, and how the search for them ended."""
+
+    coef: Floats
+    thresholds: Floats
+    n_iter: int
+    outcome: Outcome
 
 
-def fit_cumulative(
-    scores: Array, ranks: Array, weights: Array, n_ranks: int
-) -> tuple[float, Array]:
-    """Return the likeliest slope and thresholds. A rank with no weight gets no room."""
-    scores, ranks, weights = (part[weights > 0] for part in (scores, ranks, weights))
-    seen, codes = np.unique(ranks, return_inverse=True)
-    slope, cuts = 0.0, np.empty(0)
-    if len(seen) > 1:
-        mean = np.average(scores, weights=weights)
-        spread = np.sqrt(np.average((scores - mean) ** 2, weights=weights))
-        if spread <= 1e-12 * abs(mean):
-            # Constant scores, but for rounding.
-            spread = np.inf
-        slope, cuts = _maximise((scores - mean) / spread, codes, weights)
-        slope, cuts = slope / spread, cuts + slope * mean / spread
-    seen_below = np.searchsorted(seen, np.arange(n_ranks - 1), side="right")
-    return float(slope), np.r_[-np.inf, cuts, np.inf][seen_below]
+def fit_cumulative_model(
+    X: Matrix,
+    ranks: Indices,
+    weights: Floats,
+    n_ranks: int,
+    distribution: Distribution,
+    *,
+    alpha: float,
+    max_iter: int,
+    tol: float,
+) -> CumulativeFit:
+    """Minimise the weighted negative log-likelihood plus ``alpha * |coef|^2 / 2``.
+
+    A rank with no weight gets no room between its thresholds, and so probability 0.
+    """
+    if not weights.all():
+        kept = weights > 0
+        X = X[kept]
+        ranks = ranks[kept]
+        weights = weights[kept]
+    n_seen_up_to = np.cumsum(np.bincount(ranks, minlength=n_ranks) > 0)
+    codes = n_seen_up_to[ranks] - 1
+    if codes.any():
+        likelihood = _Likelihood.of(X, codes, weights, distribution, alpha)
+        fit = _newton(likelihood, max_iter, tol)
+        fit = replace(fit, thresholds=fit.thresholds + likelihood.centre @ fit.coef)
+    else:
+        fit = CumulativeFit(np.zeros(X.shape[1]), np.empty(0), 0, "converged")
+    edges = np.r_[-np.inf, fit.thresholds, np.inf]
+    return replace(fit, thresholds=edges[n_seen_up_to[:-1]])
 
 
-def _maximise(scores: Array, codes: Array, weights: Array) -> tuple[float, Array]:
-    """Search over the slope, the first threshold and the logs of the gaps."""
+def fit_cumulative_link(
+    scores: Floats, ranks: Indices, weights: Floats, n_ranks: int
+) -> tuple[float, Floats]:
+    """Return the likeliest slope and thresholds of a logit link on one score per row.
+
+    The slope is never negative. Out of fold, a useless regressor runs against the
+    labels, but its refit on all rows will not.
+    """
+    kept = weights > 0
+    scores = scores[kept].astype(np.float64)
+    ranks = ranks[kept]
+    weights = weights[kept]
     shares = weights / weights.sum()
-    by_class = np.bincount(codes, shares)
-    precision = _SLOPE_PRECISION / max(weights.sum(), len(weights))
+    class_shares = np.bincount(ranks, shares, n_ranks)
 
-    def unpack(x: Array) -> tuple[float, Array, Array]:
-        gaps = np.exp(x[2:])
-        return float(x[0]), np.cumsum(np.r_[x[1], gaps]), gaps
+    mean = shares @ scores
+    spread = np.sqrt(shares @ (scores - mean) ** 2)
+    if spread <= 1e-12 * abs(mean):
+        # The scores are constant, but for rounding.
+        return 0.0, _marginal_thresholds(class_shares)
+    standardized = (scores - mean) / spread
 
-    def loss(x: Array) -> tuple[float, Array]:
-        # sigmoid(u) - sigmoid(l) = sigmoid(u) sigmoid(-l) (1 - exp(l - u))
-        slope, cuts, gaps = unpack(x)
-        edges = np.r_[-np.inf, cuts, np.inf]
-        lower, upper = edges[codes] - slope * scores, edges[codes + 1] - slope * scores
-        width = -np.expm1(-gaps)
-        likelihood = shares @ (log_expit(upper) + log_expit(-lower))
-        likelihood += by_class[1:-1] @ np.log(width)
+    # At slope 0, the likelihood's derivative is twice the covariance of the scores with
+    # the classes' mid-ranks. The loss is convex, so the best slope has the same sign.
+    mid_ranks = np.cumsum(class_shares) - class_shares / 2
+    if shares @ (standardized * mid_ranks[ranks]) <= 1e-11:
+        return 0.0, _marginal_thresholds(class_shares)
 
-        raises, lowers = shares * expit(-upper), shares * expit(lower)
-        by_cut = np.bincount(codes, lowers)[1:] - np.bincount(codes, raises)[:-1]
-        by_step = np.cumsum(by_cut[::-1])[::-1]
-        by_gap = gaps * (by_step[1:] - by_class[1:-1] * np.exp(-gaps) / width)
-        by_slope = (raises - lowers) @ scores + precision * slope
-        return precision * slope**2 / 2 - likelihood, np.r_[
-            by_slope, by_step[0], by_gap
-        ]
-
-    cuts = logit(np.cumsum(by_class)[:-1].clip(1e-12, 1 - 1e-12))
-    start = np.r_[0, cuts[0], np.log(np.diff(cuts).clip(1e-12))]
-    # Out of fold, a useless regressor runs against the labels. Its refit will not.
-    bounds = [(0, None), (None, None), *[(-30, 10)] * (len(cuts) - 1)]
-    options = {"ftol": 1e-15, "gtol": 1e-10, "maxiter": 500, "maxcor": 30}
-    best = minimize(
-        loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+    is_negligible = class_shares[ranks] < _MIN_CLASS_SHARE
+    fit = fit_cumulative_model(
+        standardized[:, None],
+        ranks,
+        np.where(is_negligible, _MIN_CLASS_SHARE / np.bincount(ranks)[ranks], shares),
+        n_ranks,
+        DISTRIBUTIONS["logit"],
+        alpha=_SLOPE_PRECISION / max(weights.sum(), len(weights)),
+        max_iter=200,
+        tol=1e-13,
     )
-    return unpack(best.x)[:2]
+    slope = max(float(fit.coef[0] / spread), 0.0)
+    return slope, fit.thresholds + slope * mean
+
+
+def cumulative_link_proba(scores: Floats, slope: float, thresholds: Floats) -> Floats:
+    """Return each class's probability under a fitted logit link."""
+    edges = np.r_[-np.inf, thresholds, np.inf] - slope * scores[:, None]
+    return mass_between(edges, expit(edges), expit(-edges))
+
+
+def _marginal_thresholds(class_shares: Floats) -> Floats:
+    """Return the thresholds at which a logit link gives every row these shares."""
+    floored = np.where(class_shares > 0, class_shares.clip(_MIN_CLASS_SHARE), 0)
+    cumulative = np.cumsum(floored)
+    return logit(cumulative[:-1] / cumulative[-1])
+
+
+@dataclass(frozen=True)
+class _Point:
+    """The loss and the rows' weighted terms at some ``parameters``.
+
+    The parameters are the coefficients followed by the thresholds.
+    """
+
+    parameters: Floats
+    loss: float
+    terms: LossTerms
+
+
+@dataclass(frozen=True)
+class _Curvature:
+    """The loss's second derivatives by the rows' scores and by the thresholds.
+
+    ``scores`` has one for each row, ``mixed`` has thresholds by rows, and
+    ``thresholds`` is tridiagonal.
+    """
+
+    scores: Floats
+    mixed: sp.csc_array
+    thresholds: Csr
+
+
+@dataclass(frozen=True, eq=False)
+class _Likelihood:
+    """The penalised loss per row, with its gradient and its Hessian.
+
+    The weights are positive and sum to 1, and every code from 0 up occurs. Rows are
+    measured from ``centre``, or a column's mean would be confused with the thresholds.
+    The centre is subtracted within each product, so X is never copied.
+    """
+
+    X: Matrix
+    centre: Floats
+    codes: Indices
+    weights: Floats
+    distribution: Distribution
+    alpha: float
+
+    @classmethod
+    def of(
+        cls,
+        X: Matrix,
+        codes: Indices,
+        weights: Floats,
+        distribution: Distribution,
+        alpha: float,
+    ) -> Self:
+        """Find the centre, and divide the weights and the penalty by their total."""
+        total = weights.sum()
+        if is_sparse(X):
+            centre = weights @ X / total
+        else:
+            # Unlike a mean, a median leaves exactly 0 of a constant column.
+            centre = np.median(X[:: len(codes) // 256 + 1], axis=0)
+        return cls(X, centre, codes, weights / total, distribution, alpha / total)
+
+    @property
+    def n_features(self) -> int:
+        return len(self.centre)
+
+    @property
+    def n_thresholds(self) -> int:
+        return int(self.codes.max())
+
+    @property
+    def is_tall(self) -> bool:
+        n_parameters = self.n_features + self.n_thresholds
+        return len(self.codes) >= _TALL_ROWS_PER_PARAMETER * n_parameters
+
+    def split(self, parameters: Floats) -> tuple[Floats, Floats]:
+        """Return the coefficients and the thresholds."""
+        return parameters[: self.n_features], parameters[self.n_features :]
+
+    def thresholds_rise(self, parameters: Floats) -> bool:
+        _, thresholds = self.split(parameters)
+        return bool((np.diff(thresholds) > 0).all())
+
+    def scores(self, coef: Floats) -> Floats:
+        return self.X @ coef - self.centre @ coef
+
+    def evaluate(self, parameters: Floats) -> _Point:
+        coef, thresholds = self.split(parameters)
+        scores = self.scores(coef)
+        lower = np.r_[-np.inf, thresholds][self.codes] - scores
+        upper = np.r_[thresholds, np.inf][self.codes] - scores
+        with np.errstate(all="ignore"):
+            terms = self.distribution.loss_terms(lower, upper)
+            for term in terms:
+                term *= self.weights
+            loss = terms.loss.sum() + self.alpha * (coef @ coef) / 2
+        return _Point(parameters, loss, terms)
+
+    def gradient(self, point: _Point) -> Floats:
+        coef, _ = self.split(point.parameters)
+        by_lower = point.terms.by_lower
+        by_upper = point.terms.by_upper
+        by_coef = self.alpha * coef - self._sum_by_feature(by_lower + by_upper)
+        return np.r_[by_coef, self._sum_by_threshold(by_lower, by_upper)]
+
+    def inverse_hessian(self, point: _Point) -> _InverseHessian:
+        """Return a solver for the Hessian, of the kind that its shape makes cheap."""
+        curvature = self._curvature(point.terms)
+        if is_sparse(self.X) or self.n_features > _MAX_DENSE_FEATURES:
+            return self._conjugate_gradient_inverse(curvature)
+        features = self.alpha * np.eye(self.n_features)
+        for block in self._weighted_blocks(curvature.scores):
+            features += block.T @ block
+        mixed = curvature.mixed @ self.X
+        mixed -= np.outer(curvature.mixed.sum(axis=1), self.centre)
+        if self.n_features == 1 and self.n_thresholds > _MAX_DENSE_THRESHOLDS:
+            return _banded_inverse(features[0, 0], mixed[:, 0], curvature.thresholds)
+        thresholds = curvature.thresholds.toarray()
+        return _dense_inverse(np.block([[features, mixed.T], [mixed, thresholds]]))
+
+    def _sum_by_feature(self, by_row: Floats) -> Floats:
+        return by_row @ self.X - by_row.sum() * self.centre
+
+    def _sum_by_threshold(self, lower: Floats, upper: Floats) -> Floats:
+        """Sum over the rows that have each threshold as their lower or upper edge."""
+        sums = np.bincount(self.codes, lower)[1:] + np.bincount(self.codes, upper)[:-1]
+        return sums.astype(np.float64, copy=False)
+
+    def _weighted_blocks(self, by_row: Floats) -> Iterator[Floats]:
+        """Yield the centred rows of a dense X, times the roots of ``by_row``."""
+        roots = np.sqrt(by_row)[:, None]
+        for rows in row_slices(len(roots), _BLOCK_CELLS // self.n_features + 128):
+            block = self.X[rows] - self.centre
+            block *= roots[rows]
+            yield block
+
+    def _curvature(self, terms: LossTerms) -> _Curvature:
+        codes = self.codes
+        n_thresholds = self.n_thresholds
+        lower = terms.by_lower_twice + terms.by_both
+        upper = terms.by_upper_twice + terms.by_both
+
+        # A row touches the two thresholds around its class. The outermost edges are
+        # infinite and have no curvature, so they can be added to any threshold.
+        indices = np.column_stack([codes - 1, codes]).clip(0, n_thresholds - 1).ravel()
+        values = -np.column_stack([lower, upper]).ravel()
+        indptr = np.arange(0, len(indices) + 1, 2)
+        mixed = sp.csc_array(
+            (values, indices, indptr), shape=(n_thresholds, len(codes))
+        )
+
+        diagonal = self._sum_by_threshold(terms.by_lower_twice, terms.by_upper_twice)
+        beside = np.bincount(codes, terms.by_both)[1:-1]
+        thresholds = sp.diags_array(
+            [beside, diagonal, beside], offsets=[-1, 0, 1], format="csr"
+        )
+        return _Curvature((lower + upper).clip(0), mixed, thresholds)
+
+    def _conjugate_gradient_inverse(self, curvature: _Curvature) -> _InverseHessian:
+        """Return a solver that only multiplies by the Hessian, and never forms it."""
+        feature_diagonal = self._sums_of_squares(curvature.scores) + self.alpha
+        scale = _inverse_roots(np.r_[feature_diagonal, curvature.thresholds.diagonal()])
+
+        def product(direction: Floats) -> Floats:
+            coef, thresholds = self.split(scale * direction)
+            scores = self.scores(coef)
+            by_row = curvature.scores * scores + thresholds @ curvature.mixed
+            by_coef = self._sum_by_feature(by_row) + self.alpha * coef
+            by_threshold = curvature.mixed @ scores + curvature.thresholds @ thresholds
+            return scale * np.r_[by_coef, by_threshold]
+
+        def solve(gradient: Floats) -> Floats:
+            hessian = LinearOperator((len(scale),) * 2, product, dtype=np.float64)
+            scaled = scale * gradient
+            # Far from the optimum a rough step is as good as an exact one.
+            rtol = float(np.clip(np.linalg.norm(scaled), 1e-5, 1e-2))
+            solution, _ = cg(hessian, scaled, rtol=rtol, atol=1e-14, maxiter=1000)
+            return scale * solution
+
+        return solve
+
+    def _sums_of_squares(self, by_row: Floats) -> Floats:
+        """Return each centred column's sum of squares, weighted by ``by_row``."""
+        if not is_sparse(self.X):
+            blocks = self._weighted_blocks(by_row)
+            return np.sum([(block * block).sum(axis=0) for block in blocks], axis=0)
+        squares = by_row @ self.X.power(2)
+        sums = by_row @ self.X
+        centred = squares - self.centre * (2 * sums - self.centre * by_row.sum())
+        # What is left of a constant column is rounding error.
+        return np.where(centred > _MIN_CURVATURE * squares, centred, 0)
+
+
+def _dense_inverse(hessian: Floats) -> _InverseHessian:
+    """Return the pseudo-inverse, with which collinear columns share their effect."""
+    # A unit diagonal undoes the columns' scales.
+    scale = _inverse_roots(np.diag(hessian))
+    inverse = pinvh(hessian * scale * scale[:, None], rtol=_MIN_CURVATURE)
+    return lambda gradient: scale * (inverse @ (scale * gradient))
+
+
+def _banded_inverse(corner: float, mixed: Floats, thresholds: Csr) -> _InverseHessian:
+    """Return a solver for one feature, whose cost is linear in the thresholds.
+
+    The Hessian is ``[[corner, mixed], [mixed, thresholds]]``. Eliminating its
+    tridiagonal block leaves one equation for the coefficient: the Schur complement.
+    """
+    scale = _inverse_roots(np.r_[corner, thresholds.diagonal()])
+    # The scaled diagonal is 1, and a little more keeps it definite despite rounding.
+    diagonal = 1 + _MIN_CURVATURE
+    bands = np.full((2, len(mixed)), diagonal)
+    bands[0, 1:] = thresholds.diagonal(1) * scale[1:-1] * scale[2:]
+    border = mixed * scale[0] * scale[1:]
+    solved_border = solveh_banded(bands, border)
+    complement = max(diagonal - border @ solved_border, _MIN_CURVATURE)
+
+    def solve(gradient: Floats) -> Floats:
+        scaled = scale * gradient
+        solved = solveh_banded(bands, scaled[1:])
+        coef = (scaled[0] - border @ solved) / complement
+        return scale * np.r_[coef, solved - coef * solved_border]
+
+    return solve
+
+
+def _inverse_roots(diagonal: Floats) -> Floats:
+    """Return ``diagonal ** -0.5``, or 0 so that a parameter with no curvature stays."""
+    return np.where(diagonal > 0, diagonal, np.inf) ** -0.5
+
+
+def _newton(likelihood: _Likelihood, max_iter: int, tol: float) -> CumulativeFit:
+    """Take damped Newton steps, until one promises to gain no more than ``tol``.
+
+    The thresholds come back on the scale of the likelihood's centred scores.
+    """
+    point = _start_from_sample(likelihood) or _start_from_shares(likelihood)
+    inverse: _InverseHessian | None = None
+    gain = np.inf
+    for n_iter in range(1, max_iter + 1):
+        gradient = likelihood.gradient(point)
+        needs_hessian = True
+        if inverse is not None and likelihood.is_tall:
+            # A costly Hessian is reused for as long as it converges fast.
+            last_gain = gain
+            step, gain = _newton_step(inverse, gradient)
+            needs_hessian = not gain < last_gain / 100
+        if needs_hessian:
+            inverse = likelihood.inverse_hessian(point)
+            step, gain = _newton_step(inverse, gradient)
+
+        moved = None if gain <= tol else _line_search(likelihood, point, step, gain)
+        if moved is None:
+            parameters = point.parameters
+            if gain <= tol and likelihood.thresholds_rise(parameters + step):
+                parameters = parameters + step
+            outcome = _outcome(likelihood, step, gain, tol)
+            return CumulativeFit(*likelihood.split(parameters), n_iter, outcome)
+        point = moved
+    return CumulativeFit(*likelihood.split(point.parameters), max_iter, "unfinished")
+
+
+def _start_from_shares(likelihood: _Likelihood) -> _Point:
+    """Return the point at which every row gets the classes' shares."""
+    shares = np.bincount(likelihood.codes, likelihood.weights)
+    cumulative = np.cumsum(shares + _MIN_CLASS_SHARE)
+    thresholds = likelihood.distribution.quantile(cumulative[:-1] / cumulative[-1])
+    return likelihood.evaluate(np.r_[np.zeros(likelihood.n_features), thresholds])
+
+
+def _start_from_sample(likelihood: _Likelihood) -> _Point | None:
+    """Return a rough fit to a sample of tall data, if it beats the classes' shares."""
+    if not likelihood.is_tall:
+        return None
+    shares = np.bincount(likelihood.codes, likelihood.weights)
+    codes = likelihood.codes[::_SAMPLE_STRIDE]
+    if not np.bincount(codes, minlength=len(shares)).all():
+        return None
+    weights = likelihood.weights[::_SAMPLE_STRIDE]
+    sample = replace(
+        likelihood,
+        X=likelihood.X[::_SAMPLE_STRIDE].copy(),
+        codes=codes,
+        weights=weights / weights.sum(),
+    )
+    # So few steps cannot run far along a column that separates the sample.
+    rough = _newton(sample, max_iter=4, tol=1e-3)
+    point = likelihood.evaluate(np.r_[rough.coef, rough.thresholds])
+    if not point.loss < -shares @ np.log(shares):
+        return None
+    # One step on all the rows is cheap with the sample's Hessian.
+    inverse = sample.inverse_hessian(sample.evaluate(point.parameters))
+    step, gain = _newton_step(inverse, likelihood.gradient(point))
+    return _line_search(likelihood, point, step, gain, max_halvings=0) or point
+
+
+def _newton_step(inverse: _InverseHessian, gradient: Floats) -> tuple[Floats, float]:
+    """Return the Newton step, and the fall in the loss that it promises."""
+    step = -inverse(gradient)
+    return step, -float(gradient @ step) / 2
+
+
+def _line_search(
+    likelihood: _Likelihood,
+    point: _Point,
+    step: Floats,
+    gain: float,
+    max_halvings: int = 40,
+) -> _Point | None:
+    """Halve the step until the thresholds rise and the loss falls enough (Armijo)."""
+    for size in 0.5 ** np.arange(max_halvings + 1):
+        parameters = point.parameters + size * step
+        if likelihood.thresholds_rise(parameters):
+            trial = likelihood.evaluate(parameters)
+            if trial.loss < point.loss - 1e-4 * size * gain:
+                return trial
+    return None
+
+
+def _outcome(likelihood: _Likelihood, step: Floats, gain: float, tol: float) -> Outcome:
+    """Return why the search ended, given its last step."""
+    if likelihood.alpha == 0:
+        # A step that moves rows far, and gains nothing, is on its way to infinity.
+        coef_step, _ = likelihood.split(step)
+        moves = likelihood.scores(coef_step)
+        if np.abs(moves).max() > 0.03 and gain < 1e-3 * (likelihood.weights @ moves**2):
+            return "separable"
+    # Rounding can hide a gain this small from the line search.
+    return "converged" if gain <= max(tol, 1e-9) else "unfinished"

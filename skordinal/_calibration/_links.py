@@ -1,4 +1,4 @@
-"""Links: from each kind of output to first probabilities, a column for each class."""
+"""Links, which turn each kind of output into a probability for every class."""
 
 from dataclasses import dataclass
 from typing import Protocol
@@ -7,28 +7,43 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, log_softmax, logit, softmax
 
-from skordinal._calibration._cumulative import class_probabilities, fit_cumulative
+from skordinal._calibration._cumulative import (
+    cumulative_link_proba,
+    fit_cumulative_link,
+)
 from skordinal._data import Field, Floats, Matrix, Plain, Sample, Target, dense
 from skordinal._streaming import gathered
 
 RESPONSES = "proba", "logits", "score"
 
-# Two numbers need no more cells than this. Beyond it, rows are skipped evenly.
+# Part of the stored format: margins are clipped to this size, so that infinite ones
+# give no NaN. It fits in a float32.
+MAX_MARGIN = 1e30
+
+# A slope and an offset are known well enough from this many cells, and more would only
+# cost time. Beyond it, rows are skipped evenly.
 _MAX_CELLS = 2**18
 
 
 class Link(Protocol):
-    """Two classes may come as one column. Cuts use ``position`` and ``midpoint``."""
+    """The first step from a model's outputs to probabilities.
+
+    The outputs of two classes may come as one column. Rules that are thresholds on one
+    number per row use ``position`` and ``midpoint``.
+    """
 
     @property
     def has_position(self) -> bool:
-        """Whether the outputs are one number per row: a score, or two classes'."""
+        """Whether the outputs amount to one number per row, as for two classes."""
 
     def transform(self, outputs: Matrix) -> Matrix:
         """Return probabilities."""
 
     def untuned(self, outputs: Matrix) -> Matrix:
-        """Return values whose argmax, top k or excess over 0.5 the model would pick."""
+        """Return values from which the model's own decisions can be read.
+
+        Those are the largest value, the k largest, or for tags each one above 0.5.
+        """
 
     def position(self, outputs: Matrix) -> Floats:
         """Return the one number per row that rises with the classes."""
@@ -36,13 +51,17 @@ class Link(Protocol):
     def midpoint(self, below: Floats, above: Floats) -> Floats:
         """Return the position half-way between two."""
 
-    def describe(self) -> str | None: ...
+    def describe(self) -> str | None:
+        """Return a phrase for the link, or None if it changes nothing."""
 
-    def to_data(self) -> Plain: ...
+    def to_data(self) -> Plain:
+        """Return the plain data that `link_from_data` reads."""
 
 
 @dataclass(frozen=True, eq=False)
-class _Identity:
+class _IdentityLink:
+    """The link for outputs that are probabilities already."""
+
     target: Target
 
     @property
@@ -52,7 +71,8 @@ class _Identity:
     def transform(self, outputs: Matrix) -> Matrix:
         if outputs.shape[1] == len(self.target):
             return outputs
-        return np.hstack([1 - dense(outputs), dense(outputs)])
+        positive = dense(outputs)
+        return np.hstack([1 - positive, positive])
 
     def untuned(self, outputs: Matrix) -> Matrix:
         return self.transform(outputs)
@@ -71,7 +91,7 @@ class _Identity:
 
 
 @dataclass(frozen=True, eq=False)
-class _Margins:
+class _MarginLink:
     """A softmax over classes, or a sigmoid for each tag, of ``slope * x + offset``."""
 
     target: Target
@@ -94,10 +114,10 @@ class _Margins:
         return (1 + margins / (1 + np.abs(margins))) / 2
 
     def position(self, outputs: Matrix) -> Floats:
-        return _difference(outputs)
+        return _single_score(outputs)
 
     def midpoint(self, below: Floats, above: Floats) -> Floats:
-        """Halve the probabilities, so that logits get the cut that those would."""
+        """Average as probabilities, so that logits and probabilities cut alike."""
         return logit(expit(below) / 2 + expit(above) / 2)
 
     def describe(self) -> str | None:
@@ -108,15 +128,16 @@ class _Margins:
         return {"kind": "margins", "slope": self.slope, "offset": self.offset}
 
     def _margins(self, outputs: Matrix) -> Floats:
-        margins = outputs.clip(-1e30, 1e30)
+        """Return a finite margin for each class, which for a missing first is 0."""
+        margins = outputs.clip(-MAX_MARGIN, MAX_MARGIN)
         if margins.shape[1] == len(self.target):
             return margins
         return np.hstack([np.zeros_like(margins), margins])
 
 
 @dataclass(frozen=True, eq=False)
-class _Cumulative:
-    """``P(class <= j) = sigmoid(thresholds[j] - slope * score)``."""
+class _CumulativeLink:
+    """The link ``P(class <= j) = sigmoid(thresholds[j] - slope * score)``."""
 
     slope: float
     thresholds: Floats
@@ -127,13 +148,13 @@ class _Cumulative:
 
     def transform(self, outputs: Matrix) -> Matrix:
         scores = self.position(outputs).astype(np.float64)
-        return class_probabilities(scores, self.slope, self.thresholds)
+        return cumulative_link_proba(scores, self.slope, self.thresholds)
 
     def untuned(self, outputs: Matrix) -> Matrix:
         return self.transform(outputs)
 
     def position(self, outputs: Matrix) -> Floats:
-        return _difference(outputs)
+        return _single_score(outputs)
 
     def midpoint(self, below: Floats, above: Floats) -> Floats:
         return below / 2 + above / 2
@@ -152,64 +173,81 @@ class _Cumulative:
 def fit_link(response: str, sample: Sample, target: Target) -> Link:
     """Return the link for a response. Only scores have anything to fit."""
     if response == "proba":
-        return _Identity(target)
+        return _IdentityLink(target)
     if response == "logits":
-        return _Margins(target)
+        return _MarginLink(target)
     if _is_one_score(target, sample.outputs.shape[1]):
-        scores = _tamed(_difference(sample.outputs), sample.row_weights)
-        fitted = fit_cumulative(scores, sample.codes, sample.row_weights, len(target))
-        return _Cumulative(*fitted)
-    rows = sample.take(np.arange(0, len(sample), sample.outputs.size // _MAX_CELLS + 1))
-    rows = rows.reading(gathered(rows.outputs))
-    if not target.multilabel:
-        return _Margins(target, _temperature(rows))
-    weights, codes = rows.row_weights.repeat(len(target)), dense(rows.truth).ravel()
-    margins = _tamed(rows.outputs.ravel(), weights)
-    slope, (threshold,) = fit_cumulative(margins, codes.astype(np.intp), weights, 2)
-    return _Margins(target, slope, float(np.clip(-threshold, -1e30, 1e30)))
+        weights = sample.row_weights
+        scores = _clip_outliers(_single_score(sample.outputs), weights)
+        slope, thresholds = fit_cumulative_link(
+            scores, sample.codes, weights, len(target)
+        )
+        return _CumulativeLink(slope, thresholds)
+    stride = sample.outputs.size // _MAX_CELLS + 1
+    subsample = sample.take(np.arange(0, len(sample), stride))
+    subsample = subsample.reading(gathered(subsample.outputs))
+    if target.multilabel:
+        return _MarginLink(target, *_fit_sigmoid(subsample))
+    return _MarginLink(target, _fit_softmax_slope(subsample))
 
 
 def link_from_data(data: Field, response: str, target: Target, n_columns: int) -> Link:
+    """Read the link that `fit_link` gives for such outputs, and refuse any other."""
     if response == "proba":
         data["kind"].text("identity")
-        return _Identity(target)
+        return _IdentityLink(target)
     if response == "logits" or not _is_one_score(target, n_columns):
         data["kind"].text("margins")
-        return _Margins(target, data["slope"].number(), data["offset"].number())
+        return _MarginLink(target, data["slope"].number(), data["offset"].number())
     data["kind"].text("cumulative")
     thresholds = data["thresholds"].array(len(target) - 1, infinite=True)
     data["thresholds"].require((thresholds[:-1] <= thresholds[1:]).all(), "never fall")
-    return _Cumulative(data["slope"].number(), thresholds)
+    return _CumulativeLink(data["slope"].number(), thresholds)
 
 
 def _is_one_score(target: Target, n_columns: int) -> bool:
     return not target.multilabel and n_columns <= 2
 
 
-def _difference(outputs: Matrix) -> Floats:
+def _single_score(outputs: Matrix) -> Floats:
+    """Return the only column, or the second minus the first."""
     if outputs.shape[1] == 1:
         return outputs[:, 0]
     with np.errstate(invalid="ignore", over="ignore"):
         difference = outputs[:, 1] - outputs[:, 0]
+    # Two equal infinities have no difference.
     return np.where(np.isnan(difference), 0, difference)
 
 
-def _tamed(scores: Floats, weights: Floats) -> Floats:
-    """Clip wild extrapolations, one of which would flatten the link for every row."""
+def _clip_outliers(scores: Floats, weights: Floats) -> Floats:
+    """Clip scores that lie far outside the central 96% of the weight.
+
+    One wild extrapolation would otherwise flatten the link for every row.
+    """
     order = np.argsort(scores)
-    reach = np.cumsum(weights[order]) / weights.sum()
-    low, high = scores[order[reach.searchsorted([0.02, 0.98])]].astype(np.float64)
-    room = 3 * (high - low) or np.inf
-    return scores.astype(np.float64).clip(low - room, high + room)
+    cumulative = np.cumsum(weights[order]) / weights.sum()
+    low, high = scores[order[cumulative.searchsorted([0.02, 0.98])]].astype(np.float64)
+    # If nearly all scores are equal, the few others are all that the link can use.
+    margin = np.inf if high == low else 3 * (high - low)
+    return scores.astype(np.float64).clip(low - margin, high + margin)
 
 
-def _temperature(sample: Sample) -> float:
-    """Return the likeliest slope of a softmax over the margins."""
-    weights, rows = sample.row_weights, np.arange(len(sample))
-    margins = sample.outputs - sample.outputs.mean(axis=1, keepdims=True)
-    margins = _tamed(margins.ravel(), weights.repeat(margins.shape[1])).reshape(
-        margins.shape
-    )
+def _fit_sigmoid(sample: Sample) -> tuple[float, float]:
+    """Return the likeliest slope and offset of one sigmoid for all tags' margins."""
+    weights = sample.row_weights.repeat(sample.truth.shape[1])
+    codes = dense(sample.truth).ravel().astype(np.intp)
+    margins = _clip_outliers(sample.outputs.ravel(), weights)
+    slope, (threshold,) = fit_cumulative_link(margins, codes, weights, 2)
+    return slope, float(np.clip(-threshold, -MAX_MARGIN, MAX_MARGIN))
+
+
+def _fit_softmax_slope(sample: Sample) -> float:
+    """Return the likeliest slope, or inverse temperature, of a softmax of margins."""
+    weights = sample.row_weights
+    rows = np.arange(len(sample))
+    centred = sample.outputs - sample.outputs.mean(axis=1, keepdims=True)
+    cell_weights = weights.repeat(centred.shape[1])
+    margins = _clip_outliers(centred.ravel(), cell_weights).reshape(centred.shape)
     spread = np.sqrt(np.average((margins**2).mean(axis=1), weights=weights)) or 1.0
 
     def loss(log_slope: float) -> float:

@@ -10,32 +10,52 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-from skordinal._calibration._cells import Cells, at_positives, blocks_of
-from skordinal._calibration._pooled_kernel import LEAST_MASS, SQUASH, calibrate_cells
+from skordinal._calibration._compiled import (
+    MASS_FLOOR,
+    SQUASH,
+    add_by_label,
+    add_to_histogram,
+    pooled_cells,
+)
 from skordinal._data import Array, Csr, Field, Matrix, Plain, is_sparse
-from skordinal._kernels import kernel, read_only
+from skordinal._kernels import Cells, cell_blocks, read_only
 from skordinal._streaming import Source, Streamed, in_blocks
 
-_LOGIT_BINS, _MASS_BINS, _PRIOR_BINS, _MEAN_BINS = 48, 6, 12, 4
-# Six coefficients need no more cells and positives. Beyond both, rows are skipped.
-_ENOUGH_CELLS, _ENOUGH_POSITIVES = 2**19, 5000
-# A label's mean logit needs this many cells.
-_CELLS_PER_LABEL = 200
-# The precision of the Gaussian prior on the slopes, centred on changing nothing.
+# Part of the stored format: a smaller probability is raised to this before its logit.
+MIN_PROBABILITY = 1e-30
+
+# The histogram's bins for each feature. More are closer to a fit on single cells, and
+# cost more memory for each block of rows.
+_LOGIT_BINS = 48
+_MASS_BINS = 6
+_PRIOR_BINS = 12
+_MEAN_LOGIT_BINS = 4
+# A constant, the logit, the squashed logit, the row's log mass, and the label's prior
+# logit and mean logit.
+_N_FEATURES = 6
+# So few coefficients are known well from this many cells and positives, and a label's
+# mean logit from this many cells. Beyond all three, rows are skipped to save time.
+_ENOUGH_CELLS = 2**19
+_ENOUGH_POSITIVES = 5000
+_ENOUGH_CELLS_PER_LABEL = 200
+# The precision of the Gaussian prior on the slopes, which is centred on changing
+# nothing. A higher one is safer on few rows, and corrects less.
 _PRECISION = 0.5
-# A label's own correction is half trusted at this many positives.
-_HALF_TRUST = 30.0
-LEAST_PROBABILITY = 1e-30
+# A label's own correction is half trusted at this many positives. Fewer would fit the
+# noise of rare labels, and more would leave frequent ones uncorrected.
+_HALF_TRUST_POSITIVES = 30.0
 
 
 @dataclass(frozen=True, eq=False)
 class PooledCalibrator:
     """``sigmoid(slopes @ (logit, squashed logit, row's log mass) + offsets[label])``.
 
-    With ``normalize``, each row is then scaled to sum to 1.
+    A row's mass is the sum of its probabilities. With ``normalize``, each row is then
+    scaled to sum to 1.
     """
 
     slopes: Array
@@ -45,32 +65,41 @@ class PooledCalibrator:
     def transform(self, proba: Matrix) -> Matrix:
         """Calibrate each row on its own, into float32."""
         values = np.empty(proba.size, dtype=np.float32)
-        for cells in blocks_of(proba):
-            self.calibrate(cells, values[cells.entries])
-        if is_sparse(proba):
-            # Read-only, so that no sort of the result can scramble the input.
-            calibrated = copy(proba)
-            calibrated.indices = read_only(proba.indices[: len(values)])
-            calibrated.data, calibrated.indptr = values, read_only(proba.indptr)
-            return calibrated
-        return values.reshape(proba.shape)
+        for _, entries, cells in cell_blocks(proba):
+            self._calibrate(cells, values[entries])
+        if not is_sparse(proba):
+            return values.reshape(proba.shape)
+        # The result shares the input's pattern, read-only so that no sort can harm it.
+        calibrated = copy(proba)
+        calibrated.indices = read_only(proba.indices[: len(values)])
+        calibrated.data = values
+        calibrated.indptr = read_only(proba.indptr)
+        return calibrated
 
-    def calibrate(self, cells: Cells, out: Array) -> Array:
+    def count_positives(self, proba: Matrix, truth: Csr, weights: Array) -> Array:
+        """Return each label's observed and expected positives, in cells above 0."""
+        observed, expected = np.zeros((2, proba.shape[1]))
+        for rows, _, cells in cell_blocks(proba):
+            calibrated = np.empty(len(cells.values), np.float32)
+            self._calibrate(cells, calibrated)
+            _add_by_label(cells, calibrated, weights[rows], expected)
+        for rows, _, cells in cell_blocks(_at_positives(proba, truth)):
+            _add_by_label(cells, cells.values > 0, weights[rows], observed)
+        return np.array([observed, expected])
+
+    def _calibrate(self, cells: Cells, out: Array) -> None:
         dtype = cells.values.dtype
-        limits = np.array([0, 1, LEAST_PROBABILITY, np.finfo(dtype).epsneg], dtype)
-        model = self.slopes, self.offsets, self.normalize
-        calibrate_cells(cells.starts, cells.labels, cells.values, limits, *model, out)
-        return out
-
-    def positives(self, proba: Matrix, truth: Csr, weights: Array) -> Array:
-        """Sum each label's positives in cells above 0: observed, and expected."""
-        found, expected = sums = np.zeros((2, proba.shape[1]))
-        for cells in blocks_of(proba):
-            calibrated = self.calibrate(cells, np.empty(len(cells.values), np.float32))
-            cells.add_by_label(calibrated, weights, expected)
-        for cells in blocks_of(at_positives(proba, truth)):
-            cells.add_by_label(cells.values > 0, weights, found)
-        return sums
+        limits = np.array([0, 1, MIN_PROBABILITY, np.finfo(dtype).epsneg], dtype)
+        pooled_cells(
+            cells.starts,
+            cells.labels,
+            cells.values,
+            limits,
+            self.slopes,
+            self.offsets,
+            self.normalize,
+            out,
+        )
 
     def describe(self) -> str:
         return "a logistic regression pooled over the labels"
@@ -80,55 +109,63 @@ class PooledCalibrator:
 
     @classmethod
     def from_data(cls, data: Field, n_labels: int) -> Self:
-        slopes, offsets = data["slopes"].array(3), data["offsets"].array(n_labels)
-        parts = slopes.astype(np.float32), offsets.astype(np.float32)
-        return cls(*parts, data["normalize"].flag())
+        slopes = data["slopes"].array(3).astype(np.float32)
+        offsets = data["offsets"].array(n_labels).astype(np.float32)
+        return cls(slopes, offsets, data["normalize"].flag())
 
 
 def fit_pooled(
     proba: Source, truth: Csr, weights: Array, normalize: bool, n_jobs: int | None
 ) -> PooledCalibrator:
     """Fit the shared slopes, then correct the labels that have positives to spare."""
-    prior = logit((weights @ truth + 0.5) / (weights.sum() + 1))
-    enough = max(_ENOUGH_CELLS, _CELLS_PER_LABEL * proba.shape[1])
-    stride = min(proba.size // enough, truth.nnz // _ENOUGH_POSITIVES) + 1
-    rows = in_blocks(proba, n_jobs)
-    read = rows[::stride] if stride > 1 else rows
+    prior_logits = logit((weights @ truth + 0.5) / (weights.sum() + 1))
+    enough_cells = max(_ENOUGH_CELLS, _ENOUGH_CELLS_PER_LABEL * proba.shape[1])
+    stride = min(proba.size // enough_cells, truth.nnz // _ENOUGH_POSITIVES) + 1
+    blocks = in_blocks(proba, n_jobs)
+    sampled = blocks[::stride] if stride > 1 else blocks
     slopes, offsets = _fit_shared(
-        read, truth[::stride], weights[::stride].copy(), prior
+        sampled, truth[::stride], weights[::stride].copy(), prior_logits
     )
     pooled = PooledCalibrator(
         slopes.astype(np.float32), offsets.astype(np.float32), normalize
     )
-    found, expected = rows.summed(pooled.positives, truth, weights) + _HALF_TRUST
+
+    counts = blocks.summed(pooled.count_positives, truth, weights)
+    observed, expected = counts + _HALF_TRUST_POSITIVES
     # Matching odds in place of counts keeps the step right for frequent labels.
-    total = (weights.sum() + 2 * _HALF_TRUST) * (1 + 1e-6)
-    offsets += logit(found / total) - logit(expected / total)
+    total = (weights.sum() + 2 * _HALF_TRUST_POSITIVES) * (1 + 1e-6)
+    offsets += logit(observed / total) - logit(expected / total)
     return replace(pooled, offsets=offsets.astype(np.float32))
 
 
 def _fit_shared(
-    proba: Streamed, truth: Csr, weights: Array, prior: Array
+    proba: Streamed, truth: Csr, weights: Array, prior_logits: Array
 ) -> tuple[Array, Array]:
     """Return the slopes, and the offsets that the labels' features give."""
-    mass = proba.joined(_log_mass)
-    logits, counts = proba.summed(_logits_by_label, weights)
+    log_mass = proba.joined(_log_mass)
+    row_bins = _bin(log_mass, log_mass[weights > 0], _MASS_BINS)
+
+    sums, counts = proba.summed(_sum_logits_by_label, weights)
     # One imaginary cell at the overall mean serves the labels that have none.
-    mean_logit = (logits + logits.sum() / (counts.sum() + 1)) / (counts + 1)
-    label_bins = _binned(prior, prior, _PRIOR_BINS) * _MEAN_BINS
-    label_bins += _binned(mean_logit, mean_logit, _MEAN_BINS)
-    by_label = np.column_stack([prior, mean_logit])
-    by_row = _binned(mass, mass[weights > 0], _MASS_BINS), mass, weights
+    mean_logits = (sums + sums.sum() / (counts.sum() + 1)) / (counts + 1)
+    label_features = np.column_stack([prior_logits, mean_logits])
+    label_bins = _bin(prior_logits, prior_logits, _PRIOR_BINS) * _MEAN_LOGIT_BINS
+    label_bins += _bin(mean_logits, mean_logits, _MEAN_LOGIT_BINS)
+    by_label = label_bins, label_features
 
-    def histograms(block: Matrix, true: Csr, *rows: Array) -> Array:
-        both = block, at_positives(block, true)
-        return np.array([_histogram(m, rows, (label_bins, by_label)) for m in both])
+    def histograms(block: Matrix, block_truth: Csr, *by_row: Array) -> Array:
+        of_all = _histogram(block, by_row, by_label)
+        of_positives = _histogram(_at_positives(block, block_truth), by_row, by_label)
+        return np.array([of_all, of_positives])
 
-    sums, of_positives = proba.summed(histograms, truth, *by_row)
-    hits = of_positives[:, 0]
-    filled = sums[:, 0] > 0
-    coef = _regress(sums[filled] / sums[filled, :1], hits[filled], sums[filled, 0])
-    return coef[1:4], coef[0] + by_label @ coef[4:]
+    of_all, of_positives = proba.summed(histograms, truth, row_bins, log_mass, weights)
+    filled = of_all[:, 0] > 0
+    coef = _fit_binomial(
+        features=of_all[filled] / of_all[filled, :1],
+        hits=of_positives[filled, 0],
+        trials=of_all[filled, 0],
+    )
+    return coef[1:4], coef[0] + label_features @ coef[4:]
 
 
 def _logits(values: Array) -> tuple[Array, Array]:
@@ -137,79 +174,81 @@ def _logits(values: Array) -> tuple[Array, Array]:
     Naive Bayes and its like give huge logits, which rank the cells but which no single
     slope fits.
     """
-    odds = values.clip(LEAST_PROBABILITY, 1) / (1 - values).clip(
-        np.finfo(values.dtype).epsneg, 1
-    )
+    complement = (1 - values).clip(np.finfo(values.dtype).epsneg, 1)
+    odds = values.clip(MIN_PROBABILITY, 1) / complement
     logits = np.log(odds.astype(np.float32, copy=False))
     return logits, logits / (1 + np.abs(logits) / SQUASH)
 
 
 def _log_mass(proba: Matrix) -> Array:
-    sums = np.concatenate([cells.row_sums() for cells in blocks_of(proba)])
-    return np.log(sums.clip(0) + LEAST_MASS)
+    """Return the log of each row's total probability."""
+    mass = np.zeros(proba.shape[0], np.float32)
+    for rows, _, cells in cell_blocks(proba):
+        # reduceat would give an empty row the first cell of the next.
+        is_filled = np.diff(cells.starts) > 0
+        starts = cells.starts[:-1][is_filled]
+        mass[rows][is_filled] = np.add.reduceat(cells.values, starts, dtype=float)
+    return np.log(mass.clip(0) + MASS_FLOOR)
 
 
-def _logits_by_label(proba: Matrix, weights: Array) -> Array:
-    """Sum each label's squashed logits, and the weights of its cells above 0."""
-    logits, counts = sums = np.zeros((2, proba.shape[1]))
-    for cells in blocks_of(proba):
-        stored = cells.values > 0
-        cells.add_by_label(_logits(cells.values)[1] * stored, weights, logits)
-        cells.add_by_label(stored, weights, counts)
-    return sums
+def _sum_logits_by_label(proba: Matrix, weights: Array) -> Array:
+    """Return each label's sum of squashed logits and of weights, in cells above 0."""
+    sums, counts = np.zeros((2, proba.shape[1]))
+    for rows, _, cells in cell_blocks(proba):
+        is_above_zero = cells.values > 0
+        _, squashed = _logits(cells.values)
+        _add_by_label(cells, np.where(is_above_zero, squashed, 0), weights[rows], sums)
+        _add_by_label(cells, is_above_zero, weights[rows], counts)
+    return np.array([sums, counts])
+
+
+def _add_by_label(cells: Cells, values: Array, weights: Array, out: Array) -> None:
+    """Add one value for each cell to its label's entry, times its row's weight."""
+    values = values.astype(np.float32, copy=False)
+    add_by_label(cells.starts, cells.labels, values, read_only(weights), out)
+
+
+def _at_positives(proba: Matrix, truth: Csr) -> Csr:
+    """Return the probabilities of the true labels, with the layout of ``truth``."""
+    rows = np.repeat(np.arange(truth.shape[0]), np.diff(truth.indptr))
+    values = np.ravel(proba[rows, truth.indices]) if truth.nnz else np.empty(0)
+    return sp.csr_array((values, truth.indices, truth.indptr), shape=truth.shape)
 
 
 def _histogram(
     proba: Matrix, by_row: tuple[Array, ...], by_label: tuple[Array, Array]
 ) -> Array:
-    """Group cells whose features are alike; sum each group's weight and features."""
-    sums = np.zeros((_PRIOR_BINS * _MEAN_BINS, _MASS_BINS, _LOGIT_BINS, 6))
-    for cells in blocks_of(proba):
-        _add_by_bin(
+    """Bin cells whose features are alike, and return each bin's weighted sums of them.
+
+    ``by_row`` holds the rows' bins, log masses and weights. ``by_label`` holds the
+    labels' bins and features.
+    """
+    n_label_bins = _PRIOR_BINS * _MEAN_LOGIT_BINS
+    sums = np.zeros((n_label_bins, _MASS_BINS, _LOGIT_BINS, _N_FEATURES))
+    for rows, _, cells in cell_blocks(proba):
+        add_to_histogram(
             (cells.labels, cells.values > 0, *_logits(cells.values)),
-            (cells.starts, *(read_only(values[cells.rows]) for values in by_row)),
+            (cells.starts, *(read_only(values[rows]) for values in by_row)),
             tuple(map(read_only, by_label)),
             sums,
         )
-    return sums.reshape(-1, 6)
+    return sums.reshape(-1, _N_FEATURES)
 
 
-def _binned(values: Array, span: Array, n_bins: int) -> Array:
-    return np.searchsorted(
-        np.linspace(span.min(), span.max(), n_bins + 1)[1:-1], values
-    )
+def _bin(values: Array, span: Array, n_bins: int) -> Array:
+    """Return each value's bin, among equal bins that cover the range of ``span``."""
+    edges = np.linspace(span.min(), span.max(), n_bins + 1)
+    return np.searchsorted(edges[1:-1], values)
 
 
-@kernel
-def _add_by_bin(
-    cells: tuple[Array, ...],
-    rows: tuple[Array, ...],
-    by_label: tuple[Array, ...],
-    out: Array,
-) -> None:
-    labels, stored, raw, squashed = cells
-    starts, row_bins, mass, weights = rows
-    label_bins, label_features = by_label
-    for row in range(len(starts) - 1):
-        for at in range(starts[row], starts[row + 1]):
-            label = labels[at] if len(labels) else at - starts[row]
-            weight = weights[row] * stored[at]
-            logit_bin = int((squashed[at] + SQUASH) * (_LOGIT_BINS / 2 / SQUASH))
-            sums = out[label_bins[label], row_bins[row], logit_bin]
-            sums[0] += weight
-            sums[1] += weight * raw[at]
-            sums[2] += weight * squashed[at]
-            sums[3] += weight * mass[row]
-            sums[4] += weight * label_features[label, 0]
-            sums[5] += weight * label_features[label, 1]
-
-
-def _regress(features: Array, hits: Array, trials: Array) -> Array:
+def _fit_binomial(features: Array, hits: Array, trials: Array) -> Array:
     """Fit a binomial regression on a constant, the logit and the other features."""
     identity = np.eye(features.shape[1])
 
     def loss(coef: Array) -> tuple[float, Array]:
-        logits, change = features @ coef, coef - identity[1]
+        logits = features @ coef
+        # The prior is centred on a slope of 1 for the logit, and 0 for the rest.
+        change = coef - identity[1]
         value = trials @ np.logaddexp(0, logits) - hits @ logits
         gradient = (trials * expit(logits) - hits) @ features
         return value + _PRECISION * change @ change / 2, gradient + _PRECISION * change

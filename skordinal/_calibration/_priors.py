@@ -10,8 +10,10 @@ from scipy.special import softmax
 
 from skordinal._data import Field, Floats, Indices, Matrix, Plain, is_sparse
 
-_MAX_STEPS, _TOLERANCE = 1000, 1e-6
-# Imaginary rows per class, which keep any class from vanishing.
+# EM stops after this many steps, or once no frequency moves by the tolerance.
+_MAX_EM_STEPS = 1000
+_EM_TOLERANCE = 1e-6
+# Imaginary rows for each class keep it from vanishing. More would hide a real shift.
 _ANCHOR_ROWS = 1.0
 
 
@@ -23,14 +25,12 @@ class PriorShift:
 
     def transform(self, proba: Matrix) -> Matrix:
         ratios = self.ratios.astype(proba.dtype)
-        moved = proba @ sp.diags_array(ratios) if is_sparse(proba) else proba * ratios
-        totals = moved.sum(axis=1)
-        scales = 1 / (totals + (totals == 0))
-        return (
-            sp.diags_array(scales) @ moved
-            if is_sparse(moved)
-            else moved * scales[:, None]
-        )
+        shifted = proba @ sp.diags_array(ratios) if is_sparse(proba) else proba * ratios
+        totals = shifted.sum(axis=1)
+        scales = 1 / np.where(totals == 0, 1, totals)
+        if is_sparse(shifted):
+            return sp.diags_array(scales) @ shifted
+        return shifted * scales[:, None]
 
     def describe(self) -> str:
         return "a shift to class_prior"
@@ -53,54 +53,62 @@ def estimate_prior(proba: Matrix, old: Floats, n_old_rows: float) -> Floats:
     """
     seen = np.flatnonzero(old)
     proba = proba[:, seen].astype(np.float64)
-    batch = _Batch(proba[np.flatnonzero(proba.sum(axis=1))], old[seen], n_old_rows)
+    nonzero_rows = np.flatnonzero(proba.sum(axis=1))
+    batch = _UnlabelledBatch(proba[nonzero_rows], old[seen], n_old_rows)
     prior = batch.old
     if len(seen) > 2:
-        prior = batch.shrunk(batch.likeliest_trend(seen), prior, 1)
+        prior = batch.shrink(batch.fit_trend(seen), towards=prior, n_free=1)
+    n_free = max(len(seen) - 2, 1)
     estimate = np.zeros(len(old))
-    estimate[seen] = batch.shrunk(batch.likeliest(prior), prior, max(len(seen) - 2, 1))
+    estimate[seen] = batch.shrink(batch.fit_em(prior), towards=prior, n_free=n_free)
     return estimate
 
 
 @dataclass(frozen=True)
-class _Batch:
+class _UnlabelledBatch:
+    """New rows' probabilities, and the frequencies and row count that they assume."""
+
     proba: Matrix
     old: Floats
     n_old_rows: float
 
-    def likelihood(self, prior: Floats) -> float:
+    def log_likelihood(self, prior: Floats) -> float:
         return float(np.log(self.proba @ (prior / self.old)).sum())
 
-    def likeliest_trend(self, ranks: Indices) -> Floats:
+    def fit_trend(self, ranks: Indices) -> Floats:
+        """Return the likeliest frequencies of the form ``old * exp(slope * rank)``."""
         mean = self.old @ ranks
-        steps = (ranks - mean) / np.sqrt(self.old @ (ranks - mean) ** 2)
+        standardized = (ranks - mean) / np.sqrt(self.old @ (ranks - mean) ** 2)
 
-        def tilted(slope: float) -> Floats:
-            return softmax(np.log(self.old) + (slope * steps).clip(-30, 30))
+        def frequencies(slope: float) -> Floats:
+            return softmax(np.log(self.old) + (slope * standardized).clip(-30, 30))
 
         def loss(slope: float) -> float:
-            return slope**2 / 2 - self.likelihood(tilted(slope))
+            # The slope has a standard normal prior.
+            return slope**2 / 2 - self.log_likelihood(frequencies(slope))
 
-        return tilted(minimize_scalar(loss, bounds=(-5, 5)).x)
+        return frequencies(minimize_scalar(loss, bounds=(-5, 5)).x)
 
-    def likeliest(self, start: Floats) -> Floats:
+    def fit_em(self, start: Floats) -> Floats:
         """Run EM, with a few imaginary rows at the frequencies of ``start``."""
-        prior, anchor = start, _ANCHOR_ROWS * len(start) * start
-        for _ in range(_MAX_STEPS):
+        anchor = _ANCHOR_ROWS * len(start) * start
+        prior = start
+        for _ in range(_MAX_EM_STEPS):
             ratios = prior / self.old
             counts = ratios * ((1 / (self.proba @ ratios)) @ self.proba) + anchor
-            before, prior = prior, counts / counts.sum()
-            if np.abs(prior - before).max() < _TOLERANCE:
+            previous = prior
+            prior = counts / counts.sum()
+            if np.abs(prior - previous).max() < _EM_TOLERANCE:
                 break
         return prior
 
-    def shrunk(self, estimate: Floats, prior: Floats, n_free: int) -> Floats:
-        """Move towards an estimate by as much as its evidence exceeds mere noise.
+    def shrink(self, estimate: Floats, towards: Floats, n_free: int) -> Floats:
+        """Shrink an estimate, keeping as much as its evidence exceeds mere noise.
 
-        With no shift, twice the log of the likelihood ratio is chi-squared, inflated by
-        the noise in the old frequencies themselves.
+        With no shift, twice the log of the likelihood ratio is chi-squared with
+        ``n_free`` degrees of freedom, inflated by the noise in the old frequencies.
         """
-        evidence = 2 * (self.likelihood(estimate) - self.likelihood(prior))
+        evidence = 2 * (self.log_likelihood(estimate) - self.log_likelihood(towards))
         noise = n_free * (1 + self.proba.shape[0] / self.n_old_rows)
         trust = 1 - noise / evidence if evidence > noise else 0.0
-        return prior + trust * (estimate - prior)
+        return towards + trust * (estimate - towards)

@@ -2,6 +2,7 @@
 
 from skordinal._kernels._cells import (
     Cells,
+    cell_blocks,
     cells_of,
     label_at,
     pattern_of,
@@ -32,6 +33,7 @@ __all__ = [
     "aligned",
     "all_within",
     "best_sets",
+    "cell_blocks",
     "cells_of",
     "columns_rise",
     "gain_matrices",

@@ -1,7 +1,7 @@
-"""The ``calibration`` part of a rule's document, as nodes.
+"""The ``calibration`` part of a rule's document, as ONNX nodes.
 
 Each step has the dtype that it has in ``predict``, so that outputs which tie there also
-tie here. The numbers in the formulas are part of the stored format.
+tie here. The formulas are part of the stored format.
 """
 
 from dataclasses import dataclass
@@ -9,11 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from skordinal._calibration import (
+    CROSS_LOG_DIVISOR,
     HIGH_FLOOR,
-    LEAST_MASS,
-    LEAST_PROBABILITY,
     LOW_FLOOR,
+    MASS_FLOOR,
+    MAX_MARGIN,
+    MAX_POOLED_LOGIT,
+    MIN_PROBABILITY,
     SQUASH,
+    ordinal_feature_matrices,
 )
 from skordinal._data import Floats, Plain
 from skordinal.export._graph import Tensor
@@ -35,7 +39,8 @@ def numbers(values: object) -> Floats:
 
 
 def calibrated(calibration: Plain, members: list[Outputs]) -> Tensor:
-    proba = _linked(calibration["link"], members)
+    """Return the probabilities after the link and every calibrator."""
+    proba = _apply_link(calibration["link"], members)
     for step in calibration["calibrators"]:
         proba = _CALIBRATORS[step["kind"]](step, proba, members[0].n_classes)
     return proba
@@ -44,7 +49,7 @@ def calibrated(calibration: Plain, members: list[Outputs]) -> Tensor:
 def position(link: Plain, members: list[Outputs]) -> Tensor:
     """Return the column that cuts apply to."""
     if link["kind"] == "blend":
-        return _linked(link, members).columns([1])
+        return _apply_link(link, members).columns([1])
     (outputs,) = members
     last = outputs.values.columns([outputs.width - 1])
     if link["kind"] == "identity" or outputs.width == 1:
@@ -54,11 +59,14 @@ def position(link: Plain, members: list[Outputs]) -> Tensor:
     return last.equals(first).where(0, last - first)
 
 
-def _linked(link: Plain, members: list[Outputs]) -> Tensor:
+def _apply_link(link: Plain, members: list[Outputs]) -> Tensor:
     if link["kind"] != "blend":
         return _LINKS[link["kind"]](link, *members)
     terms = zip(link["weights"], link["links"], members, strict=True)
-    first, *rest = (w * _linked(own, [member]) for w, own, member in terms)
+    first, *rest = (
+        weight * _apply_link(member_link, [member])
+        for weight, member_link, member in terms
+    )
     return sum(rest, first)
 
 
@@ -68,8 +76,9 @@ def _identity(link: Plain, outputs: Outputs) -> Tensor:
 
 
 def _margins(link: Plain, outputs: Outputs) -> Tensor:
-    margins = outputs.values.clip(-1e30, 1e30)
+    margins = outputs.values.clip(-MAX_MARGIN, MAX_MARGIN)
     if outputs.width < outputs.n_classes:
+        # One column is the second class's margin, and the first class's is 0.
         margins = margins * [0, 1]
     logits = margins * link["slope"] + link["offset"]
     return _sigmoid(logits) if outputs.multilabel else _softmax(logits)
@@ -86,53 +95,58 @@ def _cumulative(link: Plain, outputs: Outputs) -> Tensor:
 
 
 def _multinomial(step: Plain, proba: Tensor, n_classes: int) -> Tensor:
-    seen, shared = np.array(step["seen"]), step["shared"]
+    seen = np.array(step["seen"])
+    shared = step["shared"]
     p = proba.columns(seen).astype(np.float64).clip(0, 1)
-    low, high = (p + LOW_FLOOR).log(), (p + HIGH_FLOOR).log()
-    logits = p.graph.joined([p.apply("Sqrt"), low / 16]) @ step["cross"]
+    low = (p + LOW_FLOOR).log()
+    high = (p + HIGH_FLOOR).log()
+    logits = p.graph.joined([p.apply("Sqrt"), low / CROSS_LOG_DIVISOR]) @ step["cross"]
     logits += shared[0] * low + shared[1] * high + step["bias"]
     if step["ordinal"]:
-        rank = np.linspace(-2, 2, n_classes)[seen]
-        distance = 2 * np.abs(rank[:, None] - rank)
-        logits += p @ (shared[2] * np.outer(rank, rank) + shared[3] * distance)
+        by_rank, by_distance = ordinal_feature_matrices(n_classes, seen)
+        logits += p @ (shared[2] * by_rank + shared[3] * by_distance)
     result = _softmax(logits).astype(proba.dtype)
     if len(seen) == n_classes:
         return result
+    # Spread the seen classes' columns to their places among all the classes.
     result @= np.eye(n_classes)[seen]
     if not step["keeps_unseen"]:
         return result
-    own = proba.clip(0, 1) * ~np.isin(np.arange(n_classes), seen)
-    total = own.row_sums()
-    return result * (1 - total).at_least(0) + own / total.at_least(1)
+    is_unseen = ~np.isin(np.arange(n_classes), seen)
+    kept = proba.clip(0, 1) * is_unseen
+    total = kept.row_sums()
+    return result * (1 - total).at_least(0) + kept / total.at_least(1)
 
 
 def _pooled(step: Plain, proba: Tensor, n_classes: int) -> Tensor:
     by_raw, by_squashed, by_mass = step["slopes"]
-    least_rest = float(np.finfo(proba.dtype.name).epsneg)
-    odds = proba.clip(LEAST_PROBABILITY, 1) / (1 - proba).clip(least_rest, 1)
+    min_complement = float(np.finfo(proba.dtype.name).epsneg)
+    odds = proba.clip(MIN_PROBABILITY, 1) / (1 - proba).clip(min_complement, 1)
     raw = odds.astype(np.float32).log()
     squashed = raw / (1 + raw.apply("Abs") / SQUASH)
-    mass = _precise_sums(proba).astype(np.float32).at_least(0) + LEAST_MASS
+    mass = _precise_sums(proba).astype(np.float32).at_least(0) + MASS_FLOOR
     shifts = by_mass * mass.log() + step["offsets"]
     logits = by_raw * raw + by_squashed * squashed + shifts
-    result = (proba > 0).where(_sigmoid(logits.clip(-60, 60)), 0)
-    return _normalized(result) if step["normalize"] else result
+    result = (proba > 0).where(
+        _sigmoid(logits.clip(-MAX_POOLED_LOGIT, MAX_POOLED_LOGIT)), 0
+    )
+    return _normalize(result) if step["normalize"] else result
 
 
 def _prior(step: Plain, proba: Tensor, n_classes: int) -> Tensor:
-    return _normalized(proba * step["ratios"])
+    return _normalize(proba * step["ratios"])
 
 
 def _sigmoid(logits: Tensor) -> Tensor:
-    # Runtimes' own Sigmoid is coarse in the tails, where the logit is read back.
+    # Runtimes' own Sigmoid is coarse in the tails, and a calibrator takes logs there.
     return 1 / (1 + logits.apply("Neg").exp())
 
 
 def _softmax(logits: Tensor) -> Tensor:
-    return _normalized((logits - logits.apply("ReduceMax", [1])).exp())
+    return _normalize((logits - logits.apply("ReduceMax", [1])).exp())
 
 
-def _normalized(values: Tensor) -> Tensor:
+def _normalize(values: Tensor) -> Tensor:
     totals = _precise_sums(values)
     return values / totals.equals(0).where(1, totals)
 

@@ -24,7 +24,8 @@ from skordinal._data import (
 )
 from skordinal._stored import Stored
 
-_MOST_GRADES = 1000
+# More classes than this suggest a continuous y, and each one costs a model or a column.
+_MAX_GRADES = 1000
 
 
 class ProbabilityClassifier(
@@ -49,11 +50,12 @@ class ProbabilityClassifier(
         float
             The weighted share of rows that get their own class.
         """
-        predicted, true = self.predict(X), as_labels(y, mixed=True)
+        predicted = self.predict(X)
+        true = as_labels(y, mixed=True)
         if is_refused(self.classes_):
             # scikit-learn's accuracy refuses such labels, so it gets their numbers.
-            codes = distinct_labels(np.concatenate([true, predicted], dtype=object))[1]
-            true, predicted = codes[: len(true)], codes[len(true) :]
+            _, codes = distinct_labels(np.concatenate([true, predicted], dtype=object))
+            true, predicted = np.split(codes, [len(true)])
         return float(accuracy_score(true, predicted, sample_weight=sample_weight))
 
 
@@ -67,10 +69,11 @@ class Grades:
 
     @classmethod
     def read(cls, X: Data, y: Data, classes: Data, sample_weight: Data) -> Self:
+        """Check the arguments of ``fit``, and encode y."""
         target = Target.of_classes(y, classes)
-        if len(target) > _MOST_GRADES:
+        if len(target) > _MAX_GRADES:
             raise ValueError(
-                f"y must have at most {_MOST_GRADES} classes, got {len(target)}. Group "
+                f"y must have at most {_MAX_GRADES} classes, got {len(target)}. Group "
                 "its values into grades, or use a regressor."
             )
         check_not_renumbered(target, y)
@@ -86,4 +89,5 @@ class Grades:
 
     @property
     def row_weights(self) -> Floats:
+        """Each row's weight, which is 1 if none were given."""
         return np.ones(len(self.codes)) if self.weights is None else self.weights

@@ -1,21 +1,24 @@
-"""Binary models of ``y <= j``: fitting them, and joining their answers."""
+"""Binary models of ``rank <= j``: fitting them, and joining their answers.
+
+The j of such a question is called a cut: it lies between class j and the next.
+"""
 
 import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils.metadata_routing import (
-    process_routing,
-)
+from sklearn.utils.metadata_routing import process_routing
 
 from skordinal._data import Data, Floats, Indices, Mask, Plain, Target
 from skordinal._fitting import BaseModel, innermost, method_of
 
-# Declared, so that an ordinal model that answers the question forgets any other scale.
-_YES_OR_NO = BaseModel(Target(np.arange(2), True), np.arange(2), "predict_proba")
+# The classes count as declared, so that they replace any ``classes`` that the binary
+# model has of its own.
+_BINARY_MODEL = BaseModel(Target(np.arange(2), True), np.arange(2), "predict_proba")
 
 
 def check_binary(estimator: BaseEstimator) -> None:
+    """Raise unless the estimator can be fitted anew, and gives probabilities."""
     if isinstance(estimator, FrozenEstimator):
         raise TypeError("estimator is fitted on new labels, so it cannot be frozen.")
     if method_of(estimator) != "predict_proba":
@@ -31,15 +34,18 @@ def binary_params(
 ) -> tuple[Plain, Plain]:
     """Return the keywords for the binary model's ``fit``, and for ``owner.cv``.
 
-    The weights would reach nothing else, so a model that takes none is left to refuse.
+    Weights are passed even if the model takes none. Nothing else would use them, so its
+    error is better than ignoring them.
     """
     if get_config()["enable_metadata_routing"]:
         routed = process_routing(owner, "fit", sample_weight=weights, **params)
-        for_fit, for_split = dict(routed.estimator.fit), dict(routed.splitter.split)
+        for_fit = dict(routed.estimator.fit)
+        for_split = dict(routed.splitter.split)
         if owner.estimator is not None:
             return for_fit, for_split
     else:
-        for_fit, for_split = dict(params), {}
+        for_fit = dict(params)
+        for_split = {}
         if "groups" in params and hasattr(owner, "cv"):
             for_split["groups"] = for_fit.pop("groups")
     if weights is not None:
@@ -50,37 +56,41 @@ def binary_params(
 def fit_binary(
     estimator: BaseEstimator, X: Data, at_most: Mask, params: Plain
 ) -> BaseEstimator:
-    """Return a fitted clone."""
-    return _YES_OR_NO.fit(estimator, X, at_most.astype(np.int64), params)
+    """Return a clone that is fitted on whether each row's rank is at most a cut."""
+    return _BINARY_MODEL.fit(estimator, X, at_most.astype(np.int64), params)
 
 
 def probability_at_most(model: BaseEstimator, X: Data) -> Floats:
-    return _YES_OR_NO.outputs(model, X)[:, 1]
+    return _BINARY_MODEL.outputs(model, X)[:, 1]
 
 
-def cuts_between(shares: Floats, most: int | None = None) -> Indices:
-    """Return each j that is a class with weight, and has another above it.
+def choose_cuts(shares: Floats, max_cuts: int | None = None) -> Indices:
+    """Return each class that has weight, and has another such class above it.
 
-    If there are over ``most``, keep those that part the weight most evenly.
+    If there are over ``max_cuts``, keep those that divide the weight most evenly.
     """
     cuts = np.flatnonzero(shares)[:-1]
-    if most is None or len(cuts) <= most:
+    if max_cuts is None or len(cuts) <= max_cuts:
         return cuts
     # Merge the lightest pair of neighbouring groups, until few enough are left.
-    reach = np.r_[0, np.cumsum(shares)[cuts], 1]
-    while len(cuts) > most:
-        lightest = int(np.argmin(reach[2:] - reach[:-2]))
-        cuts, reach = np.delete(cuts, lightest), np.delete(reach, lightest + 1)
+    cumulative = np.r_[0, np.cumsum(shares)[cuts], 1]
+    while len(cuts) > max_cuts:
+        lightest = int(np.argmin(cumulative[2:] - cumulative[:-2]))
+        cuts = np.delete(cuts, lightest)
+        cumulative = np.delete(cumulative, lightest + 1)
     return cuts
 
 
-def joined(at_most: list[Floats], cuts: Indices, shares: Floats, n_rows: int) -> Floats:
+def proba_from_cuts(
+    at_most: list[Floats], cuts: Indices, shares: Floats, n_rows: int
+) -> Floats:
     """Turn each cut's ``P(rank <= j)`` into probabilities of the classes.
 
     Sorting mends answers that cross, and never raises their squared error. Classes
     with no cut between them divide their probability by their ``shares``.
     """
-    reach = np.column_stack([np.zeros(n_rows), *at_most, np.ones(n_rows)])
-    reach.sort(axis=1)
+    cumulative = np.column_stack([np.zeros(n_rows), *at_most, np.ones(n_rows)])
+    cumulative.sort(axis=1)
     group = cuts.searchsorted(np.arange(len(shares)))
-    return np.diff(reach)[:, group] * (shares / np.bincount(group, shares)[group])
+    share_of_group = shares / np.bincount(group, shares)[group]
+    return np.diff(cumulative)[:, group] * share_of_group

@@ -15,9 +15,9 @@ from skordinal.ordinal._base import Grades, ProbabilityClassifier
 from skordinal.ordinal._binary import (
     binary_params,
     check_binary,
-    cuts_between,
+    choose_cuts,
     fit_binary,
-    joined,
+    proba_from_cuts,
     probability_at_most,
 )
 
@@ -101,20 +101,21 @@ class OrdinalDecompositionClassifier(MetaEstimatorMixin, ProbabilityClassifier):
         params, _ = binary_params(self, grades.weights, params)
         self.estimators_ = Parallel(n_jobs=self.n_jobs)(
             delayed(fit_binary)(self.estimator, X, grades.codes <= cut, params)
-            for cut in cuts_between(grades.shares)
+            for cut in choose_cuts(grades.shares)
         )
-        self.classes_, self._shares = grades.target.classes, grades.shares
+        self.classes_ = grades.target.classes
+        self._shares = grades.shares
         return self
 
     @property
     def n_features_in_(self) -> int:
         """The number of features that the clones saw."""
-        return int(self._first.n_features_in_)
+        return int(self._first_estimator.n_features_in_)
 
     @property
     def feature_names_in_(self) -> Array:
         """The names of the features that the clones saw."""
-        return self._first.feature_names_in_
+        return self._first_estimator.feature_names_in_
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Describe where ``fit`` sends its parameters.
@@ -127,13 +128,14 @@ class OrdinalDecompositionClassifier(MetaEstimatorMixin, ProbabilityClassifier):
         return router_of(self, self.estimator)
 
     def __sklearn_tags__(self) -> Tags:
-        tags, base = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags = super().__sklearn_tags__()
+        base = get_tags(self.estimator)
         tags.input_tags = deepcopy(base.input_tags)
         tags.non_deterministic = base.non_deterministic
         return tags
 
     @property
-    def _first(self) -> BaseEstimator:
+    def _first_estimator(self) -> BaseEstimator:
         if not self.estimators_:
             raise AttributeError("y had one class, so no model saw the features.")
         return self.estimators_[0]
@@ -141,4 +143,5 @@ class OrdinalDecompositionClassifier(MetaEstimatorMixin, ProbabilityClassifier):
     def _probabilities(self, X: Data) -> Array:
         check_is_fitted(self)
         at_most = [probability_at_most(model, X) for model in self.estimators_]
-        return joined(at_most, cuts_between(self._shares), self._shares, n_rows_of(X))
+        cuts = choose_cuts(self._shares)
+        return proba_from_cuts(at_most, cuts, self._shares, n_rows_of(X))

@@ -1,29 +1,27 @@
 """The linear cumulative link model, also called proportional odds."""
 
-from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils import Tags, check_scalar
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from skordinal._calibration import DISTRIBUTIONS, fit_cumulative_model
 from skordinal._data import (
     Array,
     ConvergenceWarning,
     Data,
     Floats,
     Matrix,
+    check_parameter,
     computed,
     indexable,
     is_sparse,
     warn,
 )
 from skordinal.ordinal._base import Grades, ProbabilityClassifier
-from skordinal.ordinal._distributions import LINKS
-from skordinal.ordinal._likelihood import Likelihood
-from skordinal.ordinal._newton import Solution, minimize
 
 _WARNINGS = {
     "separable": (
@@ -117,16 +115,25 @@ class OrdinalLogisticRegression(ProbabilityClassifier):
             The fitted estimator.
         """
         self._check_parameters()
-        features = self._read(X, reset=True)
+        features = self._check_X(X, reset=True)
         grades = Grades.read(features, y, self.classes, sample_weight)
         grades.target.warn_if_alphabetical()
-        seen = grades.shares > 0
-        solution = self._solve(features, grades)
-        if solution.outcome in _WARNINGS:
-            warn(_WARNINGS[solution.outcome], ConvergenceWarning)
-        edges = np.r_[-np.inf, solution.thresholds, np.inf]
-        self.coef_, self.thresholds_ = solution.coef, edges[np.cumsum(seen)[:-1]]
-        self.classes_, self.n_iter_ = grades.target.classes, solution.n_iter
+        fit = fit_cumulative_model(
+            features,
+            grades.codes,
+            grades.row_weights,
+            len(grades.target),
+            DISTRIBUTIONS[self.link],
+            alpha=self.alpha,
+            max_iter=self.max_iter,
+            tol=self.tol,
+        )
+        if fit.outcome in _WARNINGS:
+            warn(_WARNINGS[fit.outcome], ConvergenceWarning)
+        self.coef_ = fit.coef
+        self.thresholds_ = fit.thresholds
+        self.classes_ = grades.target.classes
+        self.n_iter_ = fit.n_iter
         self._fitted_link = self.link
         return self
 
@@ -144,7 +151,7 @@ class OrdinalLogisticRegression(ProbabilityClassifier):
             Each row's place on the scale of ``thresholds_``.
         """
         check_is_fitted(self, "coef_")
-        return self._read(X, reset=False) @ self.coef_
+        return self._check_X(X, reset=False) @ self.coef_
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -152,17 +159,15 @@ class OrdinalLogisticRegression(ProbabilityClassifier):
         return tags
 
     def _check_parameters(self) -> None:
-        for name in "alpha", "tol":
-            value = getattr(self, name)
-            if not (isinstance(value, Real) and 0 <= float(value) < np.inf):
-                raise ValueError(
-                    f"{name} must be a finite number, 0 or more, got {value!r}."
-                )
-        check_scalar(self.max_iter, "max_iter", Integral, min_val=1)
-        if not isinstance(self.link, str) or self.link not in LINKS:
-            raise ValueError(f"link must be one of {list(LINKS)}, got {self.link!r}.")
+        check_parameter(self.alpha, "alpha", min_val=0)
+        check_parameter(self.tol, "tol", min_val=0)
+        check_parameter(self.max_iter, "max_iter", Integral, min_val=1)
+        if not isinstance(self.link, str) or self.link not in DISTRIBUTIONS:
+            raise ValueError(
+                f"link must be one of {list(DISTRIBUTIONS)}, got {self.link!r}."
+            )
 
-    def _read(self, X: Data, reset: bool) -> Matrix:
+    def _check_X(self, X: Data, reset: bool) -> Matrix:
         X = validate_data(
             self,
             indexable(computed(X)),
@@ -173,21 +178,7 @@ class OrdinalLogisticRegression(ProbabilityClassifier):
         )
         return sp.csr_array(X, copy=True) if is_sparse(X) else X
 
-    def _solve(self, X: Matrix, grades: Grades) -> Solution:
-        """Fit on the rows, and among the classes, that have any weight."""
-        codes = (np.cumsum(grades.shares > 0) - 1)[grades.codes]
-        weights = grades.row_weights
-        if not weights.all():
-            kept = weights > 0
-            X, codes, weights = X[kept], codes[kept], weights[kept]
-        if not codes.any():
-            return Solution(np.zeros(X.shape[1]), np.empty(0), 0, "converged")
-        likelihood = Likelihood.of(X, codes, weights, LINKS[self.link], self.alpha)
-        found = minimize(likelihood, self.max_iter, self.tol)
-        shift = likelihood.centre @ found.coef
-        return replace(found, thresholds=found.thresholds + shift)
-
     def _probabilities(self, X: Data) -> Array:
         scores = self.latent_score(X)
         edges = np.r_[-np.inf, self.thresholds_, np.inf] - scores[:, None]
-        return LINKS[self._fitted_link].probabilities(edges)
+        return DISTRIBUTIONS[self._fitted_link].probabilities(edges)

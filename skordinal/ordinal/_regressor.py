@@ -3,17 +3,13 @@
 from copy import deepcopy
 from typing import Self
 
-from sklearn.base import (
-    BaseEstimator,
-    MetaEstimatorMixin,
-    is_classifier,
-)
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
 
-from skordinal._calibration import class_probabilities, fit_cumulative
-from skordinal._data import Array, Data, Target, check_not_renumbered
+from skordinal._calibration import cumulative_link_proba, fit_cumulative_link
+from skordinal._data import Array, Data, Floats, Target, check_not_renumbered
 from skordinal._fitting import (
     BaseModel,
     Folds,
@@ -104,26 +100,17 @@ class OrdinalRegressorClassifier(MetaEstimatorMixin, ProbabilityClassifier):
         self
             The fitted estimator.
         """
-        check_is_estimator(self.regressor)
-        # A stack only offers its class's predict once fitted.
-        owners = self.regressor, type(self.regressor)
-        predicts = any(hasattr(owner, "predict") for owner in owners)
-        if not predicts or is_classifier(self.regressor):
-            raise TypeError(
-                f"regressor must be a regressor, got {self.regressor!r}. A classifier "
-                "needs no link: give it to FrankWolfeMetricClassifier as it is."
-            )
+        _check_regressor(self.regressor)
         target = Target.of_classes(y, self.classes)
         target.warn_if_alphabetical()
         check_not_renumbered(target, y)
         base = BaseModel.of_regressor(target)
         folds = Folds(self, self.regressor, target, X, y, sample_weight, params)
         sample = cross_fit(self.regressor, base, folds).sample
-        scores, top = sample.outputs[:, 0], folds.truth.indices.max()
+        scores = sample.outputs[:, 0]
         if not folds.frozen:
-            # One wild extrapolation would otherwise flatten the link for every row.
-            scores = scores.clip(-top, 2 * top)
-        self.slope_, self.thresholds_ = fit_cumulative(
+            scores = _clip_near_ranks(scores, folds.truth.indices.max())
+        self.slope_, self.thresholds_ = fit_cumulative_link(
             scores, sample.codes, sample.row_weights, len(target)
         )
         self.regressor_ = refit(self.regressor, base, folds)
@@ -151,7 +138,8 @@ class OrdinalRegressorClassifier(MetaEstimatorMixin, ProbabilityClassifier):
         return router_of(self, self.regressor)
 
     def __sklearn_tags__(self) -> Tags:
-        tags, base = super().__sklearn_tags__(), get_tags(self.regressor)
+        tags = super().__sklearn_tags__()
+        base = get_tags(self.regressor)
         tags.input_tags = deepcopy(base.input_tags)
         tags.non_deterministic = base.non_deterministic
         return tags
@@ -159,4 +147,23 @@ class OrdinalRegressorClassifier(MetaEstimatorMixin, ProbabilityClassifier):
     def _probabilities(self, X: Data) -> Array:
         check_is_fitted(self)
         scores = read_scores(self.regressor_, X)[:, 0]
-        return class_probabilities(scores, self.slope_, self.thresholds_)
+        return cumulative_link_proba(scores, self.slope_, self.thresholds_)
+
+
+def _check_regressor(regressor: BaseEstimator) -> None:
+    check_is_estimator(regressor)
+    # A stacking regressor hides its class's predict until it is fitted.
+    has_predict = hasattr(regressor, "predict") or hasattr(type(regressor), "predict")
+    if not has_predict or is_classifier(regressor):
+        raise TypeError(
+            f"regressor must be a regressor, got {regressor!r}. A classifier "
+            "needs no link: give it to FrankWolfeMetricClassifier as it is."
+        )
+
+
+def _clip_near_ranks(scores: Floats, top_rank: int) -> Floats:
+    """Clip predictions of ranks to within one length of the scale, on either side.
+
+    One wild extrapolation would otherwise flatten the link for every row.
+    """
+    return scores.clip(-top_rank, 2 * top_rank)

@@ -12,7 +12,7 @@ from scipy.special import expit, logit, softmax
 from sklearn.linear_model import LogisticRegression
 
 from skordinal import DecisionRule, FrankWolfeMetricClassifier
-from skordinal._calibration._choice import fit_calibrator
+from skordinal._calibration._calibrators import fit_calibrator
 from skordinal._data._sample import Sample
 from skordinal._data._target import Target
 

@@ -20,11 +20,14 @@ _METHODS = "auto", "multinomial", "pooled"
 class Calibrator(Protocol):
     """A correction of probabilities, which treats each row on its own."""
 
-    def transform(self, proba: Matrix) -> Matrix: ...
+    def transform(self, proba: Matrix) -> Matrix:
+        """Return the corrected probabilities."""
 
-    def describe(self) -> str: ...
+    def describe(self) -> str:
+        """Return a phrase for the correction."""
 
-    def to_data(self) -> Plain: ...
+    def to_data(self) -> Plain:
+        """Return plain data, whose ``"kind"`` is a key of `_READERS`."""
 
 
 _READERS: dict[str, Callable[[Field, int], Calibrator]] = {
@@ -45,18 +48,18 @@ class Calibration:
         return self.correct(self.link.transform(outputs))
 
     def correct(self, proba: Matrix) -> Matrix:
-        """Apply what follows the link."""
+        """Apply the calibrators alone, to probabilities that the link gave."""
         for calibrator in self.calibrators:
             proba = calibrator.transform(proba)
         return proba
 
     def without_prior(self) -> Self:
-        """Return what gives probabilities for the tuning rows' own frequencies."""
+        """Return a copy with no shift away from the tuning rows' class frequencies."""
         kept = (step for step in self.calibrators if not isinstance(step, PriorShift))
         return replace(self, calibrators=tuple(kept))
 
     def describe(self) -> str:
-        steps = self.link.describe(), *(step.describe() for step in self.calibrators)
+        steps = [self.link.describe(), *(step.describe() for step in self.calibrators)]
         return ", then ".join(filter(None, steps)) or "none"
 
     def to_data(self) -> Plain:
@@ -65,16 +68,16 @@ class Calibration:
 
     @classmethod
     def from_data(cls, data: Field, link: Link, target: Target) -> Self:
-        """The link, which depends on the kind of output, is read by the caller."""
-        steps = data["calibrators"].items()
-        read = (
-            _READERS[step["kind"].text(*_READERS)](step, len(target)) for step in steps
-        )
-        return cls(link, tuple(read))
+        """Read the calibrators. The caller reads the link, as it knows the outputs."""
+        calibrators = []
+        for step in data["calibrators"].items():
+            read = _READERS[step["kind"].text(*_READERS)]
+            calibrators.append(read(step, len(target)))
+        return cls(link, tuple(calibrators))
 
 
 def check_calibration(calibration: object, target: Target) -> None:
-    """Raise unless it names a method that suits the target."""
+    """Raise unless ``calibration`` is None or a method that suits the target."""
     if calibration is None:
         return
     if not isinstance(calibration, str) or calibration not in _METHODS:
@@ -98,7 +101,10 @@ def fit_calibrator(
     ordinal: bool,
     n_jobs: int | None = None,
 ) -> Calibrator:
-    """Fit on probabilities. With ``ordinal``, neighbours inform each other."""
+    """Fit a calibrator on a sample whose outputs are probabilities.
+
+    With ``ordinal``, neighbouring classes inform each other.
+    """
     if method != "pooled" and _has_few_classes(target):
         return fit_multinomial(sample.outputs, sample.codes, sample.evidence, ordinal)
     normalize = not target.multilabel

@@ -1,0 +1,235 @@
+"""The calibrators' loops over rows and cells, compiled by numba.
+
+They give a row the same bits in a batch of any size, which NumPy does not. They have
+a module of their own because numba's cache is renewed whenever a module that theirs
+imports functions from has changed.
+"""
+
+import numpy as np
+from numba import uintp
+
+from skordinal._calibration._elementary import exp, exp32, log, log32
+from skordinal._data import Array
+from skordinal._kernels import helper, kernel
+
+_f32 = np.float32
+
+# The next five numbers are part of the stored format, and the ONNX export reads them.
+# The multinomial calibrator adds these floors before it takes logs, to keep a hard 0
+# finite. The low one suits models whose tiny probabilities mean something, and the
+# high one suits vote counts.
+LOW_FLOOR = 1e-6
+HIGH_FLOOR = 0.02
+# The pooled calibrator's squashed logit stays strictly within this distance of 0.
+SQUASH = 8
+# It adds this to a row's total probability, its mass, before taking the log.
+MASS_FLOOR = 0.01
+# It clips its final logit to this size, so that a float32 neither overflows nor is 0.
+MAX_POOLED_LOGIT = 60
+
+# The multinomial loop transposes this many rows at a time, to vectorise over them.
+TILE_ROWS = 128
+# This many cells stay in the nearest cache from one pooled loop to the next.
+_TILE_CELLS = 2048
+
+
+@kernel
+def multinomial_rows(
+    proba: Array, seen: Array, weights: Array, scratch: Array, out: Array
+) -> None:
+    """Write a softmax of the classes in ``seen`` to their columns of ``out``.
+
+    ``weights[j]`` holds class j's slopes on every p, on every root, on every low log,
+    then its slope on its own high log, and its bias.
+
+    ``scratch`` has ``4 * len(seen) + 1`` rows of `TILE_ROWS` values: each class's p,
+    then the roots, the low logs and the logits, and one row for the softmax.
+    """
+    n = len(seen)
+    for first in range(0, len(proba), TILE_ROWS):
+        size = min(TILE_ROWS, len(proba) - first)
+        for j in range(n):
+            for i in range(size):
+                value = np.float64(proba[first + i, seen[j]])
+                scratch[j, i] = min(max(value, 0.0), 1.0)
+            for i in range(size):
+                scratch[n + j, i] = np.sqrt(scratch[j, i])
+                scratch[2 * n + j, i] = log(scratch[j, i] + LOW_FLOOR)
+        for j in range(n):
+            logits = scratch[3 * n + j]
+            by_high = weights[j, 3 * n]
+            bias = weights[j, -1]
+            for i in range(size):
+                logits[i] = by_high * log(scratch[j, i] + HIGH_FLOOR) + bias
+            for other in range(n):
+                by_p = weights[j, other]
+                by_root = weights[j, n + other]
+                by_low = weights[j, 2 * n + other]
+                p = scratch[other]
+                root = scratch[n + other]
+                low = scratch[2 * n + other]
+                for i in range(size):
+                    logits[i] += by_p * p[i] + by_root * root[i] + by_low * low[i]
+        _softmax_columns(scratch[3 * n : 4 * n], scratch[4 * n], size)
+        for j in range(n):
+            for i in range(size):
+                out[first + i, seen[j]] = scratch[3 * n + j, i]
+
+
+@helper
+def _softmax_columns(logits: Array, scratch: Array, size: int) -> None:
+    """Replace each of the first ``size`` columns by its softmax."""
+    largest = scratch
+    for i in range(size):
+        largest[i] = -np.inf
+    for j in range(len(logits)):
+        for i in range(size):
+            largest[i] = max(largest[i], logits[j, i])
+    for j in range(len(logits)):
+        for i in range(size):
+            logits[j, i] = exp(max(logits[j, i] - largest[i], -700.0))
+
+    totals = scratch
+    for i in range(size):
+        totals[i] = 0
+    for j in range(len(logits)):
+        for i in range(size):
+            totals[i] += logits[j, i]
+
+    reciprocals = scratch
+    for i in range(size):
+        reciprocals[i] = 1 / totals[i]
+    for j in range(len(logits)):
+        for i in range(size):
+            logits[j, i] *= reciprocals[i]
+
+
+@kernel
+def pooled_cells(
+    starts: Array,
+    labels: Array,
+    values: Array,
+    limits: Array,
+    slopes: Array,
+    offsets: Array,
+    normalize: bool,
+    out: Array,
+) -> None:
+    """Write each cell's calibrated probability to ``out``.
+
+    The first three arguments are the fields of `Cells`. ``limits`` holds 0, 1, and the
+    smallest p and 1 - p, in the dtype of ``values``.
+    """
+    n_rows = len(starts) - 1
+    row = 0
+    while row < n_rows:
+        first = row
+        # First, write the part of each logit that comes from its row and its label.
+        while row < n_rows and starts[row] - starts[first] < _TILE_CELLS:
+            start, stop = starts[row], starts[row + 1]
+            mass = max(_sum(values[start:stop]), _f32(0)) + _f32(MASS_FLOOR)
+            shift = slopes[2] * log32(mass)
+            cells = out[start:stop]
+            if len(labels):
+                # Unsigned indices spare numba its check for negative ones.
+                for j in range(len(cells)):
+                    cells[j] = shift + offsets[uintp(labels[uintp(start + j)])]
+            else:
+                for j in range(len(cells)):
+                    cells[j] = shift + offsets[j]
+            row += 1
+        tile = slice(starts[first], starts[row])
+        _sigmoids(values[tile], limits, slopes, out[tile])
+        if normalize:
+            for i in range(first, row):
+                _normalize(out[starts[i] : starts[i + 1]])
+
+
+@helper
+def _sigmoids(values: Array, limits: Array, slopes: Array, shifts: Array) -> None:
+    """Replace each cell's shift by its calibrated probability."""
+    zero = limits[0]
+    one = limits[1]
+    min_p = limits[2]
+    min_complement = limits[3]
+    by_raw = slopes[0]
+    by_squashed = slopes[1]
+    max_logit = _f32(MAX_POOLED_LOGIT)
+    for i in range(len(values)):
+        p = values[i]
+        odds = min(max(p, min_p), one) / min(max(one - p, min_complement), one)
+        raw = log32(_f32(odds))
+        squashed = raw / (_f32(1) + abs(raw) * _f32(1 / SQUASH))
+        logit = by_raw * raw + by_squashed * squashed + shifts[i]
+        odds_against = exp32(-min(max(logit, -max_logit), max_logit))
+        # A 0 stays 0. With no branch, the loop vectorises.
+        shifts[i] = _f32(p > zero) / (_f32(1) + odds_against)
+
+
+@helper
+def _normalize(cells: Array) -> None:
+    total = _sum(cells)
+    if total > 0:
+        for j in range(len(cells)):
+            cells[j] /= total
+
+
+@helper
+def _sum(values: Array) -> np.float32:
+    """Sum in float64, four at a time so that no addition waits for the one before."""
+    a = b = c = d = 0.0
+    for i in range(len(values) // 4):
+        at = uintp(4 * i)
+        a += values[at]
+        b += values[at + uintp(1)]
+        c += values[at + uintp(2)]
+        d += values[at + uintp(3)]
+    for i in range(len(values) // 4 * 4, len(values)):
+        a += values[uintp(i)]
+    return _f32((a + b) + (c + d))
+
+
+@kernel
+def add_by_label(
+    starts: Array, labels: Array, values: Array, weights: Array, out: Array
+) -> None:
+    """Add each cell to its label's entry of ``out``, times its row's weight."""
+    for row in range(len(starts) - 1):
+        start = starts[row]
+        weight = weights[row]
+        cells = values[start : starts[row + 1]]
+        if len(labels):
+            for j in range(len(cells)):
+                out[uintp(labels[uintp(start + j)])] += weight * cells[j]
+        else:
+            for j in range(len(cells)):
+                out[j] += weight * cells[j]
+
+
+@kernel
+def add_to_histogram(
+    by_cell: tuple[Array, ...],
+    by_row: tuple[Array, ...],
+    by_label: tuple[Array, ...],
+    out: Array,
+) -> None:
+    """Add the weight and the five weighted features of each cell to its bin.
+
+    The axes of ``out`` are the bins of labels, of rows and of logits, then those sums.
+    """
+    labels, is_above_zero, raw, squashed = by_cell
+    starts, row_bins, log_mass, weights = by_row
+    label_bins, label_features = by_label
+    bins_per_unit = out.shape[2] / 2 / SQUASH
+    for row in range(len(starts) - 1):
+        for at in range(starts[row], starts[row + 1]):
+            label = labels[at] if len(labels) else at - starts[row]
+            weight = weights[row] if is_above_zero[at] else 0.0
+            logit_bin = int((squashed[at] + SQUASH) * bins_per_unit)
+            sums = out[label_bins[label], row_bins[row], logit_bin]
+            sums[0] += weight
+            sums[1] += weight * raw[at]
+            sums[2] += weight * squashed[at]
+            sums[3] += weight * log_mass[row]
+            sums[4] += weight * label_features[label, 0]
+            sums[5] += weight * label_features[label, 1]

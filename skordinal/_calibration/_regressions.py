@@ -1,0 +1,214 @@
+"""The penalised regressions that fit the multinomial calibrator.
+
+Several classes get a softmax regression, whose slopes for each class are trusted as far
+as the data allows. Two classes get a logistic regression with no negative slope. All
+priors are Gaussian, and centred on leaving the model's probabilities as they are.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit, logit, softmax
+
+from skordinal._data import Floats, Indices, Mask
+
+# The precisions of the priors. A higher one is safer on few rows, and corrects less.
+_SHARED_PRECISION = 1.0
+_BIAS_PRECISION = 0.1
+# Two classes have one bias, the difference of two, so it has twice the variance.
+_BINARY_BIAS_PRECISION = 0.05
+# The prior variances of the slopes for each class, among which the evidence chooses.
+_CROSS_VARIANCES = np.logspace(-4, 0.5, 19)
+# Evidence comes mostly from frequent classes, while rare ones gain most from their own
+# slopes. So a variance below 1 pays this times its log. More helps rare classes, and
+# overfits a model that needed no correction.
+_SMALL_VARIANCE_PENALTY = 8
+# A binary fit's first slope stays above this, so that no two outputs become a tie.
+_MIN_BINARY_SLOPE = 1e-3
+
+
+class Coefficients(NamedTuple):
+    """The slopes that all classes share, and a row of bias and slopes for each."""
+
+    shared: Floats
+    by_class: Floats
+
+
+class _HessianBlocks(NamedTuple):
+    """The Hessian's diagonal blocks: that of the shared slopes, and each class's."""
+
+    shared: Floats
+    by_class: Floats
+
+
+def fit_softmax(
+    own: Floats, cross: Floats, codes: Indices, weights: Floats, dilution: float
+) -> Coefficients:
+    """Fit ``softmax(shared @ own + by_class @ [1, cross])``.
+
+    The features are centred. ``own`` has the axes (feature, class, row), and ``cross``
+    (feature, row). ``dilution`` is how many rows each given row stands for: a sample
+    holds no more evidence about the slopes than its own size.
+    """
+    counts = np.bincount(codes, weights)
+    truth = (codes == np.arange(len(counts))[:, None]) * weights / dilution
+    ones = np.ones((1, len(codes)))
+
+    # Fit the shared slopes and the biases alone.
+    centre = Coefficients(np.eye(len(own))[0], np.log(counts)[:, None])
+    bias_precision = np.array([_BIAS_PRECISION / dilution])
+    simple = _SoftmaxRegression(own, ones, truth, centre, bias_precision)
+    start = _pad_slopes(simple.fit(centre, simple.hessian(centre)), len(cross))
+
+    # What they leave unexplained decides how free the slopes for each class are.
+    full = replace(
+        simple, cross=np.vstack([ones, cross]), centre=_pad_slopes(centre, len(cross))
+    )
+    hessian = full.hessian(start)
+    _, gradient = full.log_loss(start)
+    variance = _likeliest_variance(gradient.by_class, hessian.by_class)
+    precision = np.r_[bias_precision, np.full(len(cross), 1 / variance)]
+    return replace(full, precision=precision).fit(start, hessian)
+
+
+def _pad_slopes(coef: Coefficients, n_slopes: int) -> Coefficients:
+    """Give each class that many more slopes, all 0."""
+    return coef._replace(by_class=np.pad(coef.by_class, [(0, 0), (0, n_slopes)]))
+
+
+def _likeliest_variance(gradient: Floats, hessian: Floats) -> float:
+    """Choose the prior variance of the slopes for each class, by empirical Bayes.
+
+    At slopes of 0, the gradient along an eigenvector with curvature h has the variance
+    ``h + variance * h**2``. So a model that needs no such slopes gets almost none.
+    """
+    # Eliminate each class's bias, which is its first parameter.
+    on_bias = hessian[:, 1:, :1] / (hessian[:, :1, :1] + 1e-12)
+    slope_hessian = hessian[:, 1:, 1:] - on_bias * hessian[:, :1, 1:]
+    slope_gradient = gradient[:, 1:] - on_bias[..., 0] * gradient[:, :1]
+
+    curvature, axes = np.linalg.eigh(slope_hessian)
+    along_axes = np.einsum("mq,mqr->mr", slope_gradient, axes).ravel()
+    variances = _CROSS_VARIANCES[:, None]
+    growth = 1 + variances * curvature.clip(0).ravel()
+    evidence = np.sum(variances * along_axes**2 / growth - np.log(growth), axis=1)
+    evidence += _SMALL_VARIANCE_PENALTY * np.log(_CROSS_VARIANCES.clip(max=1))
+    return float(_CROSS_VARIANCES[evidence.argmax()])
+
+
+@dataclass(frozen=True)
+class _SoftmaxRegression:
+    """The data and the prior of `fit_softmax`. Rows are the last axis throughout.
+
+    ``truth`` holds each row's weight at its class. ``centre`` is the prior's mean, and
+    ``precision`` has an entry for each column of ``Coefficients.by_class``.
+    """
+
+    own: Floats
+    cross: Floats
+    truth: Floats
+    centre: Coefficients
+    precision: Floats
+
+    def logits(self, coef: Coefficients) -> Floats:
+        shared = coef.shared @ self.own.reshape(len(self.own), -1)
+        return shared.reshape(self.truth.shape) + coef.by_class @ self.cross
+
+    def log_loss(self, coef: Coefficients) -> tuple[float, Coefficients]:
+        """Return the negative log-likelihood and its gradient."""
+        weights = self.truth.sum(axis=0)
+        logits = self.logits(coef)
+        logits -= logits.max(axis=0)
+        odds = np.exp(logits)
+        total = odds.sum(axis=0)
+        error = odds * (weights / total) - self.truth
+        by_shared = self.own.reshape(len(self.own), -1) @ error.ravel()
+        value = weights @ np.log(total) - np.vdot(self.truth, logits)
+        return value, Coefficients(by_shared, error @ self.cross.T)
+
+    def hessian(self, coef: Coefficients) -> _HessianBlocks:
+        weights = self.truth.sum(axis=0)
+        p = softmax(self.logits(coef), axis=0)
+        own = self.own - np.einsum("dmn,mn->dn", self.own, p)[:, None]
+        own = (own * np.sqrt(p * weights)).reshape(len(own), -1)
+        variances = p * (1 - p) * weights
+        by_class = [(self.cross * variance) @ self.cross.T for variance in variances]
+        return _HessianBlocks(own @ own.T, np.array(by_class))
+
+    def fit(self, start: Coefficients, hessian: _HessianBlocks) -> Coefficients:
+        """Run L-BFGS in coordinates where the given Hessian blocks are the identity."""
+        n_shared = len(start.shared)
+        n_classes = len(start.by_class)
+        shared_precision = _SHARED_PRECISION * np.eye(n_shared)
+        shared_basis = _inverse_root(hessian.shared + shared_precision)
+        class_bases = _inverse_root(hessian.by_class + np.diag(self.precision))
+
+        def coefficients(step: Floats) -> Coefficients:
+            shared_change = shared_basis @ step[:n_shared]
+            class_change = class_bases @ step[n_shared:].reshape(n_classes, -1, 1)
+            return Coefficients(
+                start.shared + shared_change, start.by_class + class_change[..., 0]
+            )
+
+        def loss(step: Floats) -> tuple[float, Floats]:
+            coef = coefficients(step)
+            value, gradient = self.log_loss(coef)
+            shared_drift = coef.shared - self.centre.shared
+            class_drift = coef.by_class - self.centre.by_class
+            shared_pull = _SHARED_PRECISION * shared_drift
+            class_pull = self.precision * class_drift
+            value += (shared_pull @ shared_drift + np.vdot(class_pull, class_drift)) / 2
+            by_shared = shared_basis @ (gradient.shared + shared_pull)
+            by_class = class_bases @ (gradient.by_class + class_pull)[..., None]
+            return value, np.append(by_shared, by_class)
+
+        origin = np.zeros(n_shared + start.by_class.size)
+        # In these coordinates the gradient is measured in standard errors.
+        options = {"gtol": 0.03, "maxiter": 100}
+        result = minimize(loss, origin, jac=True, method="L-BFGS-B", options=options)
+        return coefficients(result.x)
+
+
+def _inverse_root(matrices: Floats) -> Floats:
+    """Return the inverse square root of a symmetric matrix, or of each in a stack."""
+    values, vectors = np.linalg.eigh(matrices)
+    values = np.maximum(values, 1e-12 * values[..., -1:])
+    return vectors / np.sqrt(values)[..., None, :] @ vectors.swapaxes(-1, -2)
+
+
+def fit_monotone_logistic(
+    features: Floats, is_positive: Mask, weights: Floats
+) -> tuple[Floats, float]:
+    """Return the slopes, none of them negative, and the bias of a logistic regression.
+
+    The first feature is roughly the model's own logit, so its slope's prior is at 1.
+    """
+    n_features = features.shape[1]
+    shares = weights / weights.sum()
+    mean = shares @ features
+    design = np.column_stack([features - mean, np.ones(len(features))])
+
+    base_logit = logit(np.clip(shares @ is_positive, 1e-9, 1 - 1e-9))
+    centre = np.r_[1, np.zeros(n_features - 1), base_logit]
+    precision = np.r_[np.full(n_features, _SHARED_PRECISION), _BINARY_BIAS_PRECISION]
+    precision /= weights.sum()
+    # The search runs on coefficients times this, which have similar curvatures.
+    scale = np.sqrt(shares @ design**2 + precision)
+
+    def loss(scaled: Floats) -> tuple[float, Floats]:
+        coef = scaled / scale
+        logits = design @ coef
+        drift = coef - centre
+        value = shares @ (np.logaddexp(0, logits) - np.where(is_positive, logits, 0))
+        gradient = (shares * (expit(logits) - is_positive)) @ design + precision * drift
+        return value + precision @ drift**2 / 2, gradient / scale
+
+    lowest = np.r_[_MIN_BINARY_SLOPE * scale[0], np.zeros(n_features - 1), -np.inf]
+    bounds = [(low, np.inf) for low in lowest]
+    options = {"ftol": 1e-13, "gtol": 1e-7}
+    result = minimize(loss, centre * scale, jac=True, bounds=bounds, options=options)
+    coef = result.x / scale
+    slopes = coef[:-1]
+    return slopes, float(coef[-1] - mean @ slopes)
