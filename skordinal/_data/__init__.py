@@ -89,8 +89,15 @@ from skordinal._data._warn import (
     UndefinedMetricWarning,
     warn,
 )
+from skordinal._data._wrappers import (
+    SEARCH_GRIDS,
+    fitted_steps,
+    is_search,
+    nested_estimators,
+)
 
 __all__ = [
+    "SEARCH_GRIDS",
     "Array",
     "Budget",
     "ColumnOrderWarning",
@@ -138,6 +145,7 @@ __all__ = [
     "dense",
     "distinct_labels",
     "field_names",
+    "fitted_steps",
     "float_dtype",
     "has_records",
     "import_extra",
@@ -149,12 +157,14 @@ __all__ = [
     "is_lazy",
     "is_mapping",
     "is_refused",
+    "is_search",
     "is_sparse",
     "is_tensor",
     "is_unnamed",
     "is_unsorted",
     "like",
     "n_rows_of",
+    "nested_estimators",
     "numpy_dtype",
     "on_accelerator",
     "one_hot",

@@ -1,28 +1,47 @@
-"""Cross-fitting: folds, routing, and talking to base models."""
+"""Fitting base models: folds, routing, and an adapter for each outside library."""
 
-from skordinal._fitting._anatomy import fresh, innermost
+from skordinal._fitting._anatomy import innermost, last_step, unfitted_copy
 from skordinal._fitting._base_model import BaseModel, check_is_estimator, method_of
-from skordinal._fitting._cross_fit import CrossFit, cross_fit, refit
-from skordinal._fitting._fold_models import FoldModel, averaged_outputs, drawn_outputs
-from skordinal._fitting._folds import Folds, Splitter
+from skordinal._fitting._cross_fit import FoldModel, averaged_outputs, drawn_outputs
+from skordinal._fitting._folds import (
+    Split,
+    Splitter,
+    TrainingSet,
+    draw_splits,
+    read_training_set,
+)
+from skordinal._fitting._former import CrossFit, Folds, cross_fit, refit
 from skordinal._fitting._outputs import placement, read_scores
-from skordinal._fitting._routing import router_of
+from skordinal._fitting._routing import (
+    route,
+    route_by_name,
+    route_by_request,
+    router_of,
+)
 
 __all__ = [
     "BaseModel",
     "CrossFit",
     "FoldModel",
     "Folds",
+    "Split",
     "Splitter",
+    "TrainingSet",
     "averaged_outputs",
     "check_is_estimator",
     "cross_fit",
+    "draw_splits",
     "drawn_outputs",
-    "fresh",
     "innermost",
+    "last_step",
     "method_of",
     "placement",
     "read_scores",
+    "read_training_set",
     "refit",
+    "route",
+    "route_by_name",
+    "route_by_request",
     "router_of",
+    "unfitted_copy",
 ]

@@ -10,10 +10,10 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 
-GRIDS = "param_grid", "param_distributions"
+from skordinal._data import is_search, nested_estimators
 
 # These hand y on as it is. Ensembles and one-vs-rest wrappers number it anew.
-_TRANSPARENT = (
+_LABEL_PRESERVING_WRAPPERS = (
     CalibratedClassifierCV,
     FixedThresholdClassifier,
     RFE,
@@ -23,64 +23,50 @@ _TRANSPARENT = (
 
 
 def comes_from(model: object, *packages: str) -> bool:
-    """Tell a library's classes and users' subclasses of them, without importing it."""
+    """Return whether the model's class, or a parent of it, is from one of the packages.
+
+    The packages are not imported, as most of them are optional.
+    """
     return any(
         kind.__module__.partition(".")[0] in packages for kind in type(model).__mro__
     )
 
 
-def is_search(model: BaseEstimator) -> bool:
-    return any(name in vars(model) for name in GRIDS)
-
-
-def chain(
-    estimator: BaseEstimator, prefix: str = ""
-) -> Iterator[tuple[BaseEstimator, str]]:
-    """Go inwards through pipelines and searches, with each one's prefix in ``fit``."""
-    yield estimator, prefix
-    if isinstance(estimator, Pipeline):
-        step, last = estimator.steps[-1]
-        yield from chain(last, f"{prefix}{step}__")
-    elif hasattr(estimator, "estimator") and is_search(estimator):
-        yield from chain(estimator.estimator, prefix)
-
-
 def innermost(estimator: BaseEstimator) -> tuple[BaseEstimator, str]:
-    """Return the model inside pipelines and searches, and its parameter prefix."""
-    return list(chain(estimator))[-1]
+    """Return the model inside pipelines and searches, and its prefix in ``fit``."""
+    return nested_estimators(estimator)[-1]
 
 
-def thawed(model: BaseEstimator) -> BaseEstimator:
-    """Return the innermost model, even of a frozen one."""
-    model = innermost(model)[0]
-    if isinstance(model, FrozenEstimator):
-        return thawed(getattr(model.estimator, "best_estimator_", model.estimator))
-    return model
+def last_step(estimator: BaseEstimator) -> BaseEstimator:
+    """Return the end of a pipeline and of any within it, or else the estimator."""
+    return nested_estimators(estimator, enter_searches=False)[-1][0]
 
 
 def readers_of_y(estimator: BaseEstimator) -> Iterator[BaseEstimator]:
-    """Yield the parts that are fitted on the very labels that ``estimator`` is."""
+    """Yield the parts that are fitted on the same labels as ``estimator`` itself."""
     if not _is_trainable(estimator):
         return
     yield estimator
     if isinstance(estimator, Pipeline):
         for _, step in estimator.steps:
             yield from readers_of_y(step)
-    elif isinstance(estimator, _TRANSPARENT) or is_search(estimator):
+    elif isinstance(estimator, _LABEL_PRESERVING_WRAPPERS) or is_search(estimator):
         yield from readers_of_y(estimator.estimator)
 
 
 def parts(estimator: BaseEstimator) -> list[BaseEstimator]:
-    """Return the estimators that a fit trains, at any depth."""
+    """Return the estimators that a fit trains, at any depth, each of them once."""
     if not _is_trainable(estimator):
         return []
     params = estimator.get_params()
     frozen = tuple(
-        f"{k}__" for k, v in params.items() if isinstance(v, FrozenEstimator)
+        f"{key}__"
+        for key, value in params.items()
+        if isinstance(value, FrozenEstimator)
     )
     inner = [value for key, value in params.items() if not key.startswith(frozen)]
-    found = {id(part): part for part in [estimator, *inner]}
-    return list(filter(_is_trainable, found.values()))
+    distinct = {id(part): part for part in [estimator, *inner]}
+    return [part for part in distinct.values() if _is_trainable(part)]
 
 
 def ordinal_models(estimator: BaseEstimator) -> list[BaseEstimator]:
@@ -92,8 +78,11 @@ def ordinal_models(estimator: BaseEstimator) -> list[BaseEstimator]:
     ]
 
 
-def fresh(estimator: BaseEstimator) -> BaseEstimator:
-    """Clone, even CatBoost, which copies its lists and dicts as `clone` forbids."""
+def unfitted_copy(estimator: BaseEstimator) -> BaseEstimator:
+    """Clone an estimator, even one that is or holds a CatBoost model.
+
+    CatBoost copies the lists and dicts among its parameters, which `clone` refuses.
+    """
     if comes_from(estimator, "catboost"):
         return type(estimator)(**estimator.get_params())
     try:

@@ -1,7 +1,6 @@
-"""Talking to a base model: the labels that it sees, and the outputs that it gives."""
+"""The labels that a base model is fitted on, and the method that gives its outputs."""
 
-import warnings
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
@@ -23,30 +22,40 @@ from skordinal._data import (
     is_unsorted,
     take,
 )
-from skordinal._fitting._anatomy import comes_from, fresh, innermost, ordinal_models
-from skordinal._fitting._coding import Coding
-from skordinal._fitting._early_stopping import StopRows, fit_and_stop
-from skordinal._fitting._folds import nested
-from skordinal._fitting._label_params import recode_params, recoded_dict
+from skordinal._fitting._anatomy import (
+    comes_from,
+    innermost,
+    ordinal_models,
+    unfitted_copy,
+)
+from skordinal._fitting._boosters import (
+    StopRows,
+    allow_constant_labels,
+    allow_eval_set,
+    edit_validation_sets,
+    fit_with_stop_rows,
+)
+from skordinal._fitting._coding import Coding, recode_fit_params, recode_model_params
+from skordinal._fitting._folds import inner_fit
 from skordinal._fitting._outputs import (
-    note_columns,
     read_margins,
     read_probabilities,
     read_scores,
+    record_columns,
 )
 from skordinal._fitting._skorch import recode_split, supervised
-from skordinal._fitting._validation_sets import edit_sets, split_name, through_eval_set
 
 Method = Literal["predict_proba", "decision_function", "predict"]
 
-# Each row's one score becomes a probability for every class.
-_MOST_RANKS = 5000
+# A regressor's one score becomes a probability for every class, so this bounds memory.
+_MAX_RANKS = 5000
 
 
 @dataclass(frozen=True, eq=False)
 class BaseModel:
-    """How to fit a model on ``target``. It knows class i as ``labels[i]``.
+    """How to fit a model on ``target``, and how to read its outputs.
 
+    The model knows class i as ``labels[i]``, which is the user's label or its rank.
     A classifier that must count its classes from 0 is given numbers in each fit, as
     `Coding` decides, and its outputs are put back under ``labels``.
     """
@@ -58,11 +67,12 @@ class BaseModel:
     @classmethod
     def of(cls, estimator: BaseEstimator, target: Target) -> Self:
         """Choose the labels. A frozen classifier's own classes join the target."""
-        method, ranks = method_of(estimator), np.arange(len(target))
+        method = method_of(estimator)
+        ranks = np.arange(len(target))
         if target.multilabel:
             if method == "predict":
                 raise TypeError(
-                    f"A regressor needs one ordered class per row, but y is "
+                    "A regressor needs one ordered class per row, but y is "
                     f"multi-label. Use a classifier in place of {estimator!r}."
                 )
             return cls(target, ranks, method)
@@ -74,22 +84,23 @@ class BaseModel:
         if hasattr(estimator, "classes_"):
             name = "the frozen estimator's classes_"
             target = target.including(estimator.classes_, name)
+            # This raises if a declared order lacks any of them.
             target.codes(estimator.classes_, name)
         return cls(target, target.classes, method)
 
     @classmethod
     def of_regressor(cls, target: Target) -> Self:
-        """A regressor learns the ranks."""
-        if len(target) > _MOST_RANKS:
+        """Choose the ranks as the labels, since a regressor needs numbers."""
+        if len(target) > _MAX_RANKS:
             raise ValueError(
-                f"y must have at most {_MOST_RANKS} classes, got {len(target)}. Group "
+                f"y must have at most {_MAX_RANKS} classes, got {len(target)}. Group "
                 "its values into grades, or use the regressor alone."
             )
         return cls(target, np.arange(len(target), dtype=float), "predict")
 
     @property
     def response(self) -> str:
-        """What `DecisionRule` calls its outputs."""
+        """The kind of outputs, as `DecisionRule`'s ``response`` names it."""
         return "proba" if self.method == "predict_proba" else "score"
 
     def y(self, truth: Csr) -> Matrix:
@@ -110,24 +121,26 @@ class BaseModel:
         params: Plain,
         stop: StopRows | None = None,
     ) -> BaseEstimator:
-        """Fit a clone on a y of ``labels``. All else is in the user's own labels."""
-        model = fresh(estimator)
+        """Return a fitted copy of ``estimator``.
+
+        The ``y`` here and that of ``stop`` hold ``labels``. The estimator's parameters
+        and ``params`` are in the user's own labels.
+        """
+        model = unfitted_copy(estimator)
         if self.target.multilabel:
-            y, params, stop = _for_tags(model, y, params, stop)
-            _train(model, X, y, params, stop)
+            _train_multilabel(model, X, y, params, stop)
             return model
-        self._hand_on_order(model)
+        self._pass_on_order(model)
         positions = self._positions(y)
         coding = self._coding(model, positions)
-        params = _recode(model, params, coding)
+        recode_model_params(model, coding)
+        recode_split(model, coding)
+        params = recode_fit_params(model, params, coding)
         if stop is not None:
-            found = self._positions(stop.y)
-            rows = np.flatnonzero(coding.usable[found])
-            kept = {name: take(value, rows) for name, value in stop.params.items()}
-            stop = StopRows(take(stop.X, rows), coding.codes[found[rows]], kept)
+            stop = self._recode_stop_rows(stop, coding)
         _train(model, X, coding.codes[positions], params, stop)
         if coding.columns is not None:
-            note_columns(model, coding.columns)
+            record_columns(model, coding.columns)
         return model
 
     def outputs(self, model: BaseEstimator, X: Data) -> Matrix:
@@ -138,7 +151,7 @@ class BaseModel:
         return read(model, X, self.labels, self.target.multilabel)
 
     def reorders(self, estimator: BaseEstimator) -> bool:
-        """Tell whether the model's own columns, which are sorted, have to be moved."""
+        """Return whether the model's own columns, which are sorted, must be moved."""
         if self.method == "predict" or comes_from(innermost(estimator)[0], "skordinal"):
             return False
         return is_unsorted(self.labels)
@@ -148,7 +161,9 @@ class BaseModel:
         certain = (self.labels == label).astype(float)
         if self.method == "predict_proba":
             return certain
-        return 2 * certain[-1:] - 1 if len(certain) == 2 else 2 * certain - 1
+        margins = 2 * certain - 1
+        # Two classes have one margin, which is that of the second.
+        return margins[-1:] if len(margins) == 2 else margins
 
     def to_data(self) -> Plain:
         return {"labels": self.labels, "method": self.method}
@@ -162,7 +177,14 @@ class BaseModel:
         present = np.bincount(positions, minlength=len(self.labels)) > 0
         return Coding.of(model, self.target, self.labels, present)
 
-    def _hand_on_order(self, model: BaseEstimator) -> None:
+    def _recode_stop_rows(self, stop: StopRows, coding: Coding) -> StopRows:
+        """Recode the rows to stop on, and drop those of classes that the fit lacks."""
+        positions = self._positions(stop.y)
+        rows = np.flatnonzero(coding.usable[positions])
+        params = {name: take(value, rows) for name, value in stop.params.items()}
+        return StopRows(take(stop.X, rows), coding.codes[positions[rows]], params)
+
+    def _pass_on_order(self, model: BaseEstimator) -> None:
         """Give a declared order to skordinal's own models, in the labels they see."""
         gets_ranks = self.labels is not self.target.classes
         if self.target.declared and self.method != "predict":
@@ -202,59 +224,46 @@ def check_is_estimator(estimator: BaseEstimator) -> None:
 
 
 def _needs_ranks(estimator: BaseEstimator, target: Target) -> bool:
-    """Tell whether the labels themselves would mislead the base model.
+    """Return whether the labels themselves would mislead the base model.
 
     Classifiers take half grades for a regression target, and an ensemble numbers the
     labels in sorted order before an ordinal member sees them.
     """
     # One of skordinal's own models hands the order on to its members itself.
-    inner, models = innermost(estimator)[0], ordinal_models(estimator)
+    inner = innermost(estimator)[0]
+    models = ordinal_models(estimator)
     in_ensemble = bool(models) and not any(model is inner for model in models)
     return is_refused(target.classes) or (target.declared and in_ensemble)
 
 
-def _recode(model: BaseEstimator, params: Plain, coding: Coding) -> Plain:
-    """Recode whatever holds labels, in an unfitted copy and in its fit parameters."""
-    recode_params(model, coding)
-    recode_split(model, coding)
-    params = edit_sets(params, lambda X, y, name: coding.recode(y, name))
-    for key, weights in params.items():
-        if split_name(key)[1] == "eval_class_weight" and isinstance(weights, list):
-            params[key] = [
-                recoded_dict(one, key, coding) if isinstance(one, dict) else one
-                for one in weights
-            ]
-    return through_eval_set(model, params, coding.codes[coding.usable])
-
-
-def _for_tags(
-    model: BaseEstimator, y: Matrix, params: Plain, stop: StopRows | None
-) -> tuple[Matrix, Plain, StopRows | None]:
-    """Bring multi-label targets to a form that the model takes."""
+def _train_multilabel(
+    model: BaseEstimator, X: Data, y: Matrix, params: Plain, stop: StopRows | None
+) -> None:
+    """Fit in place, with the multi-label targets in a form that the model takes."""
     inner = innermost(model)[0]
-    if comes_from(inner, "catboost"):
-        rates = y.sum(axis=0) / y.shape[0]
-        if np.isin(rates, (0, 1)).any():
-            inner.set_params(allow_const_label=True)
+    allow_constant_labels(inner, y)
     # Few of these take a sparse y, and all answer with dense probabilities as large.
     from_sklearn = type(inner).__module__.startswith("sklearn.")
-    if not from_sklearn and not comes_from(inner, "xgboost", "catboost", "skorch"):
-        return y, params, stop
-    params = edit_sets(
-        params, lambda X, y, name: (None, dense(y) if is_sparse(y) else y)
-    )
-    return dense(y), params, stop and replace(stop, y=dense(stop.y))
+    if from_sklearn or comes_from(inner, "xgboost", "catboost", "skorch"):
+        y = dense(y)
+        params = edit_validation_sets(params, _densify_labels)
+        if stop is not None:
+            stop = replace(stop, y=dense(stop.y))
+    _train(model, X, y, params, stop)
+
+
+def _densify_labels(X: Data, y: Data, name: str) -> tuple[None, Data]:
+    return None, dense(y) if is_sparse(y) else y
 
 
 def _train(
     model: BaseEstimator, X: Data, y: Matrix, params: Plain, stop: StopRows | None
 ) -> None:
-    with nested(), supervised(model), ExitStack() as stack:
-        if comes_from(innermost(model)[0], "lightgbm") and (params or stop):
-            # `through_eval_set` may have chosen the older spelling for the user.
-            stack.enter_context(warnings.catch_warnings())
-            warnings.filterwarnings("ignore", "The argument 'eval_set' is deprecated")
+    """Fit in place. Every base model's ``fit`` is called from here."""
+    # Changing the filters of warnings is not thread-safe, so a plain fit does without.
+    eval_set_filter = allow_eval_set(model) if params or stop else nullcontext()
+    with inner_fit(), supervised(model), eval_set_filter:
         if stop is None:
             model.fit(X, y, **params)
         else:
-            fit_and_stop(model, X, y, params, stop)
+            fit_with_stop_rows(model, X, y, params, stop)

@@ -1,97 +1,243 @@
-"""Out-of-fold outputs, and the model that is fitted on all rows."""
+"""Fitting the base model on each fold and on all rows, and using the folds' models."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
-from skordinal._data import Matrix, Sample, stacked, take
+from skordinal._data import (
+    Array,
+    Data,
+    Floats,
+    Indices,
+    Matrix,
+    Plain,
+    Sample,
+    as_array,
+    dense,
+    indexable,
+    n_rows_of,
+    stacked,
+    take,
+)
 from skordinal._fitting._base_model import BaseModel
-from skordinal._fitting._fold_models import FoldModel, fit_fold, set_aside
-from skordinal._fitting._folds import Folds
+from skordinal._fitting._boosters import StopRows, choose_stop_rows, needs_stop_rows
+from skordinal._fitting._folds import (
+    Split,
+    TrainingSet,
+    held_out_rows,
+    take_columns,
+    tested_rows,
+)
 from skordinal._fitting._leaks import warn_if_trained_on, warn_of_unknown_classes
+from skordinal._rules import drawn
 
 
-@dataclass(frozen=True)
-class CrossFit:
-    """The held-out rows that have any weight, and the folds' models if kept."""
+@dataclass(frozen=True, eq=False)
+class FoldModel:
+    """One fold's model, and the ``share`` of the held-out rows that it answered for.
 
-    sample: Sample
-    models: list[FoldModel]
+    Where the fold gave it nothing to learn, the outputs are ``constant``: all of them
+    if there is no model, and else all but the ``varying`` labels. A model of pairwise
+    input reads only the ``columns`` of its own training rows.
+    """
+
+    model: BaseEstimator | None
+    share: float
+    constant: Array | None = None
+    varying: Indices | None = None
+    columns: Indices | None = None
+
+    def outputs(self, base: BaseModel, X: Data) -> Matrix:
+        X = take_columns(X, self.columns)
+        if self.constant is None:
+            return base.outputs(self.model, X)
+        outputs = np.tile(self.constant, (n_rows_of(X), 1))
+        if self.varying is not None:
+            # A lone label is a binary target, whose last column is the one wanted.
+            labels = np.arange(max(len(self.varying), 2))
+            learnt = dense(replace(base, labels=labels).outputs(self.model, X))
+            outputs[:, self.varying] = learnt[:, -len(self.varying) :]
+        return outputs
 
 
 def cross_fit(
     estimator: BaseEstimator,
     base: BaseModel,
-    folds: Folds,
+    training: TrainingSet,
+    splits: list[Split],
     n_jobs: int | None = None,
     keep_models: bool = False,
-) -> CrossFit:
-    """Get each row's outputs from a model that did not train on it."""
-    models = []
-    if folds.frozen:
-        outputs = base.outputs(estimator, folds.X)
-        if base.method != "predict" and not base.target.multilabel:
-            warn_of_unknown_classes(estimator, folds.truth, base.target)
-        warn_if_trained_on(estimator, outputs, folds.truth)
+) -> tuple[Sample, list[FoldModel]]:
+    """Get each held-out row's outputs from a model that did not train on it.
+
+    Return the rows that have any weight, and the folds' models if they are to be kept.
+    """
+    rows = held_out_rows(training, splits)
+    tested = tested_rows(training, splits)
+    if isinstance(estimator, FrozenEstimator):
+        outputs = _frozen_outputs(estimator, base, training)
+        models = []
     else:
-        y = base.y(folds.truth)
+        y = base.y(training.truth)
         results = Parallel(n_jobs=n_jobs)(
-            delayed(_run)(estimator, base, folds, y, number, keep_models)
-            for number in range(len(folds.splits))
+            delayed(_fit_and_predict)(
+                estimator, base, training, y, splits, number, keep_models
+            )
+            for number in range(len(splits))
         )
-        outputs = stacked([part for part, _ in results])
+        outputs = stacked([fold_outputs for fold_outputs, _ in results])
         models = [model for _, model in results if model is not None]
-    if len(folds.rows) < len(folds.tested):
-        outputs = outputs[np.flatnonzero(np.isin(folds.tested, folds.rows))]
-    weights = None if folds.weights is None else folds.weights[folds.rows]
-    return CrossFit(
-        Sample(outputs, folds.truth[folds.rows], weights, folds.rows), models
-    )
+    if len(rows) < len(tested):
+        outputs = outputs[np.flatnonzero(np.isin(tested, rows))]
+    weights = None if training.weights is None else training.weights[rows]
+    return Sample(outputs, training.truth[rows], weights, rows), models
 
 
-def refit(estimator: BaseEstimator, base: BaseModel, folds: Folds) -> BaseEstimator:
-    """Return the model, fitted on all rows unless it is frozen."""
-    if folds.frozen:
+def refit(
+    estimator: BaseEstimator, base: BaseModel, training: TrainingSet
+) -> BaseEstimator:
+    """Return a copy of the model that is fitted on all rows, or a frozen one itself."""
+    if isinstance(estimator, FrozenEstimator):
         return estimator
-    y = base.y(folds.truth)
-    rows, stop = set_aside(estimator, base, folds, y, np.arange(y.shape[0]))
+    y = base.y(training.truth)
+    rows, stop = _set_aside(estimator, training, y, np.arange(training.n_rows))
     if stop is None:
-        return base.fit(estimator, folds.X, y, folds.fit_params)
-    X, params = folds.take(rows, None)
+        return base.fit(estimator, training.X, y, training.fit_params)
+    X, params = training.take(rows)
     return base.fit(estimator, X, y[rows], params, stop)
 
 
-def _run(
+def averaged_outputs(models: list[FoldModel], base: BaseModel, X: Data) -> Matrix:
+    """Return the mean of the models' outputs, weighted by their shares."""
+    first, *others = (model.share * model.outputs(base, X) for model in models)
+    return sum(others, first)
+
+
+def drawn_outputs(
+    models: list[FoldModel], base: BaseModel, X: Data, draws: Floats
+) -> Matrix:
+    """Give each row the outputs of one model, so that they spread as out of fold."""
+    X = indexable(X)
+    choices = drawn(np.array([model.share for model in models]), draws)
+    rows_by_model = {i: np.flatnonzero(choices == i) for i in np.unique(choices)}
+    outputs = [
+        models[i].outputs(base, take(X, rows)) for i, rows in rows_by_model.items()
+    ]
+    original_order = np.argsort(np.concatenate(list(rows_by_model.values())))
+    return stacked(outputs)[original_order]
+
+
+def _frozen_outputs(
+    frozen: BaseEstimator, base: BaseModel, training: TrainingSet
+) -> Matrix:
+    outputs = base.outputs(frozen, training.X)
+    if base.method != "predict" and not base.target.multilabel:
+        warn_of_unknown_classes(frozen, training.truth, base.target)
+    warn_if_trained_on(frozen, outputs, training.truth)
+    return outputs
+
+
+def _fit_and_predict(
     estimator: BaseEstimator,
     base: BaseModel,
-    folds: Folds,
+    training: TrainingSet,
     y: Matrix,
+    splits: list[Split],
     number: int,
     keep_model: bool,
 ) -> tuple[Matrix, FoldModel | None]:
-    split = folds.splits[number]
+    """Return the outputs for one split's test rows, and its model if that is kept."""
+    train, test = splits[number]
+    share = len(test) / sum(len(rows) for _, rows in splits)
     try:
-        model = fit_fold(estimator, base, folds, y, split)
-        outputs = model.outputs(base, take(folds.X, split[1]))
+        model = _fit_fold(estimator, base, training, y, train, share)
+        outputs = model.outputs(base, take(training.X, test))
     except Exception as error:
-        _name_the_fold(error, base, folds, number)
+        _add_note(error, _describe_fold(training, splits, number))
         raise
     return outputs, model if keep_model else None
 
 
-def _name_the_fold(
-    error: Exception, base: BaseModel, folds: Folds, number: int
-) -> None:
-    """Add to the message, and keep the type that callers may be catching."""
-    train = folds.splits[number][0]
-    note = f"This was in fold {number + 1} of {len(folds.splits)}, with {len(train)} "
-    note += "training rows"
-    lost = np.setdiff1d(folds.truth.indices, folds.truth[train].indices)[:20]
-    if len(lost):
-        note += f" and none of {[base.target.labels[i] for i in lost]}"
-    if len(error.args) == 1 and isinstance(error.args[0], str):
-        error.args = (f"{error.args[0]}\n{note}.",)
+def _fit_fold(
+    estimator: BaseEstimator,
+    base: BaseModel,
+    training: TrainingSet,
+    y: Matrix,
+    train: Indices,
+    share: float,
+) -> FoldModel:
+    """Fit a copy of the model on the rows ``train``."""
+    columns = train if get_tags(estimator).input_tags.pairwise else None
+    train, stop = _set_aside(estimator, training, y, train)
+    X, params = training.take(train, columns)
+    y = y[train]
+    if base.target.multilabel:
+        fold = _fit_multilabel(estimator, base, X, y, params, stop, share)
+    elif base.method != "predict" and (y == y[0]).all():
+        # Most classifiers refuse a single class, and all would answer this.
+        fold = FoldModel(None, share, constant=base.certain_outputs(y[0]))
     else:
-        error.add_note(f"{note}.")
+        fold = FoldModel(base.fit(estimator, X, y, params, stop), share)
+    return replace(fold, columns=columns)
+
+
+def _fit_multilabel(
+    estimator: BaseEstimator,
+    base: BaseModel,
+    X: Data,
+    y: Matrix,
+    params: Plain,
+    stop: StopRows | None,
+    share: float,
+) -> FoldModel:
+    """Fit on all the labels, or failing that on those that vary within the fold."""
+    try:
+        return FoldModel(base.fit(estimator, X, y, params, stop), share)
+    except ValueError:
+        # A rare label can be constant within a fold, which some models refuse.
+        rates = np.asarray(y.sum(axis=0)).ravel() / y.shape[0]
+        varying = np.flatnonzero((rates > 0) & (rates < 1))
+        if len(varying) in (0, len(rates)):
+            raise
+        model = base.fit(estimator, X, y[:, varying], params)
+        constant = rates if base.response == "proba" else 2 * rates - 1
+        return FoldModel(model, share, constant, varying)
+
+
+def _set_aside(
+    estimator: BaseEstimator, training: TrainingSet, y: Matrix, rows: Indices
+) -> tuple[Indices, StopRows | None]:
+    """Return the rows to train on, and those to stop on if the model needs any."""
+    if training.target.multilabel:
+        strata = np.zeros_like(rows)
+    else:
+        strata = training.truth.indices[rows]
+    if not needs_stop_rows(estimator, training.fit_params, np.bincount(strata)):
+        return rows, None
+    groups = None if training.groups is None else as_array(training.groups)[rows]
+    is_chosen = choose_stop_rows(strata, groups, training.in_time_order)
+    chosen = rows[is_chosen]
+    stop = StopRows(take(training.X, chosen), y[chosen], training.row_params(chosen))
+    return rows[~is_chosen], stop
+
+
+def _describe_fold(training: TrainingSet, splits: list[Split], number: int) -> str:
+    train = splits[number][0]
+    text = f"This was in fold {number + 1} of {len(splits)}"
+    text += f", with {len(train)} training rows"
+    missing = np.setdiff1d(training.truth.indices, training.truth[train].indices)[:20]
+    if len(missing):
+        text += f" and none of {[training.target.labels[i] for i in missing]}"
+    return f"{text}."
+
+
+def _add_note(error: Exception, note: str) -> None:
+    """Add to an error's message, and keep the type that callers may be catching."""
+    if len(error.args) == 1 and isinstance(error.args[0], str):
+        error.args = (f"{error.args[0]}\n{note}",)
+    else:
+        error.add_note(note)

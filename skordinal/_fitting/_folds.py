@@ -1,21 +1,23 @@
-"""Splitting rows into folds."""
+"""The training rows, and how they are split into folds."""
 
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Protocol, TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import KFold, StratifiedKFold, TimeSeriesSplit, check_cv
+from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 from sklearn.utils import _safe_indexing
 
 from skordinal._data import (
     Csr,
     Data,
+    Floats,
     Indices,
     Plain,
     Target,
@@ -32,189 +34,225 @@ from skordinal._data import (
     warn,
 )
 from skordinal._fitting._anatomy import ordinal_models
-from skordinal._fitting._leaks import warn_if_oversampled, warn_of_offsets
-from skordinal._fitting._routing import route
-from skordinal._fitting._validation_sets import NAMES, edit_sets, split_name
+from skordinal._fitting._boosters import (
+    VALIDATION_PARAMS,
+    edit_validation_sets,
+    split_prefix,
+)
+from skordinal._fitting._leaks import warn_if_oversampled
 
+# The positions of the training rows and of the test rows.
 Split: TypeAlias = tuple[Indices, Indices]
 
-_N_SPLITS = 5
+_DEFAULT_N_SPLITS = 5
 # Fit parameters whose length may equal the number of rows by chance.
-_NOT_BY_ROW = NAMES | {
+_NOT_BY_ROW = VALIDATION_PARAMS | {
     "callbacks",
     "cat_features",
     "categorical_feature",
     "feature_name",
     "feature_weights",
 }
-_is_nested = ContextVar("is_nested", default=False)
+_is_inner_fit = ContextVar("is_inner_fit", default=False)
 
 
-class _Splits(Protocol):
+class _CrossValidator(Protocol):
     def split(self, X: Data, y: Data, groups: Data = None) -> Iterable[Split]: ...
 
 
-Splitter: TypeAlias = int | _Splits | Iterable[Split] | None
+Splitter: TypeAlias = int | _CrossValidator | Iterable[Split] | None
 
 
-class Folds:
-    """The training rows, checked, and which of them are held out from which fit.
+@dataclass(frozen=True, eq=False)
+class TrainingSet:
+    """The checked arguments of one call of ``fit``.
 
-    ``tested`` lists each split's test rows in turn, and ``rows`` those of them that
-    have any weight. A frozen model has no splits: every row is held out from it.
+    ``truth`` is y as an indicator of the classes of ``target``. ``given_X`` is the
+    user's own object, which may have been converted to an ``X`` whose rows can be
+    taken. `route` fills in the rest: the keywords for the base model's ``fit`` and the
+    splitter's ``split``, and whether the rows are in the order of time.
     """
 
-    def __init__(
-        self,
-        owner: BaseEstimator,
-        estimator: BaseEstimator,
-        target: Target,
-        X: Data,
-        y: Data,
-        sample_weight: Data,
-        params: Plain,
-    ) -> None:
-        if isinstance(owner.cv, str):
-            raise ValueError(
-                f"cv must be a number, a splitter or splits, got {owner.cv!r}. To use "
-                "a model that is already fitted, wrap it in "
-                "sklearn.frozen.FrozenEstimator."
-            )
-        check_not_renumbered(target, y, needs_order=False)
-        self.truth = target.encode(y if target.multilabel else as_training_labels(y))
-        n_rows = self.truth.shape[0]
-        check_same_length(n_rows_of(X), n_rows)
-        self.weights = weights = as_weights(sample_weight, n_rows)
-        self.frozen = isinstance(estimator, FrozenEstimator)
-        if self.frozen:
-            if params:
-                raise TypeError(
-                    f"A FrozenEstimator takes no fit parameters, got {list(params)}."
-                )
-            self.X, self.tested = X, np.arange(n_rows)
-        else:
-            self.X, self._given = indexable(X), X
-            self.fit_params, split_params = route(owner, estimator, weights, params)
-            warn_of_offsets(self.fit_params)
-            self.groups = split_params.get("groups")
-            self.in_time = isinstance(owner.cv, TimeSeriesSplit)
-            cv = _splitter(owner.cv, self.truth, target, self.groups)
-            if not target.multilabel and not _is_nested.get():
-                _warn_of_rare_classes(cv, estimator, self.truth.indices, target)
-            self.splits = _make_splits(cv, self.X, self.truth, target, split_params)
-            self.tested = np.concatenate([test for _, test in self.splits])
-        if not target.multilabel and not _is_nested.get():
-            warn_if_oversampled(self.truth.indices, target)
-        self.rows = (
-            self.tested if weights is None else self.tested[weights[self.tested] > 0]
-        )
-        if not len(self.rows):
-            raise ValueError("sample_weight is zero on every row that cv holds out.")
+    target: Target
+    X: Data
+    given_X: Data
+    truth: Csr
+    weights: Floats | None
+    fit_params: Plain = field(default_factory=dict)
+    split_params: Plain = field(default_factory=dict)
+    in_time_order: bool = False
 
-    def take(self, rows: Indices, columns: Indices | None) -> tuple[Data, Plain]:
-        """Return some rows of X, and of each fit parameter that has a value per row."""
-        n_rows = self.truth.shape[0]
-        if columns is not None and shape_of(self.X) != (n_rows, n_rows):
+    @property
+    def n_rows(self) -> int:
+        return int(self.truth.shape[0])
+
+    @property
+    def groups(self) -> Data:
+        """Which rows belong together, or None."""
+        return self.split_params.get("groups")
+
+    def take(self, rows: Indices, columns: Indices | None = None) -> tuple[Data, Plain]:
+        """Return X and the fit parameters for a fit on some of the rows.
+
+        ``columns`` are those to keep of a pairwise X, such as a kernel matrix.
+        """
+        if columns is not None and shape_of(self.X) != (self.n_rows, self.n_rows):
             raise ValueError(
                 f"X must be a square matrix, got shape {shape_of(self.X)}."
             )
 
-        def own_rows(X: Data, y: Data, name: str) -> tuple[Indices | None, Data]:
+        def restrict(X: Data, y: Data, name: str) -> tuple[Indices | None, Data]:
             # X as a validation set means the training rows, never the held-out ones.
-            return (rows, take(y, rows)) if X is self._given else (None, y)
+            if X is self.given_X:
+                return rows, take(y, rows)
+            return None, y
 
-        params = edit_sets(self.fit_params, own_rows) | self.by_row(rows)
+        params = edit_validation_sets(self.fit_params, restrict) | self.row_params(rows)
         return take_columns(take(self.X, rows), columns), params
 
-    def by_row(self, rows: Indices) -> Plain:
+    def row_params(self, rows: Indices) -> Plain:
         """Return only the fit parameters that have a value per row, for these rows."""
         return {
             name: take(value, rows)
             for name, value in self.fit_params.items()
-            if split_name(name)[1] not in _NOT_BY_ROW
-            and _has_rows(value, self.truth.shape[0])
+            if split_prefix(name)[1] not in _NOT_BY_ROW
+            and _has_length(value, self.n_rows)
         }
 
 
+def read_training_set(
+    estimator: BaseEstimator, target: Target, X: Data, y: Data, sample_weight: Data
+) -> TrainingSet:
+    """Encode y, and check it and the weights against X."""
+    check_not_renumbered(target, y)
+    truth = target.encode(y if target.multilabel else as_training_labels(y))
+    n_rows = truth.shape[0]
+    check_same_length(n_rows_of(X), n_rows)
+    weights = as_weights(sample_weight, n_rows)
+    if not target.multilabel and not _is_inner_fit.get():
+        warn_if_oversampled(truth.indices, target)
+    # A frozen model reads all the rows at once, so its X needs no conversion.
+    rows = X if isinstance(estimator, FrozenEstimator) else indexable(X)
+    return TrainingSet(target, rows, X, truth, weights)
+
+
 @contextmanager
-def nested() -> Iterator[None]:
+def inner_fit() -> Iterator[None]:
     """Leave warnings about y to the outermost model, which has the user's labels."""
-    token = _is_nested.set(True)
+    token = _is_inner_fit.set(True)
     try:
         yield
     finally:
-        _is_nested.reset(token)
-
-
-def _splitter(cv: Splitter, truth: Csr, target: Target, groups: Data) -> Splitter:
-    if cv is not None and not isinstance(cv, Integral):
-        return cv
-    if groups is not None:
-        raise ValueError(
-            "groups needs a group splitter such as cv=GroupKFold(), got "
-            f"cv={cv!r}. To send groups to the base model, enable metadata routing."
-        )
-    return _default_splitter(_count_splits(cv), truth, target)
-
-
-def _make_splits(
-    cv: Splitter, X: Data, truth: Csr, target: Target, params: Plain
-) -> list[Split]:
-    """Draw the folds, once."""
-    y = truth if target.multilabel else truth.indices
-    if is_mapping(X) or is_lazy(X):
-        # scikit-learn's splitters cannot count these rows, and would only count them.
-        X = np.empty((truth.shape[0], 0))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The least populated class")
-        drawn = list(check_cv(cv).split(X, y, **params))
-    everything = np.arange(truth.shape[0])
-    splits = [
-        (everything[train], everything[test]) for train, test in drawn if len(test)
-    ]
-    if not splits:
-        raise ValueError(f"cv must give at least one split with test rows, got {cv!r}.")
-    return splits
+        _is_inner_fit.reset(token)
 
 
 def take_columns(X: Data, columns: Indices | None) -> Data:
-    """Return some columns of pairwise input; with None, X as it is."""
+    """Return some columns of a pairwise X, or X itself if ``columns`` is None."""
     if columns is None:
         return X
     X = indexable(X if hasattr(X, "shape") else np.array(X))
     return _safe_indexing(X, columns, axis=1)
 
 
-def _has_rows(value: object, n_rows: int) -> bool:
+def _has_length(value: object, n_rows: int) -> bool:
     if isinstance(value, list | tuple):
         return len(value) == n_rows
     has_shape = hasattr(value, "shape") or hasattr(value, "to_pylist")
     return has_shape and shape_of(value)[:1] == (n_rows,)
 
 
-def _default_splitter(n_splits: int, truth: Csr, target: Target) -> _Splits:
-    n_rows = truth.shape[0]
-    if n_rows < 2:
+def draw_splits(
+    cv: Splitter, estimator: BaseEstimator, training: TrainingSet
+) -> list[Split]:
+    """Return the splits of ``cv`` as a list, so that a random splitter is drawn once.
+
+    A frozen model has no splits, since every row is held out from it.
+    """
+    if isinstance(cv, str):
+        raise ValueError(
+            f"cv must be a number, a splitter or splits, got {cv!r}. To use a model "
+            "that is already fitted, wrap it in sklearn.frozen.FrozenEstimator."
+        )
+    if isinstance(estimator, FrozenEstimator):
+        return []
+    if cv is None or isinstance(cv, Integral):
+        cv = _default_splitter(cv, training)
+    if not training.target.multilabel and not _is_inner_fit.get():
+        _warn_of_rare_classes(cv, estimator, training)
+    return _split(cv, training)
+
+
+def held_out_rows(training: TrainingSet, splits: list[Split]) -> Indices:
+    """Return each split's test rows in turn, without those whose weight is 0."""
+    rows = tested_rows(training, splits)
+    if training.weights is not None:
+        rows = rows[training.weights[rows] > 0]
+    if not len(rows):
+        raise ValueError("sample_weight is zero on every row that cv holds out.")
+    return rows
+
+
+def tested_rows(training: TrainingSet, splits: list[Split]) -> Indices:
+    """Return each split's test rows in turn, or all the rows if there are no splits."""
+    if not splits:
+        return np.arange(training.n_rows)
+    return np.concatenate([test for _, test in splits])
+
+
+def _default_splitter(cv: Splitter, training: TrainingSet) -> _CrossValidator:
+    """Return the splitter that ``cv=None`` or a number of folds stands for."""
+    if training.groups is not None:
+        raise ValueError(
+            "groups needs a group splitter such as cv=GroupKFold(), got "
+            f"cv={cv!r}. To send groups to the base model, enable metadata routing."
+        )
+    if training.n_rows < 2:
         raise ValueError("Splitting into folds needs 2 rows or more, got 1 sample.")
-    if not target.multilabel and np.bincount(truth.indices).max() >= n_splits:
-        return StratifiedKFold(n_splits)
+    n_splits = _count_splits(cv)
+    if not training.target.multilabel:
+        largest_class = np.bincount(training.truth.indices).max()
+        if largest_class >= n_splits:
+            return StratifiedKFold(n_splits)
     # Without strata, rows sorted by label would leave whole labels out of a fit.
-    return KFold(min(n_splits, n_rows), shuffle=True, random_state=0)
+    return KFold(min(n_splits, training.n_rows), shuffle=True, random_state=0)
+
+
+def _split(cv: Splitter, training: TrainingSet) -> list[Split]:
+    """Return the splits that have test rows, as positions even if cv gives masks."""
+    X = training.X
+    y = training.truth if training.target.multilabel else training.truth.indices
+    if is_mapping(X) or is_lazy(X):
+        # scikit-learn's splitters only count X's rows, and cannot count these.
+        X = np.empty((training.n_rows, 0))
+    with warnings.catch_warnings():
+        # `_warn_of_rare_classes` says the same and names the classes. scikit-learn's
+        # warning has neither a switch nor a class of its own, so only its text is left.
+        warnings.filterwarnings("ignore", "The least populated class")
+        drawn = list(check_cv(cv).split(X, y, **training.split_params))
+    positions = np.arange(training.n_rows)
+    splits = [(positions[train], positions[test]) for train, test in drawn if len(test)]
+    if not splits:
+        raise ValueError(f"cv must give at least one split with test rows, got {cv!r}.")
+    return splits
 
 
 def _count_splits(cv: Splitter) -> int:
-    if cv is None or isinstance(cv, Integral):
-        return _N_SPLITS if cv is None else int(cv)
+    """Return the number of folds, or 0 if it is not known before they are drawn."""
+    if cv is None:
+        return _DEFAULT_N_SPLITS
+    if isinstance(cv, Integral):
+        return int(cv)
     return int(getattr(cv, "n_splits", 0))
 
 
 def _warn_of_rare_classes(
-    cv: Splitter, estimator: BaseEstimator, codes: Indices, target: Target
+    cv: Splitter, estimator: BaseEstimator, training: TrainingSet
 ) -> None:
+    """Name the classes that are too small for these folds, or for any inner ones."""
     inner = [model.cv for model in ordinal_models(estimator) if hasattr(model, "cv")]
-    n_splits = max(map(_count_splits, [cv, *inner]))
-    counts = np.bincount(codes, minlength=len(target))
-    rare = target.classes[(counts > 0) & (counts < n_splits)].tolist()
+    n_splits = max(_count_splits(splitter) for splitter in [cv, *inner])
+    counts = np.bincount(training.truth.indices, minlength=len(training.target))
+    rare = training.target.classes[(counts > 0) & (counts < n_splits)].tolist()
     if rare:
         warn(
             f"Classes {rare[:20]} have fewer rows than the {n_splits} folds, so what "

@@ -1,9 +1,11 @@
 """Which of ``fit``'s parameters go to the base model, and which to the splitter."""
 
-from typing import NamedTuple
+from dataclasses import replace
 
 from sklearn import get_config
 from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import TimeSeriesSplit
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
@@ -13,15 +15,10 @@ from sklearn.utils.metadata_routing import (
 )
 from sklearn.utils.validation import has_fit_parameter
 
-from skordinal._data import Array, Plain, warn
-from skordinal._fitting._anatomy import chain, innermost
-
-
-class Routed(NamedTuple):
-    """Keyword arguments for the base model's ``fit`` and the splitter's ``split``."""
-
-    fit: Plain
-    split: Plain
+from skordinal._data import Floats, Plain, nested_estimators, warn
+from skordinal._fitting._anatomy import innermost
+from skordinal._fitting._folds import TrainingSet
+from skordinal._fitting._leaks import warn_of_offsets
 
 
 def router_of(owner: BaseEstimator, base: BaseEstimator) -> MetadataRouter:
@@ -41,47 +38,109 @@ def router_of(owner: BaseEstimator, base: BaseEstimator) -> MetadataRouter:
 
 
 def route(
-    owner: BaseEstimator, base: BaseEstimator, weights: Array | None, params: Plain
-) -> Routed:
-    """Share out ``fit``'s parameters, by metadata routing if it is enabled."""
-    if get_config()["enable_metadata_routing"]:
-        routed = process_routing(owner, "fit", sample_weight=weights, **params)
-        return Routed(routed.estimator.fit, routed.splitter.split)
-    fit = dict(params)
-    split = {"groups": fit.pop("groups")} if "groups" in fit else {}
-    if split:
-        # A search or an ordinal model with a group splitter of its own needs them too.
-        for model, prefix in chain(base):
-            splitter = get_routing_for_object(getattr(model, "cv", None))
-            if splitter.consumes("split", ["groups"]):
-                fit.setdefault(f"{prefix}groups", split["groups"])
-                break
-    if weights is not None:
-        model, prefix = innermost(base)
-        if sampler := _sampler_in(base):
-            problem = f"{sampler} changes the rows but not their sample_weight"
-        elif not _takes_weights(model):
-            problem = (
-                f"{type(model).__name__} does not accept sample_weight without "
-                "metadata routing, if at all"
+    owner: BaseEstimator, estimator: BaseEstimator, training: TrainingSet, params: Plain
+) -> TrainingSet:
+    """Share the weights and ``params`` between ``estimator`` and ``owner.cv``.
+
+    With metadata routing, each gets what it requests. Without, the splitter gets
+    ``groups`` and the estimator gets the rest.
+    """
+    if isinstance(estimator, FrozenEstimator):
+        if params:
+            raise TypeError(
+                f"A FrozenEstimator takes no fit parameters, got {list(params)}."
             )
-        else:
-            return Routed({f"{prefix}sample_weight": weights} | fit, split)
-        warn(
-            f"{problem}, so the weights reach only what {type(owner).__name__} fits on "
-            "top of it."
+        return training
+    if get_config()["enable_metadata_routing"]:
+        routed = process_routing(owner, "fit", sample_weight=training.weights, **params)
+        warn_of_offsets(routed.estimator.fit)
+        training = replace(
+            training,
+            fit_params=routed.estimator.fit,
+            split_params=routed.splitter.split,
         )
-    return Routed(fit, split)
+    else:
+        training = route_by_name(type(owner).__name__, estimator, training, params)
+    return replace(training, in_time_order=isinstance(owner.cv, TimeSeriesSplit))
 
 
-def _sampler_in(base: BaseEstimator) -> str | None:
-    pipelines = [model for model, _ in chain(base) if isinstance(model, Pipeline)]
-    steps = [step for pipeline in pipelines for _, step in pipeline.steps[:-1]]
-    return next((type(s).__name__ for s in steps if hasattr(s, "fit_resample")), None)
+def route_by_name(
+    owner_name: str, estimator: BaseEstimator, training: TrainingSet, params: Plain
+) -> TrainingSet:
+    """Share out the weights and ``params`` when metadata routing is off.
+
+    The weights and the groups get the prefixes that take them through pipelines.
+    """
+    fit_params = dict(params)
+    split_params = {}
+    if "groups" in fit_params:
+        split_params["groups"] = fit_params.pop("groups")
+        key = _key_for_groups(estimator)
+        if key is not None:
+            fit_params.setdefault(key, split_params["groups"])
+    if training.weights is not None:
+        fit_params = _weight_param(owner_name, estimator, training.weights) | fit_params
+    warn_of_offsets(fit_params)
+    return replace(training, fit_params=fit_params, split_params=split_params)
+
+
+def route_by_request(
+    owner_name: str, estimator: BaseEstimator, training: TrainingSet, params: Plain
+) -> TrainingSet:
+    """Give an estimator what it requests of ``params``, and ignore the others.
+
+    This is for one of several estimators, whose owner has already checked that each
+    parameter has some consumer.
+    """
+    router = MetadataRouter(owner=owner_name).add(
+        estimator=estimator,
+        method_mapping=MethodMapping().add(caller="fit", callee="fit"),
+    )
+    requested = {key: params[key] for key in router.consumes("fit", params)}
+    fit_params = router.route_params(caller="fit", params=requested).estimator.fit
+    warn_of_offsets(fit_params)
+    return replace(training, fit_params=fit_params)
+
+
+def _key_for_groups(estimator: BaseEstimator) -> str | None:
+    """Return the keyword that takes groups to an inner group splitter, if any."""
+    for model, prefix in nested_estimators(estimator):
+        requests = get_routing_for_object(getattr(model, "cv", None))
+        if requests.consumes("split", ["groups"]):
+            return f"{prefix}groups"
+    return None
+
+
+def _weight_param(owner_name: str, estimator: BaseEstimator, weights: Floats) -> Plain:
+    """Return the keyword that weighs the innermost model, or warn and return none."""
+    model, prefix = innermost(estimator)
+    sampler = _find_sampler(estimator)
+    if sampler is not None:
+        name = type(sampler).__name__
+        problem = f"{name} changes the rows but not their sample_weight"
+    elif not _takes_weights(model):
+        problem = (
+            f"{type(model).__name__} does not accept sample_weight without metadata "
+            "routing, if at all"
+        )
+    else:
+        return {f"{prefix}sample_weight": weights}
+    warn(f"{problem}, so the weights reach only what {owner_name} fits on top of it.")
+    return {}
+
+
+def _find_sampler(estimator: BaseEstimator) -> BaseEstimator | None:
+    """Return the first step of a pipeline that resamples the rows, if any."""
+    for model, _ in nested_estimators(estimator):
+        if isinstance(model, Pipeline):
+            for _, step in model.steps[:-1]:
+                if hasattr(step, "fit_resample"):
+                    return step
+    return None
 
 
 def _takes_weights(model: BaseEstimator) -> bool:
-    """Look into a vote or a stack, which hands its keywords to every member."""
+    """Return whether ``fit`` takes weights. In a vote or a stack, every member must."""
     if not hasattr(model, "named_estimators"):
         return bool(has_fit_parameter(model, "sample_weight"))
     members = *model.named_estimators.values(), getattr(model, "final_estimator", None)

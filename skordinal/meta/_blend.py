@@ -1,30 +1,64 @@
-"""The estimator that averages several models' probabilities."""
+"""The estimator that averages several models' probabilities.
 
-from dataclasses import fields
-from typing import Self
+A blend is fitted in two stages. First its members are fitted on each fold, by
+`_Unblended`, which gives their outputs side by side. Then a `BlendLink` learns to turn
+those outputs into probabilities. `cross_fit_blend` runs the same stages on the folds of
+an estimator that holds the blend, so that no folds are drawn within folds.
+"""
 
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass, fields, replace
+from typing import Self, TypeAlias
+
+import numpy as np
+from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch, Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted
 
-from skordinal._calibration import BlendLink
+from skordinal._calibration import BlendLink, Member
 from skordinal._data import (
     Array,
     Data,
     Field,
     Floats,
+    Indices,
     Plain,
+    Sample,
     Target,
     check_not_renumbered,
+    dense,
     indexable,
 )
-from skordinal._fitting import Folds, Splitter, cross_fit, refit, router_of
-from skordinal.meta._members import Named, Panel, SideBySide, Unblended
+from skordinal._fitting import (
+    BaseModel,
+    FoldModel,
+    Split,
+    Splitter,
+    TrainingSet,
+    cross_fit,
+    draw_splits,
+    last_step,
+    read_training_set,
+    refit,
+    route,
+    route_by_name,
+    route_by_request,
+    router_of,
+    unfitted_copy,
+)
 from skordinal.ordinal import ProbabilityClassifier
 
+NamedEstimators: TypeAlias = list[tuple[str, BaseEstimator]]
+
 _LOSSES = "auto", "rps", "brier"
+# The test rows of a lone split are dealt into this many parts, and each is blended by a
+# link from the others. More parts would give each link more rows, and take more fits.
+_N_PARTS = 5
 
 
 class BlendClassifier(MetaEstimatorMixin, ProbabilityClassifier):
@@ -88,12 +122,12 @@ class BlendClassifier(MetaEstimatorMixin, ProbabilityClassifier):
     """
 
     estimators_: list[BaseEstimator]
-    _panel: Panel
+    _panel: "_Panel"
     _link: BlendLink
 
     def __init__(
         self,
-        estimators: Named,
+        estimators: NamedEstimators,
         *,
         loss: str = "auto",
         classes: Data = None,
@@ -126,12 +160,17 @@ class BlendClassifier(MetaEstimatorMixin, ProbabilityClassifier):
         self
             The fitted estimator.
         """
-        panel, loss = plan(self, y)
-        target, members = panel.target, Unblended.of(self, panel)
-        base = SideBySide(target, target.classes, "predict_proba", panel)
-        folds = Folds(self, members, target, X, y, sample_weight, params)
-        link = panel.fit_link(cross_fit(members, base, folds, self.n_jobs).sample, loss)
-        finish(self, refit(members, base, folds), link)
+        panel = self._make_panel(y)
+        unblended = _Unblended.of(self, panel)
+        base = _UnblendedBase(
+            panel.target, panel.target.classes, "predict_proba", panel
+        )
+        training = read_training_set(self, panel.target, X, y, sample_weight)
+        training = route(self, unblended, training, params)
+        splits = draw_splits(self.cv, unblended, training)
+        sample, _ = cross_fit(unblended, base, training, splits, self.n_jobs)
+        link = panel.fit_link(sample, self.loss)
+        self._set_fitted(refit(unblended, base, training), link)
         return self
 
     def get_params(self, deep: bool = True) -> Plain:
@@ -148,9 +187,13 @@ class BlendClassifier(MetaEstimatorMixin, ProbabilityClassifier):
             The values by name.
         """
         params: Plain = super().get_params(deep=deep)
-        for name, member in _pairs(self.estimators) if deep else ():
-            own = member.get_params() if hasattr(member, "get_params") else {}
-            params |= {name: member} | {f"{name}__{k}": v for k, v in own.items()}
+        if not deep:
+            return params
+        for name, member in _pairs(self.estimators):
+            params[name] = member
+            if hasattr(member, "get_params"):
+                for key, value in member.get_params().items():
+                    params[f"{name}__{key}"] = value
         return params
 
     def set_params(self, **params: object) -> Self:
@@ -199,8 +242,11 @@ class BlendClassifier(MetaEstimatorMixin, ProbabilityClassifier):
         MetadataRouter
             The members' ``fit`` and the splitter's ``split`` are the consumers.
         """
-        pairs = _pairs(self.estimators)
-        trained = {n: m for n, m in pairs if not isinstance(m, FrozenEstimator)}
+        trained = {
+            name: member
+            for name, member in _pairs(self.estimators)
+            if not isinstance(member, FrozenEstimator)
+        }
         members = MetadataRouter(owner=type(self).__name__).add(
             method_mapping=MethodMapping().add(caller="fit", callee="fit"), **trained
         )
@@ -208,15 +254,37 @@ class BlendClassifier(MetaEstimatorMixin, ProbabilityClassifier):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        members = [m for _, m in _pairs(self.estimators)]
-        others = [get_tags(m) for m in members if hasattr(m, "__sklearn_tags__")]
-        for field in fields(tags.input_tags) if others else ():
+        member_tags = [
+            get_tags(member)
+            for _, member in _pairs(self.estimators)
+            if hasattr(member, "__sklearn_tags__")
+        ]
+        if not member_tags:
+            return tags
+        for field in fields(tags.input_tags):
             # A demand on X is any member's, and a tolerance must be every member's.
             join = any if field.name in ("pairwise", "positive_only") else all
-            value = join(getattr(other.input_tags, field.name) for other in others)
+            value = join(getattr(other.input_tags, field.name) for other in member_tags)
             setattr(tags.input_tags, field.name, value)
-        tags.non_deterministic = any(other.non_deterministic for other in others)
+        tags.non_deterministic = any(other.non_deterministic for other in member_tags)
         return tags
+
+    def _make_panel(self, y: Data) -> "_Panel":
+        """Check the parameters against y, and choose the labels of each member."""
+        if not isinstance(self.loss, str) or self.loss not in _LOSSES:
+            raise ValueError(f"loss must be one of {list(_LOSSES)}, got {self.loss!r}.")
+        panel = _Panel.of(_check_members(self), Target.of_classes(y, self.classes))
+        has_regressor = any(base.method == "predict" for base in panel.bases.values())
+        if has_regressor or panel.resolve_loss(self.loss) == "rps":
+            check_not_renumbered(panel.target, y)
+            panel.target.warn_if_alphabetical()
+        return panel
+
+    def _set_fitted(self, unblended: "_Unblended", link: BlendLink) -> None:
+        self.estimators_ = unblended.models_
+        self.classes_ = unblended.panel.target.classes
+        self._panel = unblended.panel
+        self._link = link
 
     def _probabilities(self, X: Data) -> Array:
         check_is_fitted(self)
@@ -230,7 +298,7 @@ class BlendClassifier(MetaEstimatorMixin, ProbabilityClassifier):
 
     def _from_state(self, state: Plain, version: int) -> Plain:
         if "_panel" in state:
-            panel = Panel.from_data(state["_panel"], state["classes_"])
+            panel = _Panel.from_data(state["_panel"], state["classes_"])
             link = BlendLink.from_data(
                 Field(state["_link"]), panel.layout, panel.target
             )
@@ -238,37 +306,18 @@ class BlendClassifier(MetaEstimatorMixin, ProbabilityClassifier):
         return state
 
 
-def plan(blend: BlendClassifier, y: Data) -> tuple[Panel, str]:
-    """Check the parameters, and return how to talk to the members and the loss."""
-    if not isinstance(blend.loss, str) or blend.loss not in _LOSSES:
-        raise ValueError(f"loss must be one of {list(_LOSSES)}, got {blend.loss!r}.")
-    panel = Panel.of(members_of(blend), Target.of_classes(y, blend.classes))
-    target, loss = panel.target, blend.loss
-    if loss == "auto":
-        loss = "brier" if target.is_alphabetical else "rps"
-    if loss == "rps" or any(base.method == "predict" for base in panel.bases.values()):
-        check_not_renumbered(target, y)
-        target.warn_if_alphabetical()
-    return panel, loss
-
-
-def finish(blend: BlendClassifier, members: Unblended, link: BlendLink) -> None:
-    """Make a blend fitted, from the members that stood in for it."""
-    blend.estimators_, blend.classes_ = members.models_, members.panel.target.classes
-    blend._panel, blend._link = members.panel, link
-
-
-def _pairs(estimators: object) -> Named:
+def _pairs(estimators: object) -> NamedEstimators:
     """Return the members, or none if they are malformed, which ``fit`` will report."""
-    is_list = isinstance(estimators, list | tuple) and all(
+    if not isinstance(estimators, list | tuple):
+        return []
+    are_pairs = all(
         isinstance(pair, list | tuple) and len(pair) == 2 and isinstance(pair[0], str)
         for pair in estimators
     )
-    return list(estimators) if is_list else []  # type: ignore[call-overload]
+    return list(estimators) if are_pairs else []
 
 
-def members_of(blend: BlendClassifier) -> Named:
-    """Return the checked pairs."""
+def _check_members(blend: BlendClassifier) -> NamedEstimators:
     names = [name for name, _ in _pairs(blend.estimators)]
     if not names:
         raise ValueError(
@@ -276,9 +325,265 @@ def members_of(blend: BlendClassifier) -> Named:
             f"{blend.estimators!r}."
         )
     taken = list(blend.get_params(deep=False))
-    if any(n in taken or "__" in n or names.count(n) > 1 for n in names):
+    if any(name in taken or "__" in name or names.count(name) > 1 for name in names):
         raise ValueError(
-            f"The names in estimators must be distinct, hold no '__' and be none of "
+            "The names in estimators must be distinct, hold no '__' and be none of "
             f"{taken}, got {names}."
         )
     return blend.estimators
+
+
+# The members
+
+
+@dataclass(frozen=True, eq=False)
+class _Panel:
+    """How to fit each member on one ``target``, and to put their outputs in a row."""
+
+    target: Target
+    bases: dict[str, BaseModel]
+
+    @classmethod
+    def of(cls, members: NamedEstimators, target: Target) -> Self:
+        """Choose each member's labels. A frozen member's classes join the target."""
+        for _, member in members:
+            target = BaseModel.of(member, target).target
+        bases = {name: BaseModel.of(member, target) for name, member in members}
+        return cls(target, bases)
+
+    @property
+    def layout(self) -> list[Member]:
+        """Which columns of `outputs` are each member's."""
+        members = []
+        start = 0
+        for name, base in self.bases.items():
+            width = len(_certain_outputs(base, 0))
+            members.append(Member(name, base.response, slice(start, start + width)))
+            start += width
+        return members
+
+    def outputs(self, models: list[BaseEstimator], X: Data) -> Floats:
+        """Return the fitted members' outputs side by side."""
+        pairs = zip(self.bases.values(), models, strict=True)
+        outputs = [dense(base.outputs(model, X)) for base, model in pairs]
+        return np.hstack(outputs, dtype=np.float64)
+
+    def certain_outputs(self, label: object) -> Floats:
+        """Return the members' outputs for a row that surely has this label."""
+        rank = self.target.position(label)
+        outputs = [_certain_outputs(base, rank) for base in self.bases.values()]
+        return np.concatenate(outputs)
+
+    def resolve_loss(self, loss: str) -> str:
+        if loss != "auto":
+            return loss
+        return "brier" if self.target.is_alphabetical else "rps"
+
+    def fit_link(self, sample: Sample, loss: str) -> BlendLink:
+        return BlendLink.fit(self.layout, sample, self.target, self.resolve_loss(loss))
+
+    def to_data(self) -> Plain:
+        bases = [[name, base.to_data()] for name, base in self.bases.items()]
+        return {"declared": self.target.declared, "bases": bases}
+
+    @classmethod
+    def from_data(cls, data: Plain, classes: Array) -> Self:
+        target = Target(classes, data["declared"])
+        bases = {name: BaseModel(target, **base) for name, base in data["bases"]}
+        return cls(target, bases)
+
+
+def _certain_outputs(base: BaseModel, rank: int) -> Floats:
+    if base.method == "predict":
+        return base.labels[[rank]]
+    return base.certain_outputs(base.labels[rank])
+
+
+class _Unblended(BaseEstimator):
+    """A blend's members without its link. ``fit`` fits each of them once.
+
+    It is an estimator so that it can take the blend's place at the end of a pipeline,
+    and for the same reason the members' outputs are its ``predict_proba``. It shows no
+    parameters, so that nothing recodes the members' labels before the panel does.
+    """
+
+    blend: BlendClassifier
+    panel: _Panel
+
+    @classmethod
+    def of(cls, blend: BlendClassifier, panel: _Panel) -> Self:
+        unblended = cls()
+        unblended.blend = blend
+        unblended.panel = panel
+        return unblended
+
+    @property
+    def cv(self) -> Splitter:
+        """The blend's splitter, from which `route` learns whether it wants groups."""
+        return self.blend.cv
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, **params: Data) -> Self:
+        if not get_config()["enable_metadata_routing"]:
+            _check_prefixes(params, list(self.panel.bases))
+        self.models_ = []
+        for name, member in self.blend.estimators:
+            if not isinstance(member, FrozenEstimator):
+                base = self.panel.bases[name]
+                member = _fit_member(name, member, base, X, y, sample_weight, params)
+            self.models_.append(member)
+        return self
+
+    def predict_proba(self, X: Data) -> Floats:
+        return self.panel.outputs(self.models_, X)
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        return self.blend.get_metadata_routing()
+
+    def __sklearn_clone__(self) -> Self:
+        return copy(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        return get_tags(self.blend)
+
+
+@dataclass(frozen=True, eq=False)
+class _UnblendedBase(BaseModel):
+    """Reads the outputs of an `_Unblended`, or of a pipeline that ends in one."""
+
+    panel: _Panel
+
+    def outputs(self, model: BaseEstimator, X: Data) -> Floats:
+        return model.predict_proba(X)
+
+    def certain_outputs(self, label: object) -> Floats:
+        return self.panel.certain_outputs(label)
+
+
+def _check_prefixes(params: Plain, names: list[str]) -> None:
+    for key in params:
+        if key != "groups" and key.partition("__")[0] not in names:
+            raise TypeError(
+                f"A blend's fit parameter must begin with one of {names} and two "
+                f"underscores, got {key!r}."
+            )
+
+
+def _fit_member(
+    name: str,
+    member: BaseEstimator,
+    base: BaseModel,
+    X: Data,
+    y: Data,
+    sample_weight: Data,
+    params: Plain,
+) -> BaseEstimator:
+    """Fit a copy of a member, with those of the blend's parameters that are for it."""
+    if get_config()["enable_metadata_routing"]:
+        training = read_training_set(member, base.target, X, y, sample_weight)
+        if training.weights is not None:
+            params = params | {"sample_weight": training.weights}
+        training = route_by_request("Blend", member, training, params)
+    else:
+        own = {
+            key.removeprefix(f"{name}__"): value
+            for key, value in params.items()
+            if key.startswith(f"{name}__") or key == "groups"
+        }
+        weights = own.pop("sample_weight", sample_weight)
+        training = read_training_set(member, base.target, X, y, weights)
+        training = route_by_name("Blend", member, training, own)
+    return refit(member, base, training)
+
+
+# A blend on the folds of the estimator that holds it
+
+
+def blend_base(blend: BlendClassifier, target: Target) -> BaseModel:
+    """Give a blend the user's own labels, since it chooses each member's itself."""
+    if target.multilabel:
+        raise ValueError(
+            "BlendClassifier needs one class per row, but y is multi-label."
+        )
+    target = _Panel.of(_check_members(blend), target).target
+    return BaseModel(target, target.classes, "predict_proba")
+
+
+def cross_fit_blend(
+    estimator: BaseEstimator,
+    base: BaseModel,
+    training: TrainingSet,
+    splits: list[Split],
+    n_jobs: int | None,
+    keep_models: bool,
+) -> tuple[Sample, list[FoldModel], Callable[[], BaseEstimator]]:
+    """Do what `cross_fit` does, for a blend or a pipeline that ends in one.
+
+    Each fold's rows are blended by a link that was fitted on the other folds' rows. The
+    last result is a function that fits the members on all rows and returns the model.
+    """
+    blend = unfitted_copy(last_step(estimator))
+    if base.target.declared and blend.classes is None:
+        blend.classes = base.labels.tolist()
+    panel = blend._make_panel(base.labels)
+    unblended = _with_last_step(estimator, _Unblended.of(blend, panel))
+    unblended_base = _UnblendedBase(base.target, base.labels, base.method, panel)
+    sample, folds = cross_fit(
+        unblended, unblended_base, training, splits, n_jobs or blend.n_jobs, keep_models
+    )
+
+    # The blend may declare other classes than its holder does, or another order.
+    blend_sample = replace(sample, truth=panel.target.encode(base.y(sample.truth)))
+    columns = panel.target.codes(base.labels)
+
+    link = panel.fit_link(blend_sample, blend.loss)
+    part_links = []
+    proba = np.empty((len(sample), len(panel.target)))
+    for part in _parts(sample, splits):
+        # Under repeated folds, the part's rows occur in other parts too.
+        others = np.flatnonzero(~np.isin(sample.rows, sample.rows[part]))
+        part_link = link
+        if len(others):
+            part_link = panel.fit_link(blend_sample.take(others), blend.loss)
+        proba[part] = part_link.transform(sample.outputs[part])
+        part_links.append(part_link)
+
+    fold_links = part_links if len(splits) > 1 else [link]
+    models = [_link_fold(fold, fold_links[i], columns) for i, fold in enumerate(folds)]
+
+    def refit_blend() -> BaseEstimator:
+        return _link_model(refit(unblended, unblended_base, training), link)
+
+    return replace(sample, outputs=proba[:, columns]), models, refit_blend
+
+
+def _parts(sample: Sample, splits: list[Split]) -> list[Indices]:
+    """Return the positions in the sample of the rows that are blended by one link."""
+    if len(splits) == 1:
+        return [np.arange(i, len(sample), _N_PARTS) for i in range(_N_PARTS)]
+    sizes = [np.isin(test, sample.rows).sum() for _, test in splits]
+    return np.split(np.arange(len(sample)), np.cumsum(sizes)[:-1])
+
+
+def _link_fold(fold: FoldModel, link: BlendLink, columns: Indices) -> FoldModel:
+    """Return a fold's model with blended probabilities as its outputs."""
+    if fold.constant is not None:
+        return replace(fold, constant=link.transform(fold.constant[None])[0, columns])
+    return replace(fold, model=_link_model(fold.model, link))
+
+
+def _link_model(model: BaseEstimator, link: BlendLink) -> BaseEstimator:
+    """Return a model that ends in a fitted blend, from one that ends in its members."""
+    unblended = last_step(model)
+    blend = copy(unblended.blend)
+    blend._set_fitted(unblended, link)
+    return _with_last_step(model, blend)
+
+
+def _with_last_step(estimator: BaseEstimator, last: BaseEstimator) -> BaseEstimator:
+    """Return a shallow copy of a pipeline with another last step, or else that step."""
+    if not isinstance(estimator, Pipeline):
+        return last
+    *steps, (name, old) = estimator.steps
+    pipeline = copy(estimator)
+    pipeline.steps = [*steps, (name, _with_last_step(old, last))]
+    return pipeline
