@@ -1,65 +1,170 @@
-"""The object that stands in for an array, and records what is done with it."""
+"""The object that stands in for an array, and the tape on which it records its uses.
+
+This is reverse-mode differentiation. Each operation on a `Tracer` appends a step to
+its `Tape`, and `Tape.gradient` walks back over the steps with the chain rule.
+Throughout, ``g`` is the gradient of the final scalar with respect to a step's result.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from types import EllipsisType, NoneType
-from typing import NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from skordinal._autodiff._tape import (
-    EACH,
-    PART,
-    WHOLE,
-    Index,
-    Link,
-    Pull,
-    Shape,
-    Tape,
-    Value,
-)
-from skordinal._data import Array, Plain, Traced
+from skordinal._data import Array, Floats, Plain, Traced
 
-Rule: TypeAlias = Callable[..., Traced]
-# What to do in place of a NumPy function or ufunc. Under np.ufunc is the rule for the
-# ufuncs that have none of their own.
-RULES: dict[object, Rule] = {}
+Shape: TypeAlias = tuple[int, ...]
+# An array or a NumPy scalar.
+Value: TypeAlias = Any
+# Anything that may stand between square brackets.
+Index: TypeAlias = Any
+# Turns the gradient in a result into the gradient in one operand. To save passes over
+# memory, a gradient may have any shape that broadcasts to the shape of its value.
+Pullback: TypeAlias = Callable[[Value], Value]
 
-_BASIC = int, slice, EllipsisType, NoneType, np.intp
+# How a result depends on an operand: cell by cell, in any way, or as operand[index].
+ELEMENTWISE, GENERAL, INDEXED = range(3)
+# The operand's position on the tape, one of those three, and a pullback or the index.
+Edge: TypeAlias = tuple[int, int, Pullback | Index]
+
+Handler: TypeAlias = Callable[..., Traced]
+# What to call in place of each NumPy function or ufunc; _derivatives.py fills it. The
+# key np.ufunc holds the handler for the ufuncs that have none of their own.
+HANDLERS: dict[object, Handler] = {}
+
+# Indices that cannot pick one cell twice.
+_BASIC_INDICES = int, slice, EllipsisType, NoneType, np.intp
+# The methods of an array that a tracer passes on to NumPy's function of that name.
+_METHODS = {
+    *("all", "any", "argmax", "argmin", "argpartition", "argsort", "clip", "cumprod"),
+    *("cumsum", "diagonal", "dot", "flatten", "max", "mean", "min", "nonzero", "prod"),
+    *("ptp", "ravel", "repeat", "round", "searchsorted", "squeeze", "std", "swapaxes"),
+    *("take", "trace", "var"),
+}
 
 
-def _operator(ufunc: np.ufunc, reflected: bool = False) -> Rule:
+class Tape:
+    """The shape and the edges of each result, in order. The input comes first."""
+
+    __slots__ = "compares_scalars", "kinks", "steps"
+
+    def __init__(self) -> None:
+        self.steps: list[tuple[Shape, Sequence[Edge]]] = []
+        # The positions of the minima and maxima.
+        self.kinks: list[int] = []
+        # Python's min and max leave no step, but they compare two traced numbers.
+        self.compares_scalars = False
+
+    def gradient(self, end: int, guard_zeros: bool = False) -> Floats:
+        """Return the gradient of the scalar at position ``end`` in the input.
+
+        With ``guard_zeros``, 0 times an infinite or undefined slope is 0, and not NaN.
+        """
+        steps = self.steps
+        gradients: list[Value] = [None] * end + [np.float64(1)]
+        # The gradients that share no memory, and so can be added to in place.
+        owned: set[int] = set()
+        for position in range(end, 0, -1):
+            g = gradients.pop()
+            if g is None:
+                continue
+            shape, edges = steps[position]
+            for parent, kind, pullback in edges:
+                total = gradients[parent]
+                parent_shape = steps[parent][0]
+                if kind == INDEXED:
+                    index = pullback
+                    if parent not in owned:
+                        total = _new_buffer(total, parent_shape)
+                        gradients[parent] = total
+                        owned.add(parent)
+                    total[index] += g
+                    continue
+                if kind == GENERAL:
+                    term = pullback(_broadcast(g, shape))
+                else:
+                    term = (
+                        _guarded_pullback(pullback, g) if guard_zeros else pullback(g)
+                    )
+                    if parent_shape != shape:
+                        term = unbroadcast(_broadcast(term, shape), parent_shape)
+                if parent in owned:
+                    total += term
+                else:
+                    gradients[parent] = term if total is None else total + term
+        return gradients[0] if 0 in owned else _new_buffer(gradients[0], steps[0][0])
+
+    def has_kinks(self, end: int) -> bool:
+        """Return whether the result at ``end`` depends on a minimum or a maximum."""
+        reached = {end}
+        for position in range(end, 0, -1):
+            if position in reached:
+                _, edges = self.steps[position]
+                reached.update(parent for parent, _, _ in edges)
+        return self.compares_scalars or not reached.isdisjoint(self.kinks)
+
+
+def unbroadcast(term: Array, shape: Shape) -> Value:
+    """Sum a gradient over the axes along which an operand of this shape was repeated."""
+    n_added = term.ndim - len(shape)
+    stretched = [n_added + axis for axis, length in enumerate(shape) if length == 1]
+    return np.add.reduce(term, (*range(n_added), *stretched)).reshape(shape)
+
+
+def _broadcast(g: Value, shape: Shape) -> Value:
+    return g if g.shape == shape else _new_buffer(g, shape)
+
+
+def _new_buffer(g: Value, shape: Shape) -> Floats:
+    """Return a writable copy of a gradient in its full shape, or zeros for None."""
+    if g is None:
+        return np.zeros(shape)
+    buffer = np.empty(shape)
+    buffer[...] = g
+    return buffer
+
+
+def _guarded_pullback(pullback: Pullback, g: Value) -> Value:
+    slope = pullback(np.float64(1))
+    return np.where((g == 0) | (slope == 0), 0.0, g * slope)
+
+
+def _operator(ufunc: np.ufunc, reflected: bool = False) -> Handler:
     if reflected:
-        return lambda self, other: RULES[ufunc](operand(other), self)
-    return lambda self, other: RULES[ufunc](self, operand(other))
+        return lambda self, other: HANDLERS[ufunc](as_operand(other), self)
+    return lambda self, other: HANDLERS[ufunc](self, as_operand(other))
 
 
-def _comparison(ufunc: np.ufunc) -> Rule:
+def _comparison(ufunc: np.ufunc) -> Handler:
     def compare(self: "Tracer", other: Traced) -> Value:
-        other = operand(other)
+        other = as_operand(other)
         if type(other) is Tracer and self.ndim == other.ndim == 0:
-            self.tape.branches = True
+            self.tape.compares_scalars = True
         return ufunc(self.value, value_of(other))
 
     return compare
 
 
 class Tracer:
-    """A value, and its place on a tape. It cannot become a float, or be written to."""
+    """A value and its position on a tape. It cannot become a float or be written to."""
 
-    __slots__ = "place", "tape", "value"
+    __slots__ = "position", "tape", "value"
+    # Above pandas' own, so that `series * tracer` is left to the tracer.
     __pandas_priority__ = 5000
 
-    def __init__(self, value: Value, tape: Tape, links: Sequence[Link]) -> None:
-        self.value, self.tape, self.place = value, tape, len(tape.steps)
-        tape.steps.append((value.shape, links))
+    def __init__(self, value: Value, tape: Tape, edges: Sequence[Edge]) -> None:
+        self.value = value
+        self.tape = tape
+        self.position = len(tape.steps)
+        tape.steps.append((value.shape, edges))
 
-    def then(self, value: Value, pull: Pull, kind: int = WHOLE) -> "Tracer":
-        """Return a result that depends on this alone."""
-        return Tracer(value, self.tape, ((self.place, kind, pull),))
+    def record(self, value: Value, pullback: Pullback, kind: int = GENERAL) -> "Tracer":
+        """Record and return a result that depends on this tracer alone."""
+        return Tracer(value, self.tape, ((self.position, kind, pullback),))
 
-    def as_kink(self) -> "Tracer":
-        self.tape.kinks.append(self.place)
+    def mark_kink(self) -> "Tracer":
+        self.tape.kinks.append(self.position)
         return self
 
     def __array_ufunc__(
@@ -67,16 +172,18 @@ class Tracer:
     ) -> Traced:
         if method != "__call__" or options.keys() - {"dtype"}:
             raise TypeError(f"{ufunc.__name__} has no rule for {method} {[*options]}")
-        if rule := RULES.get(ufunc):
-            return rule(*map(operand, inputs))
-        return RULES[np.ufunc](ufunc, *map(operand, inputs))
+        handler = HANDLERS.get(ufunc)
+        if handler is not None:
+            return handler(*map(as_operand, inputs))
+        return HANDLERS[np.ufunc](ufunc, *map(as_operand, inputs))
 
     def __array_function__(
-        self, func: Rule, types: object, args: tuple[Traced, ...], kwargs: Plain
+        self, func: Handler, types: object, args: tuple[Traced, ...], kwargs: Plain
     ) -> Traced:
-        if rule := RULES.get(func):
-            return rule(*args, **kwargs)
-        return by_cells(func, *args, **kwargs)
+        handler = HANDLERS.get(func)
+        if handler is not None:
+            return handler(*args, **kwargs)
+        return call_on_cells(func, *args, **kwargs)
 
     def __array__(
         self, dtype: DTypeLike | None = None, copy: bool | None = None
@@ -92,18 +199,23 @@ class Tracer:
 
     def __getitem__(self, index: Index) -> "Tracer":
         value = self.value[index]
-        if all(type(i) in _BASIC for i in (index if type(index) is tuple else [index])):
-            return Tracer(value, self.tape, ((self.place, PART, index),))
+        by_axis = index if type(index) is tuple else [index]
+        if all(type(part) in _BASIC_INDICES for part in by_axis):
+            return Tracer(value, self.tape, ((self.position, INDEXED, index),))
         return self.gather(np.arange(self.size).reshape(self.shape)[index], value)
 
     def gather(self, cells: Array, value: Value) -> "Tracer":
-        """Return ``value``, which holds these cells. A cell past the end is none."""
-        size, shape = self.size, self.shape
+        """Record ``value`` as the cells of this tracer at these flat indices.
 
-        def pull(g: Value) -> Value:
+        An index past the end stands for a constant.
+        """
+        size = self.size
+        shape = self.shape
+
+        def pullback(g: Value) -> Value:
             return np.bincount(cells.ravel(), g.ravel(), size)[:size].reshape(shape)
 
-        return self.then(value, pull)
+        return self.record(value, pullback)
 
     def __len__(self) -> int:
         return len(self.value)
@@ -118,23 +230,33 @@ class Tracer:
         return round(self.value, digits)
 
     def __neg__(self) -> "Tracer":
-        return self.then(-self.value, np.negative, EACH)
+        return self.record(-self.value, np.negative, ELEMENTWISE)
 
     def __abs__(self) -> Traced:
-        return RULES[np.absolute](self)
+        return HANDLERS[np.absolute](self)
 
-    __add__, __radd__ = _operator(np.add), _operator(np.add, True)
-    __sub__, __rsub__ = _operator(np.subtract), _operator(np.subtract, True)
-    __mul__, __rmul__ = _operator(np.multiply), _operator(np.multiply, True)
-    __truediv__, __rtruediv__ = _operator(np.divide), _operator(np.divide, True)
-    __pow__, __rpow__ = _operator(np.power), _operator(np.power, True)
-    __mod__, __rmod__ = _operator(np.mod), _operator(np.mod, True)
-    __matmul__, __rmatmul__ = _operator(np.matmul), _operator(np.matmul, True)
+    __add__ = _operator(np.add)
+    __radd__ = _operator(np.add, reflected=True)
+    __sub__ = _operator(np.subtract)
+    __rsub__ = _operator(np.subtract, reflected=True)
+    __mul__ = _operator(np.multiply)
+    __rmul__ = _operator(np.multiply, reflected=True)
+    __truediv__ = _operator(np.divide)
+    __rtruediv__ = _operator(np.divide, reflected=True)
+    __pow__ = _operator(np.power)
+    __rpow__ = _operator(np.power, reflected=True)
+    __mod__ = _operator(np.mod)
+    __rmod__ = _operator(np.mod, reflected=True)
+    __matmul__ = _operator(np.matmul)
+    __rmatmul__ = _operator(np.matmul, reflected=True)
     __floordiv__ = _operator(np.floor_divide)
-    __rfloordiv__ = _operator(np.floor_divide, True)
-    __eq__, __ne__ = _comparison(np.equal), _comparison(np.not_equal)
-    __lt__, __le__ = _comparison(np.less), _comparison(np.less_equal)
-    __gt__, __ge__ = _comparison(np.greater), _comparison(np.greater_equal)
+    __rfloordiv__ = _operator(np.floor_divide, reflected=True)
+    __eq__ = _comparison(np.equal)
+    __ne__ = _comparison(np.not_equal)
+    __lt__ = _comparison(np.less)
+    __le__ = _comparison(np.less_equal)
+    __gt__ = _comparison(np.greater)
+    __ge__ = _comparison(np.greater_equal)
     __hash__ = object.__hash__
 
     @property
@@ -152,34 +274,39 @@ class Tracer:
 
     @property
     def dtype(self) -> object:
-        return self.value.dtype if self.ndim else _KeepsTracing
+        return self.value.dtype if self.ndim else _ScalarDtype
 
     def copy(self, *_: object) -> "Tracer":
         return self
 
-    __pos__ = view = copy
+    __pos__ = copy
+    view = copy
     real = property(copy)
 
     def astype(self, dtype: DTypeLike, **_: object) -> Traced:
         value = self.value.astype(dtype)
-        return self.then(value, same, EACH) if value.dtype.kind == "f" else value
+        return (
+            self.record(value, identity, ELEMENTWISE)
+            if value.dtype.kind == "f"
+            else value
+        )
 
     def item(self) -> Traced:
         return self.reshape(())
 
     def reshape(self, *shape: int | Shape, order: str = "C") -> Traced:
-        return RULES[np.reshape](self, shape[0] if len(shape) == 1 else shape, order)
+        return HANDLERS[np.reshape](self, shape[0] if len(shape) == 1 else shape, order)
 
     def transpose(self, *axes: int | Shape | None) -> Traced:
-        return RULES[np.transpose](self, axes[0] if len(axes) == 1 else axes or None)
+        return HANDLERS[np.transpose](self, axes[0] if len(axes) == 1 else axes or None)
 
     T = property(transpose)
 
     def sum(self, *args: object, **kwargs: object) -> Traced:
-        return RULES[np.sum](self, *args, **kwargs)
+        return HANDLERS[np.sum](self, *args, **kwargs)
 
-    def __getattr__(self, name: str) -> Rule:
-        """Offer NumPy's functions as methods. Arrays of objects call ufuncs so."""
+    def __getattr__(self, name: str) -> Handler:
+        """Offer NumPy's functions as methods, which is how object arrays call ufuncs."""
         func = getattr(np, "ravel" if name == "flatten" else name, None)
         if name not in _METHODS and not isinstance(func, np.ufunc):
             raise AttributeError(f"a traced array has no {name}")
@@ -187,64 +314,64 @@ class Tracer:
         return lambda *args, **kwargs: func(self, *args, **kwargs)
 
 
-_METHODS = {
-    *("all", "any", "argmax", "argmin", "argpartition", "argsort", "clip", "cumprod"),
-    *("cumsum", "diagonal", "dot", "flatten", "max", "mean", "min", "nonzero", "prod"),
-    *("ptp", "ravel", "repeat", "round", "searchsorted", "squeeze", "std", "swapaxes"),
-    *("take", "trace", "var"),
-}
+class _ScalarDtype:
+    """The dtype of a traced number, whose ``type`` leaves the number traced.
 
+    np.mean of a list casts its result with ``dtype.type``.
+    """
 
-class _KeepsTracing:
-    """A traced number's dtype, as np.mean of a list casts with ``dtype.type``."""
-
-    dtype, kind = np.dtype(np.float64), "f"
+    dtype = np.dtype(np.float64)
+    kind = "f"
 
     @staticmethod
     def type(number: Traced) -> Traced:
         return number
 
 
-def same(g: Value) -> Value:
+def identity(g: Value) -> Value:
     return g
 
 
 def value_of(x: Traced) -> Value:
+    """Return the plain value of a tracer, or a constant as it is."""
     return x.value if type(x) is Tracer else x
 
 
-def operand(x: Traced) -> Traced:
+def as_operand(x: Traced) -> Traced:
     """Return a tracer or a constant, joining any traced cells into one tracer."""
     if type(x) in (Tracer, int, float):
         return x
     if isinstance(x, list | tuple) and any(type(part) is Tracer for part in x):
-        return RULES[np.stack](x)
+        return HANDLERS[np.stack](x)
     array = np.asarray(x)
     if array.dtype != object:
         return array
     if not any(type(cell) is Tracer for cell in array.flat):
         return array.astype(np.float64)
-    return joined(list(array.flat)).reshape(array.shape)
+    return concatenate_flat(list(array.flat)).reshape(array.shape)
 
 
-def joined(parts: Sequence[Traced]) -> Tracer:
-    """Lay operands' cells end to end. At least one of them is traced."""
+def concatenate_flat(parts: Sequence[Traced]) -> Tracer:
+    """Lay the cells of the parts end to end. At least one part must be traced."""
     values = [np.asarray(value_of(part), dtype=np.float64) for part in parts]
-    links, start = [], 0
+    edges = []
+    start = 0
     for part, value in zip(parts, values, strict=True):
         if type(part) is Tracer:
             tape = part.tape
-            links.append((part.place, WHOLE, _piece(start, value.size, value.shape)))
+            pullback = _slice_pullback(start, value.size, value.shape)
+            edges.append((part.position, GENERAL, pullback))
         start += value.size
-    return Tracer(np.concatenate(values, axis=None), tape, links)
+    return Tracer(np.concatenate(values, axis=None), tape, edges)
 
 
-def by_cells(func: Rule, *args: Traced, **kwargs: Traced) -> Traced:
-    """Run NumPy's own code for a function, which splits tracers as it needs."""
+def call_on_cells(func: Handler, *args: Traced, **kwargs: Traced) -> Traced:
+    """Run NumPy's own code for a function, which may split tracers into their cells."""
+    # An array's own hook runs the function without dispatching to the tracer again.
     result = np.empty(0).__array_function__(func, (), args, kwargs)
     is_split = isinstance(result, np.ndarray) and result.dtype == object
-    return operand(result) if is_split else result
+    return as_operand(result) if is_split else result
 
 
-def _piece(start: int, size: int, shape: Shape) -> Pull:
+def _slice_pullback(start: int, size: int, shape: Shape) -> Pullback:
     return lambda g: g[start : start + size].reshape(shape)
