@@ -252,7 +252,7 @@ def _without_slope(func: Handler, *args: Traced, **kwargs: Traced) -> Value:
 
 
 def _move_cells(func: Handler, a: Tracer, *args: object, **kwargs: object) -> Tracer:
-    """Number the cells, and apply ``func`` to the numbers to see where each one goes."""
+    """Number the cells, and apply ``func`` to the numbers to see where they go."""
     numbers = np.arange(1, a.size + 1).reshape(a.shape)
     return _pick_cells(a, func(numbers, *args, **kwargs))
 
@@ -337,8 +337,8 @@ def _prod(a: Tracer, axis: Axis = None, *, keepdims: bool = False) -> Tracer:
     kept = _keepdims_shape(a.shape, axis)
 
     def pullback(g: Value) -> Value:
-        # A cell's slope is the product of the other cells. It is found by division, with
-        # 1 in place of each 0, and is 0 where one of the other cells is 0.
+        # A cell's slope is the product of the other cells. It is found by division,
+        # with 1 in place of each 0, and is 0 where one of the other cells is 0.
         zero = x == 0
         others = (x + zero).prod(axis, keepdims=True) / (x + zero)
         no_other_is_zero = zero.sum(axis, keepdims=True) == zero
@@ -473,7 +473,7 @@ def _einsum(spec: str, *operands: Traced, optimize: object = False) -> Traced:
     values = [np.asarray(value_of(part)) for part in parts]
 
     def pullback(i: int, g: Value) -> Value:
-        # The ones bring in the axes that only this as_operand has.
+        # The ones bring in the axes that only this operand has.
         others = [np.ones(v.shape) if j == i else v for j, v in enumerate(values)]
         term = np.einsum(f"{output},{inputs}->...{terms[i]}", g, *others)
         return unbroadcast(term, values[i].shape)

@@ -1,4 +1,4 @@
-"""The three ways to a gradient: tracing, central differences, and the user's autograd."""
+"""Three ways to a gradient: tracing, central differences and the user's autograd."""
 
 import sys
 from collections.abc import Callable

@@ -106,7 +106,7 @@ class Tape:
 
 
 def unbroadcast(term: Array, shape: Shape) -> Value:
-    """Sum a gradient over the axes along which an operand of this shape was repeated."""
+    """Sum a gradient over the axes along which an operand of this shape was spread."""
     n_added = term.ndim - len(shape)
     stretched = [n_added + axis for axis, length in enumerate(shape) if length == 1]
     return np.add.reduce(term, (*range(n_added), *stretched)).reshape(shape)
@@ -306,7 +306,7 @@ class Tracer:
         return HANDLERS[np.sum](self, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Handler:
-        """Offer NumPy's functions as methods, which is how object arrays call ufuncs."""
+        """Offer NumPy's functions as methods, which object arrays need for ufuncs."""
         func = getattr(np, "ravel" if name == "flatten" else name, None)
         if name not in _METHODS and not isinstance(func, np.ufunc):
             raise AttributeError(f"a traced array has no {name}")

@@ -3,12 +3,13 @@
 from skordinal._data import Traced
 from skordinal._stored import pickle_under
 from skordinal.metrics import _formulas as formulas
-from skordinal.metrics._actions import with_actions, without_actions
 from skordinal.metrics._definitions import (
     MAX_MATRIX_CLASSES,
     Definition,
     common_actions,
     common_form,
+    with_actions,
+    without_actions,
 )
 from skordinal.metrics._factories import (
     cost,
@@ -19,21 +20,20 @@ from skordinal.metrics._factories import (
     weighted_sum,
 )
 from skordinal.metrics._form import FORMS, LABEL, MATRIX, Confusion, Form
-from skordinal.metrics._lookup import (
+from skordinal.metrics._metric import (
     MetricLike,
     define,
     get_metric,
     get_metric_names,
-    get_scorer,
     is_binary,
 )
 from skordinal.metrics._metric import Metric
 from skordinal.metrics._probabilities import (
-    ProbabilityScorer,
     ranked_probability_score,
 )
-from skordinal.metrics._recipes import of_function, rebuild
-from skordinal.metrics._scorer import Scorer
+from skordinal.metrics._recipes import rebuild
+from skordinal.metrics._user_functions import of_function
+from skordinal.metrics._scorer import ProbabilityScorer, Scorer, get_scorer
 from skordinal.metrics._tagging import Coverage, Rowwise
 from skordinal.metrics._utility import Utility
 

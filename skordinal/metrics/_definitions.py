@@ -1,8 +1,12 @@
-"""What a metric computes, and how each kind of metric applies to a target."""
+"""What a metric computes, and how it applies to the classes or labels of a target.
+
+A decision that is not a class, such as "refer", is an action. Actions are counted as
+further classes that no row has, so that every confusion matrix stays square.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -24,42 +28,53 @@ from skordinal._data import (
     warn,
     weights_or_ones,
 )
-from skordinal.metrics._actions import with_actions, without_actions
 from skordinal.metrics._form import LABEL, MATRIX, Confusion, Form
 from skordinal.metrics._formulas import precision, ratio, recall
 from skordinal.metrics._utility import Formula, Utility
 
-# A matrix rule holds m x m gains, and a pass costs m x m operations per row.
+# A rule for a matrix metric holds m x m gains, and costs m x m operations for each row.
 MAX_MATRIX_CLASSES = 1000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Definition:
-    """A function of the counts in ``form``. ``recipe`` is how it is stored."""
+    """A metric as the other packages use it. `Metric` is its public face.
+
+    This class applies ``func`` to the confusion as it is. Its subclasses build other
+    formulas around ``func``.
+    """
+
+    # Whether it is a mean of each row's own score, which `by_row` gives. Such a metric
+    # is no function of the counts, so its utility raises if it is evaluated.
+    is_rowwise: ClassVar[bool] = False
+    # Whether it has a gradient in the counts, as bounds and weighted sums need.
+    has_slope: ClassVar[bool] = True
+    # The reason that errors give where `has_slope` is false.
+    why_alone: ClassVar[str] = ""
 
     name: str
+    # The plain data that is stored, from which `rebuild` makes it again.
     recipe: Plain
     func: Callable[..., Traced]
+    # The counts that it reads.
     form: Form = MATRIX
     greater_is_better: bool = True
-    # It takes confusions with any leading axes, as users' functions do not.
+    # Whether it takes confusions with any leading axes. Users' functions do not.
     batched: bool = True
-    # It reads ranks, so the labels need an order.
+    # Whether it reads ranks, so that the labels need an order.
     ordinal: bool = False
-    # Predicting a class that never occurs can pay: a middle grade, or "abstain".
+    # Whether it can pay to predict a class that never occurs, such as a middle grade.
     any_class: bool = False
-    # It is the user's own, so it may tell the classes apart by their positions.
+    # Whether it may tell the classes apart by position, as a user's own metric can.
     by_position: bool = False
-    # Decisions that it has costs for, beyond the classes.
+    # The decisions beyond the classes for which it has costs.
     actions: tuple[Label, ...] = ()
+    # Whether it is a kappa, which is undefined where only one label occurs.
     is_kappa: bool = False
-    # Why it can be neither bounded nor added to another metric, if so.
-    why_alone: str = ""
-    is_rowwise: bool = False
-    has_slope: bool = True
 
     @property
     def sign(self) -> int:
+        """The factor that turns it into something to maximise."""
         return 1 if self.greater_is_better else -1
 
     @property
@@ -68,7 +83,7 @@ class Definition:
         return False
 
     def utility(self, target: Target, form: Form) -> Utility:
-        """Check that it fits the target; return it as a function of the counts."""
+        """Check that it fits the target, and return it as a function of the counts."""
         return Utility(self._formula(target, form), form, self.name, self.batched)
 
     def objective(self, target: Target, form: Form) -> Utility:
@@ -79,47 +94,58 @@ class Definition:
         self, y_true: Data, y_pred: Data, target: Target, sample_weight: Data
     ) -> float:
         """Score predictions. A loss is not negated."""
-        target = with_actions(target, self.actions) if self.actions else target
+        if self.actions:
+            target = with_actions(target, self.actions)
+        # This comes first, so that a target that it does not fit is the first error.
         utility = self.utility(target, self.form)
         _check_comparable(y_true, y_pred)
         weights = weights_or_ones(sample_weight, shape_of(y_true)[0])
-        both = target.encode(y_true, "y_true"), target.encode(y_pred, "y_pred")
-        informed = self.informed(both[0], weights / min(weights.mean(), 1))
+        truth = target.encode(y_true, "y_true")
+        decisions = target.encode(y_pred, "y_pred")
+        # Weights count rows here, so small ones are scaled up to a mean of 1.
+        informed = self.informed(truth, weights / min(weights.mean(), 1))
         if informed is not self:
             utility = informed.utility(target, self.form)
-        return self._score(utility, *both, weights)
+        return self._score(utility, truth, decisions, weights)
 
-    def informed(self, truth: Csr, evidence: Floats) -> Self:
-        """Fill in what it leaves to be derived from the labels of some rows."""
+    def informed(self, truth: Csr, row_counts: Floats) -> Self:
+        """Return it with the parameters filled in that it derives from the labels.
+
+        ``row_counts`` says how many rows each row of ``truth`` stands for.
+        """
         return self
 
     def by_row(self, truth: Csr, decisions: Csr) -> Floats:
-        """Apply a per-label formula to each row's own counts."""
-        tp, given, true = (
-            np.ravel(part.sum(axis=1))
-            for part in (truth.multiply(decisions), decisions, truth)
-        )
-        return np.asarray(self.func(tp, given - tp, true - tp, None), np.float64)
+        """Return each row's own score. This is for metrics that are `is_rowwise`."""
+        hits = np.ravel(truth.multiply(decisions).sum(axis=1))
+        n_given = np.ravel(decisions.sum(axis=1))
+        n_true = np.ravel(truth.sum(axis=1))
+        scores = self.func(hits, n_given - hits, n_true - hits, None)
+        return np.asarray(scores, np.float64)
 
     def smoothed(self, n_rows: float) -> Self:
-        """Return what the solver should climb in its place, for this many rows."""
+        """Return the metric that the solver maximises in its place, on so many rows."""
         return self
 
     def check_budget(self, target: Target, k: Budget) -> None:
         """Raise if a rule with this budget cannot be tuned for it."""
 
     def require_counts(self, place: str) -> None:
-        if self.why_alone:
+        """Raise unless it has a slope in the counts. The error names ``place``."""
+        if not self.has_slope:
             raise ValueError(
                 f"metric {self.name} {self.why_alone}, and cannot be used in {place}."
             )
 
     def is_degenerate(self, target: Target, k: Budget) -> bool:
-        """Tell whether its optimum predicts some labels nearly always or never."""
+        """Return whether its optimum predicts some labels nearly always or never."""
         return False
 
     def warn_if_undefined(self, confusion: Confusion) -> None:
-        if self.is_kappa and np.count_nonzero(confusion.sum(0) + confusion.sum(1)) < 2:
+        """Warn if its value on this confusion is only a convention."""
+        if not self.is_kappa:
+            return
+        if np.count_nonzero(confusion.sum(axis=0) + confusion.sum(axis=1)) < 2:
             warn(
                 f"{self.name} is undefined where only one label occurs, so it is 0.",
                 UndefinedMetricWarning,
@@ -133,7 +159,9 @@ class Definition:
         return utility(confusion)
 
     def _formula(self, target: Target, form: Form) -> Formula:
-        decisions, target = target, without_actions(target)
+        """Check the target, and return the formula on its confusions in ``form``."""
+        decisions = target
+        target = without_actions(decisions)
         if self.form is LABEL:
             counts = class_counts(decisions, form)
             self._warn_of_assumed_order(lambda C: self.func(*C), target)
@@ -157,32 +185,40 @@ class Definition:
             )
         if self.ordinal:
             target.require_order(f"metric {self.name}")
-        return self._for_classes(target)
+        return self._matrix_formula(target)
 
-    def _for_classes(self, target: Target) -> Formula:
-        """Return its function of the matrix whose classes are in the target's order."""
+    def _matrix_formula(self, target: Target) -> Formula:
+        """Return the formula on a matrix whose classes are in the target's order."""
         self._warn_of_assumed_order(self.func, target)
         return self.func
 
     def _warn_of_assumed_order(self, formula: Formula, target: Target) -> None:
-        """Speak up if the labels' only order is the alphabet's, and it matters."""
+        """Warn if the labels' only order is the alphabet's, and the order matters."""
         if not self.by_position or target.multilabel or not target.is_alphabetical:
             return
-        n_classes, size = len(target), len(target) + len(self.actions)
-        counts = self.form.even(size)
-        counts *= 2 * np.random.default_rng(0).random(counts.shape)
-        # A swap and a rotation together generate every permutation.
-        orders = np.tile(np.arange(size), (2, 1))
-        for order, n in zip(orders, (min(2, n_classes), n_classes), strict=True):
-            order[:n] = np.roll(order[:n], 1)
-        utility = Utility(formula, self.form, self.name)
-        moved = [counts[:, o][o if self.form is MATRIX else ...] for o in orders]
-        if not np.allclose(list(map(utility, moved)), utility(counts), 1e-9, 0):
+        if self._depends_on_order(formula, len(target)):
             warn(
                 f"metric {self.name} depends on the order of the classes, and y "
                 f"declares none, so it is taken to be {target.labels[:20]}. Give the "
                 "order with classes=, or make y an ordered Categorical."
             )
+
+    def _depends_on_order(self, formula: Formula, n_classes: int) -> bool:
+        """Return whether permuting the classes changes its value on random counts."""
+        size = n_classes + len(self.actions)
+        counts = self.form.even(size)
+        counts *= 2 * np.random.default_rng(0).random(counts.shape)
+        utility = Utility(formula, self.form, self.name)
+        values = []
+        # A swap of two classes and a rotation of all generate every permutation.
+        for n_rotated in min(2, n_classes), n_classes:
+            order = np.arange(size)
+            order[:n_rotated] = np.roll(order[:n_rotated], 1)
+            permuted = counts[:, order]
+            if self.form is MATRIX:
+                permuted = permuted[order]
+            values.append(utility(permuted))
+        return not np.allclose(values, utility(counts), rtol=1e-9, atol=0)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -200,15 +236,19 @@ class Averaged(Definition):
         if self.func is precision and self.average == "macro" and not target.multilabel:
             return True
         fewest, most = budget_range(k, len(target))
-        is_free = {precision: fewest == 0, recall: most == len(target)}
-        return self.func in is_free and (is_free[self.func] or self.is_binary)
+        if self.func is precision:
+            return self.is_binary or fewest == 0
+        if self.func is recall:
+            return self.is_binary or most == len(target)
+        return False
 
     def _formula(self, target: Target, form: Form) -> Formula:
-        label_counts, target = class_counts(target, form), without_actions(target)
-        positive = self._positive(target) if self.is_binary else None
+        label_counts = class_counts(target, form)
+        target = without_actions(target)
+        positive = self._positive_mask(target) if self.is_binary else None
 
         def average(C: Traced) -> Traced:
-            tp, fp, fn, _ = counts = label_counts(C)
+            counts = label_counts(C)
             if self.average == "micro":
                 return self.func(*(count.sum(axis=-1) for count in counts))
             values = self.func(*counts)
@@ -216,14 +256,15 @@ class Averaged(Definition):
                 return (values * positive).sum(axis=-1)
             if self.average == "macro" and target.multilabel:
                 return values.sum(axis=-1) / len(target)
+            tp, fp, fn, _ = counts
             # As in scikit-learn, a class neither true nor predicted is left out.
             weights = tp + fn if self.average == "weighted" else tp + fp + fn > 0
             return ratio((values * weights).sum(axis=-1), weights.sum(axis=-1))
 
         return average
 
-    def _positive(self, target: Target) -> Mask:
-        """Mark the positive class: the last one declared, else the label 1."""
+    def _positive_mask(self, target: Target) -> Mask:
+        """Return a mask of the classes that is true at the positive one."""
         if target.multilabel or len(target) > 2:
             got = "is multi-label" if target.multilabel else f"has {len(target)}"
             raise ValueError(
@@ -242,12 +283,12 @@ class Averaged(Definition):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Summed(Definition):
-    """``func`` applied to the values of other metrics."""
+    """A weighted sum of other metrics. ``func`` takes the list of their values."""
 
     terms: tuple[Definition, ...]
 
-    def informed(self, truth: Csr, evidence: Floats) -> Self:
-        terms = tuple(term.informed(truth, evidence) for term in self.terms)
+    def informed(self, truth: Csr, row_counts: Floats) -> Self:
+        terms = tuple(term.informed(truth, row_counts) for term in self.terms)
         if terms == self.terms:
             return self
         recipe = self.recipe | {"terms": [term.recipe for term in terms]}
@@ -275,8 +316,40 @@ def common_actions(metrics: list[Definition]) -> tuple[Label, ...]:
     return next((metric.actions for metric in metrics if metric.actions), ())
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _TargetWithActions(Target):
+    """A target whose classes are those of ``original``, followed by actions."""
+
+    original: Target
+
+
+def with_actions(target: Target, actions: tuple[Label, ...]) -> Target:
+    """Return the target whose classes are all decisions: y's classes, then actions."""
+    target = without_actions(target)
+    if not actions or target.multilabel:
+        return target
+    clashing = [action for action in actions if action in target.labels]
+    if clashing:
+        raise ValueError(f"actions must not be classes of y, got {clashing}.")
+    labels = [*target.labels, *actions]
+    has_one_type = len(set(map(type, labels))) == 1
+    if has_one_type and target.classes.dtype != object:
+        decisions = np.concatenate([target.classes, actions])
+    else:
+        decisions = np.fromiter(labels, object, len(labels))
+    return _TargetWithActions(decisions, declared=True, original=target)
+
+
+def without_actions(target: Target) -> Target:
+    """Return the target of y itself, undoing `with_actions`."""
+    return target.original if isinstance(target, _TargetWithActions) else target
+
+
 def class_counts(target: Target, form: Form) -> Callable[[Traced], Sequence[Traced]]:
-    """Count the classes alone. A row that gets an action is not given its class."""
+    """Return a function that gives ``tp, fp, fn, tn`` of the classes, not the actions.
+
+    A row that gets an action counts as a miss of its class.
+    """
     size = len(without_actions(target))
     if size == len(target):
         return form.label_counts
@@ -284,9 +357,11 @@ def class_counts(target: Target, form: Form) -> Callable[[Traced], Sequence[Trac
 
 
 def _check_comparable(y_true: Data, y_pred: Data) -> None:
-    true_shape, predicted_shape = shape_of(y_true), shape_of(y_pred)
+    true_shape = shape_of(y_true)
+    predicted_shape = shape_of(y_pred)
+    is_multilabel = is_indicator(y_true) or is_indicator(y_pred)
     if true_shape[0] != predicted_shape[0] or (
-        (is_indicator(y_true) or is_indicator(y_pred)) and true_shape != predicted_shape
+        is_multilabel and true_shape != predicted_shape
     ):
         raise ValueError(
             "y_true and y_pred must have the same shape, got "

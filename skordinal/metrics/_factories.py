@@ -3,15 +3,14 @@
 from collections.abc import Callable, Sequence
 
 from skordinal._data import Data, Label, Traced
-from skordinal.metrics._lookup import MetricLike, define
-from skordinal.metrics._metric import Metric
+from skordinal.metrics._metric import Metric, MetricLike, define
+from skordinal.metrics._user_functions import of_function
 from skordinal.metrics._penalties import read_matrix
 from skordinal.metrics._recipes import (
-    of_beta,
-    of_function,
-    of_penalties,
-    of_propensities,
-    of_sum,
+    build_fbeta,
+    build_penalised,
+    build_propensity_scored,
+    build_sum,
 )
 
 
@@ -74,7 +73,7 @@ def fbeta(beta: float, average: str = "binary") -> Metric:
     >>> round(fbeta(2)([1, 1, 0], [1, 0, 0]), 3)
     0.556
     """
-    return Metric(of_beta(beta, average))
+    return Metric(build_fbeta(beta, average))
 
 
 def cost(matrix: Data, *, actions: Sequence[Label] | None = None) -> Metric:
@@ -105,8 +104,9 @@ def cost(matrix: Data, *, actions: Sequence[Label] | None = None) -> Metric:
     if isinstance(actions, str):
         raise ValueError(f"actions must be a list, such as [{actions!r}].")
     listed = [] if actions is None else list(actions)
-    listed = [a.item() if hasattr(a, "item") else a for a in listed]
-    return Metric(of_penalties("cost", *read_matrix(matrix, len(listed)), listed))
+    listed = [action.item() if hasattr(action, "item") else action for action in listed]
+    values, axes = read_matrix(matrix, len(listed))
+    return Metric(build_penalised("cost", values, axes, listed))
 
 
 def weighted_kappa(matrix: Data) -> Metric:
@@ -128,7 +128,8 @@ def weighted_kappa(matrix: Data) -> Metric:
     >>> weighted_kappa([[0, 1], [1, 0]])([0, 0, 1, 1], [0, 0, 0, 1])
     0.5
     """
-    return Metric(of_penalties("weighted_kappa", *read_matrix(matrix)))
+    values, axes = read_matrix(matrix)
+    return Metric(build_penalised("weighted_kappa", values, axes))
 
 
 def propensity_scored_precision(
@@ -160,9 +161,13 @@ def propensity_scored_precision(
     >>> metric([[1, 1], [0, 1]], [[1, 0], [0, 1]])
     2.5
     """
-    labels = list(getattr(inverse_propensities, "axes", [[]])[0])
-    is_named = labels != list(range(len(labels)))
-    return Metric(of_propensities(inverse_propensities, labels * is_named, a, b))
+    labels = []
+    # A pandas Series has axes, of which the first is its index.
+    if hasattr(inverse_propensities, "axes"):
+        labels = list(inverse_propensities.axes[0])
+    if labels == list(range(len(labels))):
+        labels = []
+    return Metric(build_propensity_scored(inverse_propensities, labels, a, b))
 
 
 def weighted_sum(metrics: Sequence[MetricLike], weights: Data = None) -> Metric:
@@ -189,4 +194,4 @@ def weighted_sum(metrics: Sequence[MetricLike], weights: Data = None) -> Metric:
     """
     if not isinstance(metrics, list | tuple) or not metrics:
         raise ValueError(f"metrics must be a list of metrics, got {metrics!r}.")
-    return Metric(of_sum(list(map(define, metrics)), weights))
+    return Metric(build_sum(list(map(define, metrics)), weights))

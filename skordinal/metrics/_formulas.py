@@ -2,7 +2,10 @@
 
 Per-label formulas take ``tp, fp, fn, tn`` and return one value per label. Matrix
 formulas take ``C[true, predicted]``, which sums to 1, and return a scalar. All take
-any leading axes. Release 0.1.0's pickles name the public functions of this module.
+any leading axes. A case is selected by arithmetic with a mask, since it can differ from
+one cell to the next.
+
+Release 0.1.0's pickles name the public functions of this module, so they must stay.
 """
 
 import numpy as np
@@ -62,7 +65,8 @@ def label_gmean(tp: Traced, fp: Traced, fn: Traced, tn: Traced) -> Traced:
 
 
 def label_hmean(tp: Traced, fp: Traced, fn: Traced, tn: Traced) -> Traced:
-    tpr, tnr = ratio(tp, tp + fn), ratio(tn, tn + fp)
+    tpr = ratio(tp, tp + fn)
+    tnr = ratio(tn, tn + fp)
     return ratio(2 * tpr * tnr, tpr + tnr)
 
 
@@ -91,14 +95,18 @@ def min_recall(C: Traced) -> Traced:
 
 
 def matthews_corrcoef(C: Traced) -> Traced:
-    true, predicted = np.sum(C, axis=-1), np.sum(C, axis=-2)
+    true = np.sum(C, axis=-1)
+    predicted = np.sum(C, axis=-2)
     covariance = accuracy(C) * _total(C) - np.sum(true * predicted, axis=-1)
     variances = _variance(true) * _variance(predicted)
+    # It is 0 where either side has only one class, as in scikit-learn.
     return (variances > 0) * covariance / np.sqrt(variances + (variances <= 0))
 
 
 def kappa(C: Traced, *, penalties: Traced) -> Traced:
-    true, predicted = (np.sum(C, axis=axis, keepdims=True) for axis in (-1, -2))
+    """Return 1 - the mean penalty / the mean penalty of independent decisions."""
+    true = np.sum(C, axis=-1, keepdims=True)
+    predicted = np.sum(C, axis=-2, keepdims=True)
     by_chance = _total(penalties * (true * predicted))
     return ratio(by_chance - _total(penalties * C), by_chance)
 
@@ -144,16 +152,22 @@ def _total(C: Traced) -> Traced:
 
 
 def _variance(shares: Traced) -> Traced:
+    """Return the summed variances of the indicators of classes with these shares."""
     return np.sum(shares * (np.sum(shares, axis=-1, keepdims=True) - shares), axis=-1)
 
 
 def _distances(C: Traced) -> Traced:
+    """Return the distance in ranks between each true and each predicted class."""
     ranks = np.arange(C.shape[-1], dtype=np.float64)
     return np.abs(ranks[:, None] - ranks)
 
 
 def _recalls(C: Traced) -> Traced:
-    """Give a class that never occurs a 2, which is out of a minimum's way."""
+    """Return each class's recall, or 2 for a class that never occurs.
+
+    No recall is above 1, so a minimum skips those classes. The means mask them, and
+    a 2 keeps their logarithm and reciprocal finite.
+    """
     return _per_class(C, np.eye(C.shape[-1])) + 2 * (np.sum(C, axis=-1) == 0)
 
 

@@ -1,12 +1,18 @@
-"""The public face of a metric."""
+"""The public face of a metric, and the lookup of whatever a user passes as one."""
+
+import difflib
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
-from skordinal._data import Data, Field, Plain, Target, is_indicator
+from skordinal._data import Data, Field, Plain, Target, Traced, is_indicator
 from skordinal._stored import Stored
 from skordinal.metrics._definitions import Definition
-from skordinal.metrics._recipes import rebuild
-from skordinal.metrics._released import migrated
+from skordinal.metrics._form import LABEL
+from skordinal.metrics._recipes import rebuild, rebuild_from_0_1_0
+from skordinal.metrics._registry import NAMED
+from skordinal.metrics._user_functions import of_function, takes_label_counts
 
 
 class Metric(Stored):
@@ -35,7 +41,8 @@ class Metric(Stored):
 
     def __init__(self, definition: Definition) -> None:
         self._definition = definition
-        self.name, self.confusion = definition.name, definition.form.name
+        self.name = definition.name
+        self.confusion = definition.form.name
         self.greater_is_better = definition.greater_is_better
 
     def __call__(
@@ -63,9 +70,13 @@ class Metric(Stored):
         float
             The metric's value.
         """
-        target = Target.of(y_true, None if is_indicator(y_true) else classes, "y_true")
+        if is_indicator(y_true):
+            classes = None
+        target = Target.of(y_true, classes, "y_true")
         predicted = y_pred
-        if actions := self._definition.actions:
+        actions = self._definition.actions
+        if actions:
+            # Predicted labels join the classes, but predicted actions must not.
             distinct = set(np.asarray(y_pred, dtype=object).ravel().tolist())
             predicted = list(distinct - set(actions)) or target.classes
         target = target.including(predicted, "y_pred")
@@ -76,7 +87,7 @@ class Metric(Stored):
 
     @property
     def __name__(self) -> str:
-        """What scikit-learn's scorers print."""
+        """The name that scikit-learn's scorers print."""
         return self.name
 
     def _to_state(self, attributes: Plain) -> Plain:
@@ -84,9 +95,82 @@ class Metric(Stored):
 
     def _from_state(self, state: Plain, version: int) -> Plain:
         if version == 1:
-            return vars(Metric(migrated(state)))
+            return vars(Metric(rebuild_from_0_1_0(state)))
         return vars(Metric(rebuild(Field(state["recipe"]))))
 
 
 # Release 0.1.0's pickles name these.
 AveragedMetric = SummedMetric = Metric
+
+MetricLike: TypeAlias = str | Metric | Callable[..., Traced]
+
+_METRICS = {name: Metric(definition) for name, definition in NAMED.items()}
+
+
+def get_metric_names() -> list[str]:
+    """List the names that :func:`get_metric` accepts.
+
+    Returns
+    -------
+    list of str
+        The names, sorted.
+
+    Examples
+    --------
+    >>> from skordinal.metrics import get_metric_names
+    >>> get_metric_names()[:3]
+    ['accuracy', 'amae', 'balanced_accuracy']
+    """
+    return sorted(_METRICS)
+
+
+def get_metric(name: MetricLike) -> Metric:
+    """Look up a metric.
+
+    Parameters
+    ----------
+    name : str, Metric or callable
+        One of :func:`get_metric_names`. A :class:`Metric` is returned as it is, and a
+        function of ``(tp, fp, fn, tn)`` becomes a metric to maximise.
+
+    Returns
+    -------
+    Metric
+        The metric.
+
+    Examples
+    --------
+    >>> from skordinal.metrics import get_metric
+    >>> get_metric("mae")([1, 2, 3, 3], [1, 2, 1, 3])
+    0.5
+    """
+    if isinstance(name, Metric):
+        return name
+    if isinstance(name, str) and name in _METRICS:
+        return _METRICS[name]
+    if callable(name) and takes_label_counts(name):
+        return Metric(of_function(name, LABEL.name, greater_is_better=True))
+    spelling = str(getattr(name, "__name__", name))
+    if spelling in ("rps", "ranked_probability_score"):
+        raise ValueError(
+            "metric must score hard decisions, but the ranked probability score judges "
+            "probabilities. To choose a model by it, pass scoring=get_scorer('rps')."
+        )
+    similar = difflib.get_close_matches(spelling, _METRICS)
+    hint = f"Similar names: {similar}" if similar else f"The names: {sorted(_METRICS)}"
+    raise ValueError(
+        "metric must score hard decisions through their confusion counts: a name from "
+        "skordinal.metrics.get_metric_names(), a Metric from make_metric, or a "
+        f"function of (tp, fp, fn, tn); got {name!r}. {hint}."
+    )
+
+
+def define(metric: MetricLike) -> Definition:
+    """Look up a metric, and return its definition."""
+    return get_metric(metric)._definition
+
+
+def is_binary(metric: MetricLike) -> bool:
+    """Return whether it scores the positive class alone, or False if it is invalid."""
+    known = _METRICS.get(metric) if isinstance(metric, str) else metric
+    return isinstance(known, Metric) and define(known).is_binary

@@ -1,32 +1,13 @@
 """The ranked probability score, which judges probabilities and not decisions."""
 
-import warnings
-from typing import Protocol, Self
-
 import numpy as np
-from sklearn.metrics import make_scorer
-from sklearn.utils.metadata_routing import MetadataRequest
 
-from skordinal._data import (
-    Array,
-    ColumnOrderWarning,
-    Data,
-    Floats,
-    Indices,
-    Plain,
-    Target,
-    as_weights,
-    check_same_length,
-    column_labels,
-    declared_order,
-    dense,
-    sorted_places,
-    to_host,
-)
+from skordinal._data import Data, Floats, Indices, Label, Target, as_weights, check_same_length, column_labels, dense, is_partly_named, is_unnamed, match_names, order_by_name, to_host
 from skordinal._streaming import as_probabilities
-from skordinal.metrics._names import is_numbering, places_of
 
-_NAME = "ranked_probability_score"
+# How far from 1 a row may sum. It allows for half precision and for rounded
+# probabilities, and still catches scores that are not probabilities.
+_MAX_SUM_ERROR = 0.02
 
 
 def ranked_probability_score(
@@ -62,111 +43,51 @@ def ranked_probability_score(
     >>> ranked_probability_score([1], [[0.5, 0.5, 0]], classes=[1, 2, 3])
     0.125
     """
-    target, names = Target.of_classes(y_true, classes, "y_true"), column_labels(y_proba)
-    if not is_numbering(names) and set(target.labels) < set(names):
+    target = Target.of_classes(y_true, classes, "y_true")
+    names = column_labels(y_proba)
+    if not is_unnamed(names) and set(target.labels) < set(names):
         target = target.including(names, "y_proba's columns")
     if len(target) > 2:
-        target.require_order(_NAME)
-    proba, places = _read(y_proba), places_of(target.labels, names)
-    found = [place for place in places if place is not None]
-    if proba.shape[1] == 1 and len(target) == 2:
-        is_first = places[0] == 0 and not is_numbering(names)
-        proba = np.hstack([proba, 1 - proba] if is_first else [1 - proba, proba])
-    elif proba.shape[1] != len(target):
+        target.require_order("ranked_probability_score")
+    proba = _in_class_order(read_probabilities(y_proba), names, target.labels)
+    return mean_rps(target.codes(y_true, "y_true"), proba, sample_weight)
+
+
+def _in_class_order(proba: Floats, names: list[Label], labels: list[Label]) -> Floats:
+    """Return a column for each label. Columns that have names go by them."""
+    if proba.shape[1] == 1 and len(labels) == 2:
+        names_first = not is_unnamed(names) and match_names(labels, names)[0] == 0
+        return np.hstack([proba, 1 - proba] if names_first else [1 - proba, proba])
+    if proba.shape[1] != len(labels):
         raise ValueError(
-            f"y_proba must have one column for each class, {target.labels[:20]}, got "
+            f"y_proba must have one column for each class, {labels[:20]}, got "
             f"{proba.shape[1]}. If y_true lacks a class, list them all in classes=."
         )
-    elif len(found) == len(target):
-        proba = proba[:, found]
-    elif found and not is_numbering(names):
+    if is_partly_named(labels, names):
         raise ValueError(
             f"y_proba's columns {names[:20]} are only partly named after the classes, "
-            f"{target.labels[:20]}. Name them all so, or pass a plain array."
+            f"{labels[:20]}. Name them all so, or pass a plain array."
         )
-    return _score(target.codes(y_true, "y_true"), proba, sample_weight)
+    order = order_by_name(labels, names)
+    return proba if order is None else proba[:, order]
 
 
-class _Classifier(Protocol):
-    classes_: Array
-
-    def predict_proba(self, X: Data) -> Data: ...
-
-
-class ProbabilityScorer:
-    """The negated ranked probability score of a classifier.
-
-    scikit-learn's own scorers do not tell a metric which class each column is.
-    """
-
-    def __init__(self, classes: Data = None) -> None:
-        self._classes = classes
-        self._requests = make_scorer(ranked_probability_score)
-
-    def __call__(
-        self, estimator: _Classifier, X: Data, y_true: Data, sample_weight: Data = None
-    ) -> float:
-        known = np.asarray(estimator.classes_)
-        places = sorted_places(known)
-        is_sorted = places is not None and bool((np.diff(places) > 0).all())
-        if self._classes is not None or declared_order(y_true) is not None:
-            target = Target.of_classes(y_true, self._classes, "y_true")
-        else:
-            target = Target(known, not is_sorted or _declares_classes(estimator))
-            target = target.including(y_true, "y_true")
-            target.warn_if_alphabetical()
-        given = _read(
-            estimator.predict_proba(X) if is_sorted else _quietly(estimator, X)
-        )
-        proba = np.zeros((len(given), len(target)))
-        proba[:, target.codes(known, "The estimator's classes_")] = given
-        return -_score(target.codes(y_true, "y_true"), proba, sample_weight)
-
-    def __repr__(self) -> str:
-        classes = "" if self._classes is None else f", classes={self._classes!r}"
-        return f"get_scorer('rps'{classes})"
-
-    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
-        """Ask for weights under scikit-learn's metadata routing."""
-        self._requests.set_score_request(sample_weight=sample_weight)
-        return self
-
-    def get_metadata_routing(self) -> MetadataRequest:
-        return self._requests.get_metadata_routing()
-
-    def _accept_sample_weight(self) -> bool:
-        """A search with several scorers asks this of each."""
-        return True
-
-
-def _declares_classes(estimator: _Classifier) -> bool:
-    params: Plain = getattr(estimator, "get_params", dict)()
-    return any(
-        name.rpartition("__")[2] == "classes" and value is not None
-        for name, value in params.items()
-    )
-
-
-def _quietly(estimator: _Classifier, X: Data) -> Data:
-    """Skip the warning about unsorted columns, which this scorer reads correctly."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ColumnOrderWarning)
-        return estimator.predict_proba(X)
-
-
-def _read(y_proba: Data) -> Floats:
+def read_probabilities(y_proba: Data) -> Floats:
+    """Check probabilities, and return them as a dense matrix."""
     matrix = to_host(y_proba)
     if matrix.ndim not in (1, 2):
         raise ValueError(f"y_proba must be a matrix, got shape {matrix.shape}.")
-    matrix = matrix.reshape(-1, 1) if matrix.ndim == 1 else matrix
+    if matrix.ndim == 1:
+        matrix = matrix.reshape(-1, 1)
     return dense(as_probabilities(matrix, "y_proba")).astype(np.float64)
 
 
-def _score(codes: Indices, proba: Floats, sample_weight: Data) -> float:
+def mean_rps(codes: Indices, proba: Floats, sample_weight: Data) -> float:
+    """Return the mean score, where ``codes`` holds the column of each true class."""
     check_same_length(len(codes), len(proba), "y_true and y_proba")
     cumulative = np.cumsum(proba, axis=1)
-    # The allowance is for half precision, and for probabilities that were rounded.
-    if (wrong := np.abs(cumulative[:, -1] - 1) > 0.02).any():
+    wrong = np.abs(cumulative[:, -1] - 1) > _MAX_SUM_ERROR
+    if wrong.any():
         raise ValueError(
             f"Each row of y_proba must sum to 1, got {cumulative[wrong, -1][0]:.4g}."
         )

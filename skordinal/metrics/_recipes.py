@@ -1,14 +1,16 @@
-"""Building metrics from checked parameters, and again from their stored recipes."""
+"""Building metrics from their parameters, and again from what was stored.
 
-import inspect
-from collections.abc import Callable, Sequence
+A recipe is the plain data that a metric is stored as: its kind and its parameters.
+Users' arguments and stored recipes go through the same builders, and the same checks.
+"""
+
+from collections.abc import Sequence
 from functools import partial
 from numbers import Real
-from typing import NoReturn
 
 import numpy as np
 
-from skordinal._data import Data, Field, Label, Traced, plain_label
+from skordinal._data import Data, Field, Label, Plain, plain_label
 from skordinal.metrics import _formulas as formulas
 from skordinal.metrics._definitions import (
     Averaged,
@@ -17,11 +19,10 @@ from skordinal.metrics._definitions import (
     common_actions,
     common_form,
 )
-from skordinal.metrics._form import FORMS, MATRIX
-from skordinal.metrics._names import with_counts_by_name
+from skordinal.metrics._user_functions import NameOnly, of_function
 from skordinal.metrics._penalties import Penalised
 from skordinal.metrics._registry import NAMED
-from skordinal.metrics._tagging import AtK
+from skordinal.metrics._tagging import PrecisionAtK
 
 _AVERAGES = ("binary", "macro", "micro", "weighted")
 _PROPENSITY = "propensity_scored_precision"
@@ -35,9 +36,9 @@ def rebuild(recipe: Field) -> Definition:
         if kind == "named":
             return NAMED[recipe["name"].text(*NAMED)]
         if kind == "fbeta":
-            return of_beta(recipe["beta"].number(), recipe["average"].text())
+            return build_fbeta(recipe["beta"].number(), recipe["average"].text())
         if kind == _PROPENSITY:
-            return of_propensities(
+            return build_propensity_scored(
                 recipe["weights"].optional(lambda weights: weights.array(None)),
                 [label.label() for label in recipe["labels"].items()],
                 recipe["a"].number(),
@@ -45,9 +46,10 @@ def rebuild(recipe: Field) -> Definition:
             )
         if kind == "weighted_sum":
             terms = list(map(rebuild, recipe["terms"].items()))
-            return of_sum(terms, recipe["weights"].array(None))
+            return build_sum(terms, recipe["weights"].array(None))
         if kind == "function":
-            name, func = recipe["name"].text(), recipe["function"].value
+            name = recipe["name"].text()
+            func = recipe["function"].value
             return of_function(
                 func if callable(func) else NameOnly(name),
                 recipe["confusion"].text(),
@@ -56,63 +58,29 @@ def rebuild(recipe: Field) -> Definition:
             )
         axes = [[n.label() for n in axis.items()] for axis in recipe["axes"].items()]
         actions = [action.label() for action in recipe["actions"].items()]
-        return of_penalties(kind, recipe["matrix"].array(None, None), axes, actions)
+        return build_penalised(kind, recipe["matrix"].array(None, None), axes, actions)
 
 
-class NameOnly:
-    """Stands in for a user's function that JSON could not hold."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __call__(self, *counts: Traced) -> NoReturn:
-        raise ValueError(
-            f"metric {self._name} is your own function, which JSON stores by name "
-            "only, so this rule decides but cannot score. Call the function on its "
-            "predictions, or store the rule with pickle."
-        )
-
-
-def of_function(
-    func: Callable[..., Traced],
-    confusion: str,
-    greater_is_better: bool,
-    argument: str = "func",
-    name: str | None = None,
-) -> Definition:
-    """Check that ``func`` takes a confusion array of the given form, and wrap it."""
-    if confusion not in FORMS:
-        raise ValueError(f"confusion must be 'label' or 'matrix', got {confusion!r}.")
-    form = FORMS[confusion]
-    try:
-        inspect.signature(func).bind(*form.arguments)
-    except TypeError as error:
-        raise TypeError(
-            f"{argument} must be a function of ({', '.join(form.arguments)}) that "
-            f"returns a scalar, got {func!r}: {error}."
-        ) from None
-    if name is None:
-        name = getattr(getattr(func, "func", func), "__name__", type(func).__name__)
-    recipe = {
-        "kind": "function",
-        "name": name,
-        "confusion": confusion,
-        "greater_is_better": bool(greater_is_better),
-        "function": None if isinstance(func, NameOnly) else func,
-    }
-    return Definition(
-        name=name,
-        recipe=recipe,
-        func=func if form is MATRIX else with_counts_by_name(func),
-        form=form,
-        greater_is_better=bool(greater_is_better),
-        batched=False,
-        any_class=form is MATRIX,
-        by_position=not isinstance(func, NameOnly),
-    )
+def rebuild_from_0_1_0(state: Plain) -> Definition:
+    """Return the metric that release 0.1.0 pickled, with its formula and no recipe."""
+    name = state["name"]
+    func = state["_func"]
+    settings = getattr(func, "keywords", {})
+    if "_terms" in state:
+        terms = [term._definition for term in state["_terms"]]
+        factors = zip(settings["weights"], terms, strict=True)
+        return build_sum(terms, [factor * term.sign for factor, term in factors])
+    if state["_n_classes"] is not None:
+        return build_penalised(name, settings["penalties"], state["_axes"])
+    if "_average" in state and "beta" in settings:
+        return build_fbeta(settings["beta"], state["_average"])
+    if name in NAMED and NAMED[name].func is func:
+        return NAMED[name]
+    return of_function(func, state["confusion"], state["greater_is_better"], name=name)
 
 
-def of_beta(beta: float, average: str) -> Definition:
+def build_fbeta(beta: float, average: str) -> Definition:
+    """Return the F-beta score."""
     if not isinstance(beta, Real) or not 0 <= float(beta) < np.inf:
         raise ValueError(f"beta must be a finite number, 0 or more, got {beta!r}.")
     if average not in _AVERAGES:
@@ -125,10 +93,13 @@ def of_beta(beta: float, average: str) -> Definition:
     )
 
 
-def of_propensities(
+def build_propensity_scored(
     inverses: Data, labels: Sequence[Label], a: float, b: float
 ) -> Definition:
-    """``labels`` name the inverse propensities, or are empty."""
+    """Return the propensity-scored precision.
+
+    ``labels`` name the inverse propensities, and are empty if those go by position.
+    """
     for name, value in {"a": a, "b": b}.items():
         if not isinstance(value, Real) or not 0 < float(value) < np.inf:
             raise ValueError(f"{name} must be a finite number above 0, got {value!r}.")
@@ -146,7 +117,7 @@ def of_propensities(
         raise ValueError(
             f"inverse_propensities must have distinct labels, got {labels[:20]}."
         )
-    return AtK(
+    return PrecisionAtK(
         name=_PROPENSITY,
         recipe={
             "kind": _PROPENSITY,
@@ -158,15 +129,16 @@ def of_propensities(
         func=formulas.ratio,
         weights=weights,
         labels=tuple(labels),
-        model=(float(a), float(b)),
+        propensity_params=(float(a), float(b)),
     )
 
 
-def of_penalties(
+def build_penalised(
     kind: str, matrix: Data, axes: Sequence[list[Label]], actions: Sequence[Label] = ()
 ) -> Definition:
     """Return "cost" or "weighted_kappa". ``axes`` name the rows and the columns."""
-    penalties, is_kappa = np.array(matrix, dtype=np.float64), kind == "weighted_kappa"
+    penalties = np.array(matrix, dtype=np.float64)
+    is_kappa = kind == "weighted_kappa"
     if len(set(actions)) < len(actions):
         raise ValueError(f"actions must be distinct, got {actions!r}.")
     if penalties.ndim != 2 or penalties.shape[0] + len(actions) != penalties.shape[1]:
@@ -203,7 +175,8 @@ def of_penalties(
     )
 
 
-def of_sum(terms: list[Definition], weights: Data) -> Definition:
+def build_sum(terms: list[Definition], weights: Data) -> Definition:
+    """Return the weighted sum of metrics, in which losses are negated."""
     given = np.ones(len(terms)) if weights is None else np.array(weights, dtype=float)
     if given.shape != (len(terms),) or not np.isfinite(given).all() or not terms:
         raise ValueError(
@@ -213,8 +186,11 @@ def of_sum(terms: list[Definition], weights: Data) -> Definition:
         term.require_counts("a weighted sum")
     factors = given * [term.sign for term in terms]
     recipes = [term.recipe for term in terms]
+    names = [
+        f"{factor:+g}*{term.name}" for factor, term in zip(factors, terms, strict=True)
+    ]
     return Summed(
-        name=" ".join(f"{w:+g}*{t.name}" for w, t in zip(factors, terms, strict=True)),
+        name=" ".join(names),
         recipe={"kind": "weighted_sum", "terms": recipes, "weights": given},
         func=partial(formulas.weighted_sum, weights=factors.tolist()),
         form=common_form(terms),

@@ -3,39 +3,48 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from skordinal._data import Traced
+from skordinal._data import Plain, Traced
 from skordinal.metrics import _formulas as formulas
 from skordinal.metrics._definitions import Averaged, Definition
-from skordinal.metrics._tagging import AtK, Coverage, Hamming, Rowwise
+from skordinal.metrics._tagging import Coverage, Hamming, PrecisionAtK, Rowwise
+
+
+def _recipe(name: str) -> Plain:
+    return {"kind": "named", "name": name}
+
+
+def _named(
+    kind: type[Definition], name: str, func: Callable[..., Traced]
+) -> Definition:
+    return kind(name=name, recipe=_recipe(name), func=func)
 
 
 def _averages(stem: str, func: Callable[..., Traced], *more: str) -> list[Definition]:
-    names = {
-        a: stem if a == "binary" else f"{stem}_{a}" for a in ("macro", "micro", *more)
-    }
-    return [
-        Averaged(
-            name=name, recipe={"kind": "named", "name": name}, func=func, average=a
+    """Return the macro, the micro and any more averages of a per-label formula."""
+    metrics: list[Definition] = []
+    for average in ("macro", "micro", *more):
+        name = stem if average == "binary" else f"{stem}_{average}"
+        metrics.append(
+            Averaged(name=name, recipe=_recipe(name), func=func, average=average)
         )
-        for a, name in names.items()
-    ]
+    return metrics
 
 
 def _matrix(func: Callable[..., Traced], is_kappa: bool = False) -> Definition:
+    """Return a metric of the confusion matrix that has the name of its formula."""
     return replace(_named(Definition, func.__name__, func), is_kappa=is_kappa)
 
 
 def _ordinal(
     func: Callable[..., Traced], is_kappa: bool = False, greater_is_better: bool = True
 ) -> Definition:
-    metric = replace(_matrix(func, is_kappa), greater_is_better=greater_is_better)
-    return replace(metric, ordinal=True, any_class=True)
-
-
-def _named(
-    kind: type[Definition], name: str, func: Callable[..., Traced]
-) -> Definition:
-    return kind(name=name, recipe={"kind": "named", "name": name}, func=func)
+    """Like `_matrix`, for a formula that reads the distances between ranks."""
+    return replace(
+        _matrix(func, is_kappa),
+        greater_is_better=greater_is_better,
+        ordinal=True,
+        any_class=True,
+    )
 
 
 NAMED = {
@@ -51,7 +60,7 @@ NAMED = {
         _named(Rowwise, "f1_samples", formulas.f1),
         _named(Rowwise, "jaccard_samples", formulas.jaccard),
         _named(Hamming, "hamming_loss", formulas.errors),
-        _named(AtK, "precision_at_k", formulas.ratio),
+        _named(PrecisionAtK, "precision_at_k", formulas.ratio),
         _named(Coverage, "coverage", formulas.is_hit),
         _matrix(formulas.accuracy),
         _matrix(formulas.balanced_accuracy),

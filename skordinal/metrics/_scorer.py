@@ -1,25 +1,69 @@
-"""A scorer that compares y's column names with those that the model was fitted on.
+"""Scorers for scikit-learn's ``scoring=``.
 
-Predictions are bare arrays, so a metric alone cannot see that y's tags are reordered.
+Everything that relies on the private parts of scikit-learn's scorers is in this file.
 """
 
+import warnings
 from collections.abc import Callable
+from typing import Protocol, Self
 
+import numpy as np
 from sklearn.metrics import make_scorer
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import MetadataRequest
 
-from skordinal._data import Data, Foreign, check_fitted_columns
+from skordinal._data import Array, ColumnOrderWarning, Data, Foreign, Plain, Target, check_fitted_columns, declared_order, sorted_places
+from skordinal.metrics._metric import MetricLike, get_metric
+from skordinal.metrics._probabilities import mean_rps, ranked_probability_score, read_probabilities
 
-# Subclassing keeps metadata routing and all else that scikit-learn asks of its scorers.
-_Scorer: Foreign = type(make_scorer(max))
+# The class of scikit-learn's scorers is private. It has to be subclassed, because tools
+# such as TunedThresholdClassifierCV read a scorer's private attributes.
+_SklearnScorer: Foreign = type(make_scorer(max))
 
 
-class Scorer(_Scorer):
-    """What `get_scorer` returns."""
+def get_scorer(metric: MetricLike, *, classes: Data = None) -> Callable[..., float]:
+    """Make a scorer for scikit-learn's ``scoring=``.
+
+    Parameters
+    ----------
+    metric : str, Metric or callable
+        Anything that :func:`get_metric` accepts, or "rps" for the
+        :func:`ranked_probability_score` of ``predict_proba``. A loss is negated.
+    classes : array-like, default=None
+        The scale, lowest first. Give it to keep ranks the same in a fold that lacks a
+        grade.
+
+    Returns
+    -------
+    callable
+        A function of ``(estimator, X, y)``.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from skordinal.metrics import get_scorer
+    >>> X, y = [[0]] * 4, [1, 1, 1, 5]
+    >>> get_scorer("mae", classes=[1, 2, 3, 4, 5])(DummyClassifier().fit(X, y), X, y)
+    -1.0
+    """
+    if isinstance(metric, str) and metric == "rps":
+        return ProbabilityScorer(classes)
+    metric = get_metric(metric)
+    scorer = make_scorer(
+        metric, greater_is_better=metric.greater_is_better, classes=classes
+    )
+    return Scorer.from_sklearn(scorer)
+
+
+class Scorer(_SklearnScorer):
+    """A scorer that compares y's column names with those that the model was fitted on.
+
+    Predictions are bare arrays, so a metric alone cannot see that tags are reordered.
+    """
 
     @classmethod
-    def of(cls, scorer: Callable[..., float]) -> Callable[..., float]:
-        """Add the check to a result of ``make_scorer``."""
+    def from_sklearn(cls, scorer: Callable[..., float]) -> Callable[..., float]:
+        """Return a copy of a result of ``make_scorer`` that also makes the check."""
         checked: Callable[..., float] = object.__new__(cls)
         vars(checked).update(vars(scorer))
         return checked
@@ -33,7 +77,7 @@ class Scorer(_Scorer):
     def _score(
         self, caller: object, estimator: object, X: Data, y_true: Data, **kwargs: Data
     ) -> float:
-        """scikit-learn skips ``__call__`` when it is given several scorers."""
+        """Check here too, as scikit-learn skips ``__call__`` among several scorers."""
         _check_tags(estimator, y_true)
         return float(super()._score(caller, estimator, X, y_true, **kwargs))
 
@@ -46,3 +90,75 @@ def _check_tags(model: Foreign, y: Data) -> None:
         _check_tags(model.best_estimator_, y)
     elif isinstance(model, Pipeline):
         _check_tags(model[-1], y)
+
+
+class _Classifier(Protocol):
+    classes_: Array
+
+    def predict_proba(self, X: Data) -> Data: ...
+
+
+class ProbabilityScorer:
+    """The negated ranked probability score of a classifier.
+
+    scikit-learn's own scorers do not tell a metric which class each column is.
+    """
+
+    def __init__(self, classes: Data = None) -> None:
+        self._classes = classes
+        # This scorer is never called. It only keeps the requests for metadata.
+        self._requests = make_scorer(ranked_probability_score)
+
+    def __call__(
+        self, estimator: _Classifier, X: Data, y_true: Data, sample_weight: Data = None
+    ) -> float:
+        known = np.asarray(estimator.classes_)
+        places = sorted_places(known)
+        is_sorted = places is not None and bool((np.diff(places) > 0).all())
+        if self._classes is not None or declared_order(y_true) is not None:
+            target = Target.of_classes(y_true, self._classes, "y_true")
+        else:
+            # Classes that are not sorted can only have been put in order on purpose.
+            declared = not is_sorted or _has_classes_param(estimator)
+            target = Target(known, declared=declared).including(y_true, "y_true")
+            target.warn_if_alphabetical()
+        if is_sorted:
+            given = read_probabilities(estimator.predict_proba(X))
+        else:
+            given = read_probabilities(_predict_unsorted_proba(estimator, X))
+        proba = np.zeros((len(given), len(target)))
+        proba[:, target.codes(known, "The estimator's classes_")] = given
+        return -mean_rps(target.codes(y_true, "y_true"), proba, sample_weight)
+
+    def __repr__(self) -> str:
+        classes = "" if self._classes is None else f", classes={self._classes!r}"
+        return f"get_scorer('rps'{classes})"
+
+    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
+        """Ask for weights under scikit-learn's metadata routing."""
+        self._requests.set_score_request(sample_weight=sample_weight)
+        return self
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Return the metadata that it has asked for."""
+        return self._requests.get_metadata_routing()
+
+    def _accept_sample_weight(self) -> bool:
+        """Return True. A search with several scorers asks this of each one."""
+        return True
+
+
+def _has_classes_param(estimator: _Classifier) -> bool:
+    """Return whether it, or an estimator inside it, was given ``classes=``."""
+    params: Plain = getattr(estimator, "get_params", dict)()
+    return any(
+        name.rpartition("__")[2] == "classes" and value is not None
+        for name, value in params.items()
+    )
+
+
+def _predict_unsorted_proba(estimator: _Classifier, X: Data) -> Data:
+    """Predict without the warning about unsorted columns, which are read by name."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ColumnOrderWarning)
+        return estimator.predict_proba(X)

@@ -1,13 +1,12 @@
-"""The metrics of tagging that are more than one formula on the counts."""
+"""The metrics of tagging that need more than an average of a per-label formula."""
 
 from dataclasses import dataclass, replace
 from typing import NoReturn, Self
 
 import numpy as np
 
-from skordinal._data import Budget, Csr, Floats, Label, Target, Traced, budget_range
-from skordinal.metrics._actions import without_actions
-from skordinal.metrics._definitions import Definition, class_counts
+from skordinal._data import match_names, Budget, Csr, Floats, Label, Target, Traced, budget_range
+from skordinal.metrics._definitions import Definition, class_counts, without_actions
 from skordinal.metrics._form import LABEL, Form
 from skordinal.metrics._utility import Formula, Utility
 
@@ -16,10 +15,11 @@ from skordinal.metrics._utility import Formula, Utility
 class Rowwise(Definition):
     """A per-label formula applied to each row's own counts, and averaged over rows."""
 
+    is_rowwise = True
+    has_slope = False
+    why_alone = "is averaged over rows, so it is no function of the counts"
+
     form: Form = LABEL
-    why_alone: str = "is averaged over rows, so it is no function of the counts"
-    is_rowwise: bool = True
-    has_slope: bool = False
 
     def _score(
         self, utility: Utility, truth: Csr, decisions: Csr, weights: Floats
@@ -32,39 +32,54 @@ class Rowwise(Definition):
                 f"metric {self.name} needs a multi-label y. With one class per row it "
                 "equals 'accuracy'."
             )
-        return _refusal(f"metric {self.name} {self.why_alone}.")
+        return _unavailable(f"metric {self.name} {self.why_alone}.")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Coverage(Definition):
-    """The share of labels with a hit, or with ``n_rows`` the mean chance of one."""
+    """The share of the labels that have at least one hit.
+
+    Given ``n_rows``, it is the expected share among that many rows, which is smooth.
+    """
+
+    has_slope = False
+    why_alone = "jumps at each label's first hit, so it has no slope in the counts"
 
     form: Form = LABEL
-    why_alone: str = "jumps at each label's first hit, so it has no slope in the counts"
-    has_slope: bool = False
     n_rows: float | None = None
 
     def smoothed(self, n_rows: float) -> Self:
         return replace(self, n_rows=n_rows)
 
     def check_budget(self, target: Target, k: Budget) -> None:
-        if target.multilabel and budget_range(k, len(target))[1] == len(target) > 1:
+        if not target.multilabel or len(target) < 2:
+            return
+        _, most = budget_range(k, len(target))
+        if most == len(target):
             raise ValueError(
                 "metric coverage is largest when every row gets every label. Limit "
                 "the labels per row with k."
             )
 
     def _formula(self, target: Target, form: Form) -> Formula:
-        counts, size = class_counts(target, form), len(without_actions(target))
+        counts = class_counts(target, form)
+        n_labels = len(without_actions(target))
         if self.n_rows is None:
-            return lambda C: self.func(*counts(C)).sum(axis=-1) / size
-        # A label's hits among n rows are nearly Poisson.
-        rate = -self.n_rows
-        return lambda C: 1 - np.exp(rate * counts(C)[0]).sum(axis=-1) / size
+            return lambda C: self.func(*counts(C)).sum(axis=-1) / n_labels
+        n_rows = self.n_rows
+
+        def expected_coverage(C: Traced) -> Traced:
+            tp, _, _, _ = counts(C)
+            # A label's hits are nearly Poisson, so it has none with chance exp(-n tp).
+            return 1 - np.exp(-n_rows * tp).sum(axis=-1) / n_labels
+
+        return expected_coverage
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Hamming(Definition):
+    """The share of wrong tags or, with one class per row, of wrong rows."""
+
     form: Form = LABEL
     greater_is_better: bool = False
 
@@ -72,28 +87,36 @@ class Hamming(Definition):
         counts = class_counts(target, form)
         if target.multilabel:
             return lambda C: self.func(*counts(C)).sum(axis=-1) / len(target)
-        # A wrong class is one error, though it is both a miss and a false alarm.
-        return lambda C: counts(C)[2].sum(axis=-1)
+
+        def error_rate(C: Traced) -> Traced:
+            # A wrong class is one error, though it is both a miss and a false alarm.
+            _, _, fn, _ = counts(C)
+            return fn.sum(axis=-1)
+
+        return error_rate
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class AtK(Definition):
-    """The hits per label given, each of which is worth its label's weight.
+class PrecisionAtK(Definition):
+    """The worth of the hits, divided by the number of labels that were given.
 
-    `informed` derives missing ``weights`` from ``model``, the a and b of the
-    propensities; with neither, a hit is worth 1. ``labels`` may name the weights.
+    A hit is worth its label's weight, or 1 if there are neither ``weights`` nor
+    ``propensity_params``.
     """
 
     form: Form = LABEL
     weights: Floats | None = None
+    # The label of each weight, or nothing if the weights go by position.
     labels: tuple[Label, ...] = ()
-    model: tuple[float, float] | None = None
+    # The a and b from which `informed` derives the weights, if none were given.
+    propensity_params: tuple[float, float] | None = None
 
-    def informed(self, truth: Csr, evidence: Floats) -> Self:
-        if self.model is None or self.weights is not None:
+    def informed(self, truth: Csr, row_counts: Floats) -> Self:
+        if self.propensity_params is None or self.weights is not None:
             return self
-        (a, b), counts = self.model, evidence @ truth
-        weights = 1 + (np.log(evidence.sum()) - 1) * ((b + 1) / (counts + b)) ** a
+        a, b = self.propensity_params
+        counts = row_counts @ truth
+        weights = 1 + (np.log(row_counts.sum()) - 1) * ((b + 1) / (counts + b)) ** a
         return replace(self, weights=weights, recipe=self.recipe | {"weights": weights})
 
     def check_budget(self, target: Target, k: Budget) -> None:
@@ -105,21 +128,23 @@ class AtK(Definition):
             )
 
     def _formula(self, target: Target, form: Form) -> Formula:
-        if self.weights is None and self.model is not None:
-            return _refusal(
+        if self.weights is None and self.propensity_params is not None:
+            return _unavailable(
                 f"metric {self.name} needs its inverse_propensities here. They are "
                 "derived from the labels only for a rule's own metric, or to score."
             )
         counts = class_counts(target, form)
-        worth = 1.0 if self.weights is None else self._ordered(self.weights, target)
+        worth: Floats | float = 1.0
+        if self.weights is not None:
+            worth = self._in_label_order(self.weights, target)
 
-        def per_label_given(C: Traced) -> Traced:
+        def precision_at_k(C: Traced) -> Traced:
             tp, fp, _, _ = counts(C)
             return self.func((worth * tp).sum(axis=-1), (tp + fp).sum(axis=-1))
 
-        return per_label_given
+        return precision_at_k
 
-    def _ordered(self, weights: Floats, target: Target) -> Floats:
+    def _in_label_order(self, weights: Floats, target: Target) -> Floats:
         labels = without_actions(target).labels
         if len(weights) != len(labels):
             raise ValueError(
@@ -128,16 +153,23 @@ class AtK(Definition):
             )
         if not self.labels or (target.multilabel and not target.names):
             return weights
-        position = {label: i for i, label in enumerate(self.labels)}
-        if missing := [label for label in labels if label not in position]:
+        places = match_names(labels, self.labels)
+        missing = [
+            label for label, place in zip(labels, places, strict=True) if place is None
+        ]
+        if missing:
             raise ValueError(
                 f"metric {self.name} has no inverse propensity for {missing[:20]}."
             )
-        return weights[[position[label] for label in labels]]
+        return weights[np.array(places, dtype=np.intp)]
 
 
-def _refusal(message: str) -> Formula:
-    """Return a formula that can be posed in a problem, but not evaluated."""
+def _unavailable(message: str) -> Formula:
+    """Return a formula that raises this error when it is evaluated.
+
+    A problem is posed, and so checked, before its metric is `informed`, and also for a
+    row-wise metric. Neither evaluates the formula.
+    """
 
     def refuse(_: Traced) -> NoReturn:
         raise ValueError(message)

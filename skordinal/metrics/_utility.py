@@ -20,20 +20,24 @@ from skordinal._data import Floats, Traced
 from skordinal.metrics._form import Confusion, Form
 
 Formula = Callable[[Traced], Traced]
-_Method = Callable[[Formula, Confusion], tuple[float, Confusion]]
+_Differentiator = Callable[[Formula, Confusion], tuple[float, Confusion]]
 # A point, and the value and the gradient there.
-_Touch = tuple[Confusion, float, Confusion]
+_Linearization = tuple[Confusion, float, Confusion]
 
-_TINY = 1e-12
-# Differences need counts that are well above the rounding error.
-_FLOOR = 1e-4
+# Added to the counts where a formula is undefined. A larger one shows in the value, and
+# a smaller one is lost to rounding beside counts near 1.
+_NUDGE = 1e-12
+# For finite differences, a count is at least this share of its value under guessing. A
+# smaller one drowns in rounding error, and a larger one moves the point further.
+_MIN_DIFFERENCED_SHARE = 1e-4
 
 
 @dataclass(frozen=True)
 class Utility:
     """A function of a confusion array, or of a stack of them.
 
-    If it is ``batched``, its formula is our own: it takes any further leading axes.
+    ``batched`` is true for our own formulas, which take any further leading axes. A
+    user's function is called on one confusion at a time.
     """
 
     formula: Formula
@@ -42,11 +46,12 @@ class Utility:
     batched: bool = False
 
     def of(self, inner: Formula) -> "Utility":
-        """Return it as a function of what ``inner`` takes."""
+        """Return the composition ``self(inner(C))``."""
         return replace(self, formula=lambda C: self.formula(inner(C)))
 
     def scaled(self, factor: float, offset: float = 0.0) -> "Utility":
-        if (factor, offset) == (1, 0):
+        """Return ``factor * self(C) + offset``."""
+        if factor == 1 and offset == 0:
             return self
         return replace(self, formula=lambda C: factor * self.formula(C) + offset)
 
@@ -55,20 +60,20 @@ class Utility:
         with np.errstate(all="ignore"):
             value = self._scalar(confusion)
             if not math.isfinite(value):
-                value = self._scalar(self._nudged(confusion))
+                value = self._scalar(self._nudge(confusion))
         if not math.isfinite(value):
             raise ValueError(f"metric {self.name} must be finite, got {value}.")
         return value
 
     def each(self, confusions: Confusion) -> Floats:
-        """Evaluate it along a first axis."""
+        """Evaluate it on each confusion along the first axis."""
         if not self.batched:
             return np.array(list(map(self, confusions)))
         with np.errstate(all="ignore"):
             values = self.formula(confusions)
             undefined = ~np.isfinite(values)
             if undefined.any():
-                values[undefined] = self.formula(self._nudged(confusions[undefined]))
+                values[undefined] = self.formula(self._nudge(confusions[undefined]))
         return values
 
     def tangent(
@@ -84,23 +89,30 @@ class Utility:
         point += confusion
         with np.errstate(all="ignore"):
             try:
-                point, value, gradient = self._exact(by_tracing, point)
+                point, value, gradient = self._differentiate(by_tracing, point)
             except UNTRACEABLE as error:
-                point, value, gradient = self._untraced(confusion, point, error)
+                point, value, gradient = self._differentiate_untraceable(confusion, point, error)
         return value - float(np.vdot(gradient, point)), gradient
 
     def has_kinks(self, confusion: Confusion) -> bool:
-        """Tell whether it takes a minimum or maximum, as worst-class metrics do."""
+        """Return whether it takes a minimum or maximum, as worst-class metrics do."""
         with np.errstate(all="ignore"):
             if has_kinks(self.formula, confusion):
                 return True
-        # A class picked by argmin leaves nothing in the trace. It shows as a bend where
-        # all classes tie.
-        tie = np.full(confusion.shape, self.form.even(confusion.shape[-1]).max())
-        nudge = 1e-6 * tie * np.random.default_rng(0).random(tie.shape)
-        nudge *= 1 + self.form.hits(confusion.shape[-1])
+        return self._bends_where_classes_tie(confusion.shape)
+
+    def _bends_where_classes_tie(self, shape: tuple[int, ...]) -> bool:
+        """Return whether its slope changes at the point where all counts are equal.
+
+        This finds a class that is picked by argmin, which leaves nothing in the trace.
+        """
+        tie = np.full(shape, self.form.even(shape[-1]).max())
+        step = 1e-6 * tie * np.random.default_rng(0).random(tie.shape)
+        step *= 1 + self.form.hits(shape[-1])
         level = self(tie)
-        up, down = self(tie + nudge) - level, self(tie - nudge) - level
+        up = self(tie + step) - level
+        down = self(tie - step) - level
+        # Where it is smooth, the two changes cancel but for curvature and rounding.
         return abs(up + down) > 1e-3 * abs(up - down) + 1e-12 * abs(level)
 
     def unit(self, n_labels: int) -> float:
@@ -122,10 +134,10 @@ class Utility:
             )
         return float(value.item() if hasattr(value, "item") else value)
 
-    def _exact(self, differentiate: _Method, smoothed: Confusion) -> _Touch:
+    def _differentiate(self, differentiate: _Differentiator, smoothed: Confusion) -> _Linearization:
         """Differentiate at a smoothed point, or next to it if that is undefined."""
         for is_nudged in False, True:
-            point = self._nudged(smoothed) if is_nudged else smoothed
+            point = self._nudge(smoothed) if is_nudged else smoothed
             value, gradient = differentiate(self.formula, point)
             if not math.isfinite(value):
                 continue
@@ -142,26 +154,31 @@ class Utility:
                 return point, value, gradient
         raise ValueError("its gradient is not finite")
 
-    def _untraced(
+    def _differentiate_untraceable(
         self, confusion: Confusion, point: Confusion, error: Exception
-    ) -> _Touch:
+    ) -> _Linearization:
         """Differentiate what the tracer could not follow, or say why that fails."""
         reason = f"it has more than {MAX_COUNTS:,} counts, {confusion.size:,}"
         if confusion.size <= MAX_COUNTS:
-            point = np.maximum(confusion, _FLOOR * self.form.guessing(confusion))
-            if touch := by_differences(self, point):
-                return touch
+            floor = _MIN_DIFFERENCED_SHARE * self.form.guessing(confusion)
+            point = np.maximum(confusion, floor)
+            linearization = by_differences(self, point)
+            if linearization is not None:
+                return linearization
             reason = "it is not smooth"
         elif "autograd" in sys.modules:
             with suppress(*UNTRACEABLE):
-                return self._exact(by_autograd, point)
+                return self._differentiate(by_autograd, point)
         raise TypeError(
             f"metric {self.name} cannot be differentiated: {error}. Finite differences "
             f"do not serve either, as {reason}. Write it with arithmetic and NumPy "
             "functions, without assigning into arrays, out= or float()."
         ) from error
 
-    def _nudged(self, confusion: Confusion) -> Confusion:
-        """Make every count positive, and the hits far the smallest."""
+    def _nudge(self, confusion: Confusion) -> Confusion:
+        """Make every count positive, so that no ratio is 0 / 0.
+
+        The hits get far less than the other counts, so such a ratio comes out near 0.
+        """
         hits = self.form.hits(confusion.shape[-1])
-        return confusion + np.where(hits, _TINY**2, _TINY)
+        return confusion + np.where(hits, _NUDGE**2, _NUDGE)
