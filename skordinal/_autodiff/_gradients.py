@@ -50,14 +50,14 @@ def by_autograd(
     return float(np.asarray(value).item()), gradient
 
 
-def hmark_kinks(func: Callable[[Traced], Traced], point: Floats) -> bool:
+def has_kinks(func: Callable[[Traced], Traced], point: Floats) -> bool:
     """Return whether tracing shows a minimum or a maximum of the function's input."""
     tape = Tape()
     try:
         end = as_operand(func(Tracer(point, tape, ())))
     except UNTRACEABLE:
         return tape.compares_scalars or bool(tape.kinks)
-    return type(end) is Tracer and tape.hmark_kinks(end.position)
+    return type(end) is Tracer and tape.has_kinks(end.position)
 
 
 def by_differences(

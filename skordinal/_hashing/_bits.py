@@ -1,22 +1,28 @@
 """The arithmetic of the row hash, which all its versions share.
 
 A row's hash is the sum of ``mix(bits + mix(place))`` over its cells whose bits are not
-0, so that dense and sparse forms agree. A number's bits are those of its float32.
+0, so that dense and sparse forms agree. A cell's place is its position in the row, and
+a number's bits are those of its float32.
 """
 
 from typing import TypeVar
 
 import numpy as np
 
-from skordinal._data import Array, Csr, Floats, Indices
+from skordinal._data import Array, Csr, Floats, Indices, row_slices
 from skordinal._kernels import kernel, read_only
 
 Bits = TypeVar("Bits", Array, np.uint64)
 
+# The most cells, and rows of Python objects, that are read at once. Larger batches take
+# fewer calls and more memory. The hashes do not depend on them.
 BATCH_CELLS = 2**18
-# The bits of a float32.
+BATCH_ROWS = 2**10
+
+# Bit patterns of a float32. The last is the mask of all bits but the sign.
 NAN = np.uint64(0x7FC00000)
-_INFINITY, _MAGNITUDE = np.uint64(0x7F800000), np.uint64(0x7FFFFFFF)
+_INFINITY = np.uint64(0x7F800000)
+_MAGNITUDE = np.uint64(0x7FFFFFFF)
 
 
 def mix(x: Bits) -> Bits:
@@ -27,6 +33,7 @@ def mix(x: Bits) -> Bits:
     return x ^ (x >> np.uint64(31))
 
 
+# The same function, for use inside kernels.
 _mix = kernel(mix)
 
 
@@ -34,7 +41,15 @@ def number_bits(values: Array) -> Array:
     """Return each number's bits, with one pattern for all zeros and one for NaN."""
     bits = _raw_bits(values).astype(np.uint64)
     magnitude = bits & _MAGNITUDE
-    return np.where(magnitude > _INFINITY, NAN, bits * (magnitude != 0))
+    bits[magnitude == 0] = 0
+    bits[magnitude > _INFINITY] = NAN
+    return bits
+
+
+def as_real(values: Array) -> Array:
+    """Cast 64-bit integers to float64, so that they round as they do beside floats."""
+    is_long = values.dtype.kind in "iu" and values.dtype.itemsize > 4
+    return values.astype(np.float64) if is_long else values
 
 
 def _raw_bits(values: Array) -> Array:
@@ -44,36 +59,41 @@ def _raw_bits(values: Array) -> Array:
 
 def add_numbers(table: Array, starts: Indices, hashes: Array) -> None:
     """Add a table's cells to the hashes. Row i's first cell has the place starts[i]."""
-    size = max(1, BATCH_CELLS // max(1, table.shape[1]))
-    for start in range(0, len(table), size):
-        rows = slice(start, start + size)
+    size = BATCH_CELLS // max(1, table.shape[1])
+    for rows in row_slices(len(table), size):
         _add_table(read_only(_raw_bits(table[rows])), starts[rows], hashes[rows])
 
 
-def add_stored(matrix: Csr, starts: Indices, hashes: Array) -> None:
+def add_sparse(matrix: Csr, starts: Indices, hashes: Array) -> None:
     """Like `add_numbers`, for a checked CSR matrix."""
     size = max(1, BATCH_CELLS * len(hashes) // (matrix.nnz + 1))
-    for start in range(0, len(hashes), size):
-        rows = slice(start, start + size)
+    for rows in row_slices(len(hashes), size):
         part = matrix if size >= len(hashes) else matrix[rows]
         if not part.has_canonical_format:
             part = part.copy()
             part.sum_duplicates()
-        bits, counts = number_bits(part.data[: part.nnz]), np.diff(part.indptr)
+        bits = number_bits(part.data[: part.nnz])
+        counts = np.diff(part.indptr)
         places = part.indices[: part.nnz] + np.repeat(starts[rows], counts)
         add_cells(bits, places, counts, hashes[rows])
 
 
 def add_cells(bits: Array, places: Indices, counts: Indices, hashes: Array) -> None:
     """Add cells to the hashes, the next counts[i] of them to row i."""
-    places, counts = places.astype(np.int64, copy=False), counts.astype(np.int64)
+    places = places.astype(np.int64, copy=False)
+    counts = counts.astype(np.int64)
     _add_runs(read_only(bits), places, counts, hashes)
 
 
 def draw_rows(hashes: Array, seed: np.uint64, mix_equal_rows: bool) -> Floats:
-    """Return a number in [0, 1) for each hash, and if asked a new one for a repeat."""
-    occurrences, draws = np.zeros(len(hashes), np.uint64), np.empty(len(hashes))
+    """Return a number in [0, 1) for each hash.
+
+    With ``mix_equal_rows``, each repeat of a hash gets a number of its own.
+    """
+    occurrences = np.zeros(len(hashes), np.uint64)
+    draws = np.empty(len(hashes))
     if mix_equal_rows and len(hashes) > 1:
+        # A power of two, and less than half full, so that probing is short.
         slots = np.zeros(2 << len(hashes).bit_length(), np.int64)
         _count_earlier(hashes, slots, occurrences)
     _draw(hashes, occurrences, seed, draws)
@@ -97,23 +117,26 @@ def _add_table(raw: Array, starts: Indices, hashes: Array) -> None:
 def _add_runs(bits: Array, places: Indices, counts: Indices, hashes: Array) -> None:
     start = 0
     for i in range(len(counts)):
-        for at in range(start, start + counts[i]):
-            if bits[at]:
-                hashes[i] += _mix(bits[at] + _mix(np.uint64(places[at])))
+        for cell in range(start, start + counts[i]):
+            if bits[cell]:
+                hashes[i] += _mix(bits[cell] + _mix(np.uint64(places[cell])))
         start += counts[i]
 
 
 @kernel
 def _count_earlier(hashes: Array, slots: Indices, occurrences: Array) -> None:
-    """``slots`` is an open-addressing table of 1 + the latest row with each hash."""
+    """Count, for each row, the earlier rows that have its hash.
+
+    ``slots`` is an open-addressing table of 1 + the latest row with each hash.
+    """
     mask = len(slots) - 1
     for i in range(len(hashes)):
-        at = np.int64(hashes[i] >> np.uint64(1)) & mask
-        while slots[at] and hashes[slots[at] - 1] != hashes[i]:
-            at = (at + 1) & mask
-        if slots[at]:
-            occurrences[i] = occurrences[slots[at] - 1] + np.uint64(1)
-        slots[at] = i + 1
+        slot = np.int64(hashes[i] >> np.uint64(1)) & mask
+        while slots[slot] and hashes[slots[slot] - 1] != hashes[i]:
+            slot = (slot + 1) & mask
+        if slots[slot]:
+            occurrences[i] = occurrences[slots[slot] - 1] + np.uint64(1)
+        slots[slot] = i + 1
 
 
 @kernel
@@ -121,4 +144,5 @@ def _draw(hashes: Array, occurrences: Array, seed: np.uint64, draws: Floats) -> 
     key = _mix(seed)
     for i in range(len(hashes)):
         bits = _mix(_mix(hashes[i] + key) + occurrences[i])
+        # The top 53 bits fill the significand of a float64.
         draws[i] = (bits >> np.uint64(11)) * 2.0**-53

@@ -8,7 +8,6 @@ from hashlib import blake2b
 from numbers import Real
 
 import numpy as np
-from sklearn.utils import gen_batches
 
 from skordinal._data import (
     Array,
@@ -18,24 +17,29 @@ from skordinal._data import (
     is_lazy,
     is_mapping,
     is_sparse,
+    row_slices,
 )
 from skordinal._hashing._bits import (
     BATCH_CELLS,
+    BATCH_ROWS,
     NAN,
     add_cells,
     add_numbers,
     number_bits,
 )
 
-_BATCH_ROWS = 2**10
+# The texts of the missing values that count as NaN.
 _MISSING = frozenset({"None", "<NA>", "NaT"})
 
 
 def released_hashes(X: Foreign) -> Array | None:
-    """Return None for X that this version cannot read, or reads as the next does."""
+    """Hash each row as version 1 does.
+
+    Return None if that version cannot read X, or reads it as version 2 does.
+    """
     is_table = hasattr(type(X), "columns") or hasattr(X, "columns")
-    is_new = is_mapping(X) or is_a(X, "pyarrow", "Table", "RecordBatch")
-    if is_sparse(X) or is_new or (is_table and is_lazy(X)):
+    is_newer_container = is_mapping(X) or is_a(X, "pyarrow", "Table", "RecordBatch")
+    if is_sparse(X) or is_newer_container or (is_table and is_lazy(X)):
         return None
     if is_table:
         hashes = np.zeros(X.shape[0], dtype=np.uint64)
@@ -50,7 +54,7 @@ def released_hashes(X: Foreign) -> Array | None:
         return None
     hashes = np.zeros(len(table), dtype=np.uint64)
     if isinstance(table, list | tuple) or (table.ndim, table.dtype) == (1, object):
-        for rows in gen_batches(len(table), _BATCH_ROWS):
+        for rows in row_slices(len(table), BATCH_ROWS):
             _add_ragged(table[rows], hashes[rows])
     else:
         _add_table(table.reshape(len(table), -1), 0, hashes)
@@ -66,7 +70,7 @@ def _add_table(table: Array, start: int, hashes: Array) -> None:
         add_numbers(table, np.full(len(table), start, np.int64), hashes)
         return
     width = table.shape[1]
-    for rows in gen_batches(len(table), max(1, BATCH_CELLS // width)):
+    for rows in row_slices(len(table), BATCH_CELLS // width):
         part = table[rows]
         places = np.tile(np.arange(start, start + width), len(part))
         counts = np.full(len(part), width)

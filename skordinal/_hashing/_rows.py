@@ -1,10 +1,11 @@
-"""The row hash: equal data hashes equally in every container.
+"""The hash of each row, and the random draw that comes from it.
 
-A row is read from left to right as one flat run of cells, so a column of embeddings
-counts as that many columns of numbers.
+Equal data hashes equally in every container. A row is read from left to right as one
+flat run of cells, so a column of embeddings counts as that many columns of numbers.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from math import prod
 
 import narwhals.stable.v2 as nw
@@ -13,38 +14,72 @@ import numpy as np
 from skordinal._data import (
     Array,
     Data,
+    Floats,
     Foreign,
     Indices,
     as_array,
     as_frame,
     check_sparse,
     computed,
+    in_order,
     is_a,
     is_mapping,
     is_sparse,
     n_rows_of,
+    row_slices,
     to_host,
 )
 from skordinal._hashing._bits import (
     BATCH_CELLS,
+    BATCH_ROWS,
     add_cells,
     add_numbers,
-    add_stored,
+    add_sparse,
+    as_real,
+    draw_rows,
 )
-from skordinal._hashing._cells import Cells, array_cells, as_real, cells_of
+from skordinal._hashing._cells import CellBits, array_cells, object_cells
+from skordinal._hashing._released import released_hashes
+from skordinal._streaming import Streamed, on_whole
 
-_BATCH_ROWS = 2**10
+# The hash is part of the stored format: a rule keeps the one that it was fitted with.
+HASH_VERSION = 2
+
+
+def row_draws(
+    X: Data,
+    seed: int,
+    version: int,
+    mix_equal_rows: bool = True,
+    columns: Sequence[str] = (),
+) -> Floats:
+    """Return a number in [0, 1) for each row of X.
+
+    It depends on the seed, on the row and, with ``mix_equal_rows``, on how many equal
+    rows come before it. Named values are read in the order of ``columns``, which are
+    the `field_names` of the X of ``fit``. The draws for a lazy matrix are lazy.
+    """
+    names = list(columns)
+    draw = partial(draw_rows, seed=np.uint64(seed), mix_equal_rows=mix_equal_rows)
+    if isinstance(X, Streamed):
+        return on_whole(draw, X.applied(partial(_versioned_hashes, version, names)))
+    return draw(_versioned_hashes(version, names, in_order(X, names)))
 
 
 def row_hashes(X: Data, names: Sequence[str] = ()) -> Array:
     """Hash each row. A dict's values are read in the order of ``names``."""
     X = computed(X)
-    sums = _Sums(len(X) if isinstance(X, np.ndarray) else n_rows_of(X))
-    sums.add(X, names)
-    return sums.hashes
+    hasher = _RowHasher(len(X) if isinstance(X, np.ndarray) else n_rows_of(X))
+    hasher.add(X, names)
+    return hasher.hashes
 
 
-class _Sums:
+def _versioned_hashes(version: int, names: list[str], X: Data) -> Array:
+    hashes = released_hashes(X) if version == 1 else None
+    return row_hashes(X, names) if hashes is None else hashes
+
+
+class _RowHasher:
     """Each row's hash so far, and the place of its next cell."""
 
     def __init__(self, n_rows: int) -> None:
@@ -52,18 +87,24 @@ class _Sums:
         self.places: Indices = np.zeros(n_rows, np.int64)
 
     def add(self, X: Foreign, names: Sequence[str] = ()) -> None:
+        """Append the cells of X to the rows."""
         if isinstance(X, np.ndarray):
             self._add_array(np.asarray(X), names)
         elif is_sparse(X):
             check_sparse(X, "X")
             matrix = (X if X.ndim == 2 else X.reshape(X.shape[0], -1)).tocsr()
-            add_stored(matrix, self.places, self.hashes)
+            add_sparse(matrix, self.places, self.hashes)
             self.places += matrix.shape[1]
         elif is_mapping(X):
             has_all = names and all(name in X for name in names)
             for key in names if has_all else sorted(X, key=str):
                 self.add(X[key])
-        elif (frame := as_frame(X)) is not None:
+        else:
+            self._add_other(X, names)
+
+    def _add_other(self, X: Foreign, names: Sequence[str]) -> None:
+        frame = as_frame(X)
+        if frame is not None:
             self._add_frame(frame, names)
         elif hasattr(X, "__array__"):
             self.add(to_host(X), names)
@@ -86,12 +127,11 @@ class _Sums:
         elif (X.ndim, X.dtype) == (1, object):
             self._add_items(X, names)
         else:
-            size = max(1, BATCH_CELLS // max(1, width))
-            for start in range(0, len(X), size):
-                part = X[start : start + size]
+            for rows in row_slices(len(X), BATCH_CELLS // max(1, width)):
+                part = X[rows]
                 bits, counts = array_cells(part.ravel())
                 counts = counts.reshape(len(part), width).sum(axis=1)
-                self._add_cells(Cells(bits, counts), start)
+                self._add_cells(CellBits(bits, counts), rows)
 
     def _add_frame(self, frame: nw.DataFrame[Foreign], names: Sequence[str]) -> None:
         dtypes = frame.schema.dtypes()
@@ -108,21 +148,21 @@ class _Sums:
             self.add(values, names if len(dtypes) == 1 else ())
 
     def _add_items(self, X: Foreign, names: Sequence[str]) -> None:
+        """Append one Python object to each row."""
+        # A torch Dataset gives pairs of an input and its target.
         has_targets = is_a(X, "torch.utils.data", "Dataset")
-        for start in range(0, len(self.hashes), _BATCH_ROWS):
-            stop = min(start + _BATCH_ROWS, len(self.hashes))
+        for rows in row_slices(len(self.hashes), BATCH_ROWS):
             if isinstance(X, list | tuple | np.ndarray):
-                rows = list(X[start:stop])
+                items = list(X[rows])
             else:
-                rows = [X[i] for i in range(start, stop)]
+                items = [X[i] for i in range(rows.start, rows.stop)]
             if has_targets:
-                rows = [row[0] if isinstance(row, tuple) else row for row in rows]
+                items = [item[0] if isinstance(item, tuple) else item for item in items]
             if names:
-                rows = [_by_names(row, names) for row in rows]
-            self._add_cells(cells_of(rows), start)
+                items = [_record_as_row(item, names) for item in items]
+            self._add_cells(object_cells(items), rows)
 
-    def _add_cells(self, cells: Cells, start: int) -> None:
-        rows = slice(start, start + len(cells.counts))
+    def _add_cells(self, cells: CellBits, rows: slice) -> None:
         places = cells.places(self.places[rows])
         add_cells(cells.bits, places, cells.counts, self.hashes[rows])
         self.places[rows] += cells.counts
@@ -132,7 +172,7 @@ def _is_embedding(dtype: nw.dtypes.DType) -> bool:
     return isinstance(dtype, nw.Array | nw.List) and dtype.inner.is_numeric()
 
 
-def _by_names(row: object, names: Sequence[str]) -> object:
+def _record_as_row(row: object, names: Sequence[str]) -> object:
     """Lay a record out as the row of a frame, with any further keys at its end."""
     if not isinstance(row, Mapping):
         return row

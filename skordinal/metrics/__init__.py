@@ -21,20 +21,18 @@ from skordinal.metrics._factories import (
 )
 from skordinal.metrics._form import FORMS, LABEL, MATRIX, Confusion, Form
 from skordinal.metrics._metric import (
+    Metric,
     MetricLike,
     define,
     get_metric,
     get_metric_names,
     is_binary,
 )
-from skordinal.metrics._metric import Metric
-from skordinal.metrics._probabilities import (
-    ranked_probability_score,
-)
+from skordinal.metrics._probabilities import ranked_probability_score
 from skordinal.metrics._recipes import rebuild
-from skordinal.metrics._user_functions import of_function
 from skordinal.metrics._scorer import ProbabilityScorer, Scorer, get_scorer
 from skordinal.metrics._tagging import Coverage, Rowwise
+from skordinal.metrics._user_functions import of_function
 from skordinal.metrics._utility import Utility
 
 # The other names are for skordinal's own packages.

@@ -272,13 +272,16 @@ class Averaged(Definition):
                 f"needs two classes, but y {got}. Use its macro or micro average."
             )
         labels = target.labels
-        if not target.declared and 1 not in labels and labels not in ([0], [-1]):
+        positive = target.positive
+        if positive is not None:
+            return np.arange(len(labels)) == positive
+        # Rows that are all 0, or all -1, are taken to be all negative.
+        if labels not in ([0], [-1]):
             raise ValueError(
                 f"metric {self.name} cannot tell which of {labels} is positive. Give "
                 "classes=[negative, positive], or make y an ordered Categorical."
             )
-        positive = labels[-1] if target.declared else 1
-        return np.array([label == positive for label in labels])
+        return np.array([False])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

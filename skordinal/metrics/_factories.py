@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 
 from skordinal._data import Data, Label, Traced
 from skordinal.metrics._metric import Metric, MetricLike, define
-from skordinal.metrics._user_functions import of_function
 from skordinal.metrics._penalties import read_matrix
 from skordinal.metrics._recipes import (
     build_fbeta,
@@ -12,6 +11,7 @@ from skordinal.metrics._recipes import (
     build_propensity_scored,
     build_sum,
 )
+from skordinal.metrics._user_functions import of_function
 
 
 def make_metric(

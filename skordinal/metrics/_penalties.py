@@ -6,7 +6,20 @@ from functools import partial
 
 import numpy as np
 
-from skordinal._data import Data, Floats, Label, Target, as_array, as_frame, column_labels, is_partly_named, is_unnamed, match_names, order_by_name, warn
+from skordinal._data import (
+    Data,
+    Floats,
+    Label,
+    Target,
+    as_array,
+    as_frame,
+    column_labels,
+    is_partly_named,
+    is_unnamed,
+    match_names,
+    order_by_name,
+    warn,
+)
 from skordinal.metrics._definitions import Definition, without_actions
 from skordinal.metrics._utility import Formula
 

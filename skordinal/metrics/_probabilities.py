@@ -2,7 +2,22 @@
 
 import numpy as np
 
-from skordinal._data import Data, Floats, Indices, Label, Target, as_weights, check_same_length, column_labels, dense, is_partly_named, is_unnamed, match_names, order_by_name, to_host
+from skordinal._data import (
+    Data,
+    Floats,
+    Indices,
+    Label,
+    Target,
+    as_weights,
+    check_same_length,
+    column_labels,
+    dense,
+    is_partly_named,
+    is_unnamed,
+    match_names,
+    order_by_name,
+    to_host,
+)
 from skordinal._streaming import as_probabilities
 
 # How far from 1 a row may sum. It allows for half precision and for rounded
@@ -16,8 +31,8 @@ def ranked_probability_score(
     """Score probabilities of ordered classes. It is a loss between 0 and 1.
 
     It is the squared distance between the predicted and the true distribution
-    function, divided by the number of classes less one. For two classes it is the Brier
-    score. ``get_scorer("rps")`` is its scorer.
+    function, divided by one less than the number of classes. For two classes it is the
+    Brier score. ``get_scorer("rps")`` is its scorer.
 
     Parameters
     ----------

@@ -6,11 +6,10 @@ Users' arguments and stored recipes go through the same builders, and the same c
 
 from collections.abc import Sequence
 from functools import partial
-from numbers import Real
 
 import numpy as np
 
-from skordinal._data import Data, Field, Label, Plain, plain_label
+from skordinal._data import Data, Field, Label, Plain, check_parameter, plain_label
 from skordinal.metrics import _formulas as formulas
 from skordinal.metrics._definitions import (
     Averaged,
@@ -19,10 +18,10 @@ from skordinal.metrics._definitions import (
     common_actions,
     common_form,
 )
-from skordinal.metrics._user_functions import NameOnly, of_function
 from skordinal.metrics._penalties import Penalised
 from skordinal.metrics._registry import NAMED
 from skordinal.metrics._tagging import PrecisionAtK
+from skordinal.metrics._user_functions import NameOnly, of_function
 
 _AVERAGES = ("binary", "macro", "micro", "weighted")
 _PROPENSITY = "propensity_scored_precision"
@@ -81,8 +80,7 @@ def rebuild_from_0_1_0(state: Plain) -> Definition:
 
 def build_fbeta(beta: float, average: str) -> Definition:
     """Return the F-beta score."""
-    if not isinstance(beta, Real) or not 0 <= float(beta) < np.inf:
-        raise ValueError(f"beta must be a finite number, 0 or more, got {beta!r}.")
+    check_parameter(beta, "beta", min_val=0)
     if average not in _AVERAGES:
         raise ValueError(f"average must be one of {_AVERAGES}, got {average!r}.")
     return Averaged(
@@ -100,9 +98,8 @@ def build_propensity_scored(
 
     ``labels`` name the inverse propensities, and are empty if those go by position.
     """
-    for name, value in {"a": a, "b": b}.items():
-        if not isinstance(value, Real) or not 0 < float(value) < np.inf:
-            raise ValueError(f"{name} must be a finite number above 0, got {value!r}.")
+    check_parameter(a, "a", min_val=0, include_boundaries="neither")
+    check_parameter(b, "b", min_val=0, include_boundaries="neither")
     weights = None if inverses is None else np.array(inverses, dtype=np.float64)
     if weights is not None and (
         weights.ndim != 1 or not ((weights >= 0) & (weights < np.inf)).all()

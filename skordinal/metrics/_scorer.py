@@ -12,9 +12,23 @@ from sklearn.metrics import make_scorer
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
-from skordinal._data import Array, ColumnOrderWarning, Data, Foreign, Plain, Target, check_fitted_columns, declared_order, sorted_places
+from skordinal._data import (
+    Array,
+    ColumnOrderWarning,
+    Data,
+    Foreign,
+    Plain,
+    Target,
+    check_fitted_columns,
+    declared_order,
+    sorted_places,
+)
 from skordinal.metrics._metric import MetricLike, get_metric
-from skordinal.metrics._probabilities import mean_rps, ranked_probability_score, read_probabilities
+from skordinal.metrics._probabilities import (
+    mean_rps,
+    ranked_probability_score,
+    read_probabilities,
+)
 
 # The class of scikit-learn's scorers is private. It has to be subclassed, because tools
 # such as TunedThresholdClassifierCV read a scorer's private attributes.

@@ -5,7 +5,16 @@ from typing import NoReturn, Self
 
 import numpy as np
 
-from skordinal._data import match_names, Budget, Csr, Floats, Label, Target, Traced, budget_range
+from skordinal._data import (
+    Budget,
+    Csr,
+    Floats,
+    Label,
+    Target,
+    Traced,
+    budget_range,
+    match_names,
+)
 from skordinal.metrics._definitions import Definition, class_counts, without_actions
 from skordinal.metrics._form import LABEL, Form
 from skordinal.metrics._utility import Formula, Utility

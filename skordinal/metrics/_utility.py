@@ -91,7 +91,9 @@ class Utility:
             try:
                 point, value, gradient = self._differentiate(by_tracing, point)
             except UNTRACEABLE as error:
-                point, value, gradient = self._differentiate_untraceable(confusion, point, error)
+                point, value, gradient = self._differentiate_untraceable(
+                    confusion, point, error
+                )
         return value - float(np.vdot(gradient, point)), gradient
 
     def has_kinks(self, confusion: Confusion) -> bool:
@@ -134,7 +136,9 @@ class Utility:
             )
         return float(value.item() if hasattr(value, "item") else value)
 
-    def _differentiate(self, differentiate: _Differentiator, smoothed: Confusion) -> _Linearization:
+    def _differentiate(
+        self, differentiate: _Differentiator, smoothed: Confusion
+    ) -> _Linearization:
         """Differentiate at a smoothed point, or next to it if that is undefined."""
         for is_nudged in False, True:
             point = self._nudge(smoothed) if is_nudged else smoothed

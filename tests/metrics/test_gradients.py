@@ -8,7 +8,7 @@ from autograd.scipy.special import logsumexp
 from scipy import special, stats
 
 from skordinal import DecisionRule
-from skordinal._autodiff import by_tracing
+from skordinal._autodiff._gradients import by_tracing
 from skordinal.metrics import LABEL, MATRIX, Utility, formulas
 
 C = np.random.default_rng(0).dirichlet(np.full(9, 3)).reshape(3, 3)

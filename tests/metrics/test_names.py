@@ -14,7 +14,15 @@ from sklearn.model_selection import cross_val_score
 from sklearn.naive_bayes import GaussianNB
 
 from skordinal import DecisionRule, FrankWolfeMetricClassifier
-from skordinal.metrics import cost, get_metric, get_scorer, make_metric, weighted_kappa
+from skordinal.metrics import (
+    cost,
+    get_metric,
+    get_scorer,
+    make_metric,
+    propensity_scored_precision,
+    ranked_probability_score,
+    weighted_kappa,
+)
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -82,6 +90,22 @@ def test_a_labelled_matrix_goes_by_its_labels(frame, classes):
     loss = pickle.loads(pickle.dumps(cost(frame(COSTS))))
     assert loss(TRUE, PREDICTED, classes=classes) == 125
     assert loss(["mid", "high"], ["high", "mid"], classes=classes) == 32
+
+
+@pytest.mark.parametrize("names", [["c", "a", "b"], ["C", "A", "B"], ["c ", "A", "b"]])
+def test_probabilities_costs_and_propensities_match_names_alike(names):
+    classes = ["a", "b", "c"]
+    proba = pd.DataFrame([[0.2, 0.5, 0.3]], columns=names)
+    score = ranked_probability_score(["a"], proba, classes=classes)
+    assert score == pytest.approx((0.5**2 + 0.2**2) / 2)
+
+    loss = cost(pd.DataFrame(COSTS, names, names))
+    assert loss(["a"], ["c"], classes=classes) == 30
+
+    precision = propensity_scored_precision(pd.Series([100, 1, 10], names))
+    tags = pd.DataFrame([[1, 0, 1]], columns=classes)
+    assert precision(tags, [[0, 1, 1]]) == 100 / 2
+    assert precision(["a", "b", "c"], ["a", "b", "a"]) == pytest.approx(11 / 3)
 
 
 def test_numbers_match_the_text_of_polars_columns():
