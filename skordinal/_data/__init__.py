@@ -36,7 +36,14 @@ from skordinal._data._frames import (
     take,
 )
 from skordinal._data._interrupts import stop_on_ctrl_c
-from skordinal._data._names import check_fitted_columns, check_same_columns, is_unnamed
+from skordinal._data._names import (
+    check_fitted_columns,
+    check_same_columns,
+    is_partly_named,
+    is_unnamed,
+    match_names,
+    order_by_name,
+)
 from skordinal._data._parameters import (
     Budget,
     budget_range,
@@ -156,6 +163,7 @@ __all__ = [
     "is_indicator",
     "is_lazy",
     "is_mapping",
+    "is_partly_named",
     "is_refused",
     "is_search",
     "is_sparse",
@@ -163,11 +171,13 @@ __all__ = [
     "is_unnamed",
     "is_unsorted",
     "like",
+    "match_names",
     "n_rows_of",
     "nested_estimators",
     "numpy_dtype",
     "on_accelerator",
     "one_hot",
+    "order_by_name",
     "plain_label",
     "row_slices",
     "shape_of",

@@ -15,7 +15,7 @@ from skorch.helper import SliceDict
 from torch.utils.data import TensorDataset
 
 from skordinal._data._frames import field_names
-from skordinal._hashing import row_draws
+from skordinal._hashing._rows import row_draws
 
 rng = np.random.default_rng(0)
 X = (rng.normal(size=(40, 4)) * (rng.random((40, 4)) < 0.7)).round(2)
