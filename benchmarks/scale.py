@@ -27,7 +27,7 @@ from sklearn.naive_bayes import GaussianNB
 from benchmarks.timing import best_time, describe_machine
 from skordinal import DecisionRule, FrankWolfeMetricClassifier
 from skordinal._kernels._gains import Gains
-from skordinal._streaming._dask import DaskRows
+from skordinal._streaming._counting import open_rows
 from skordinal.datasets import load_wine_quality, make_label_probabilities
 from skordinal.frank_wolfe import find_classifier_optimizing_macro_f1_score_using_fw
 
@@ -195,7 +195,7 @@ def cluster(n_chunks=8, chunk=500_000):
     gains = Gains(5, np.ones((1, 100)), np.zeros((1, 100)), np.float32)
     with two_workers():
         seconds, counts = best_time(
-            partial(DaskRows(y_true, y_proba, None).count, gains), 7
+            partial(open_rows(y_true, y_proba, None, n_jobs=None).count, gains), 7
         )
     print(
         f"two workers, {n_chunks} chunks of {chunk:,} x 100: "

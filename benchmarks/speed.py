@@ -15,7 +15,7 @@ from xcolumns import frank_wolfe as peer
 from benchmarks.timing import best_time, describe_machine, time_ratio
 from skordinal import DecisionRule, FrankWolfeMetricClassifier
 from skordinal._kernels._gains import Gains, gain_matrices
-from skordinal._streaming._rows import Rows
+from skordinal._streaming._counting import InMemoryRows
 from skordinal.datasets import make_label_probabilities
 from skordinal.frank_wolfe import RandomizedWeightedClassifier, find_classifier_using_fw
 
@@ -157,7 +157,7 @@ def passes(shrink):
         gains = Gains(k, rule.a[-1:], rule.b[-1:], y_proba.dtype)
         read = (y_proba.data if sp.issparse(y_proba) else y_proba).max
         for n_jobs in THREADS:
-            count = partial(Rows(y_true, y_proba, n_jobs=n_jobs).count, gains)
+            count = partial(InMemoryRows(y_true, y_proba, n_jobs=n_jobs).count, gains)
             print(f"  {n_jobs=}: {time_ratio(count, read, 10):.1f} times P.max()")
     matrix_pass(500_000 // shrink, 10)
     matrix_pass(100_000 // shrink, 100)
@@ -174,7 +174,7 @@ def matrix_pass(n_rows, n_classes):
         return np.bincount(codes * n_classes + (proba @ matrix[0]).argmax(axis=1))
 
     count = partial(
-        Rows(codes, proba, n_jobs=2).count, gain_matrices(matrix, np.float32)
+        InMemoryRows(codes, proba, n_jobs=2).count, gain_matrices(matrix, np.float32)
     )
     print(
         f"matrix form {n_rows:,} x {n_classes}, n_jobs=2: "

@@ -10,8 +10,9 @@ from skordinal._kernels import all_within, columns_rise, has_duplicates, read_on
 # How far past 0 or 1 a probability may lie: room for half precision, whose steps at 1
 # are up to 0.008, and for sums of rounded decimals.
 SLACK = 1e-2
-# What a float32 softmax or sum is off by. Later steps take that as it is.
-_NOISE = 1e-6
+# The rounding error of a float32 softmax or sum. Values within it of 0 to 1 do no harm,
+# and are left as they are, which saves a copy.
+_ROUNDING_ERROR = 1e-6
 
 
 def as_floats(values: Array, dtype: DTypeLike, name: str) -> Array:
@@ -31,7 +32,7 @@ def kernel_indices(indices: Array) -> Array:
 
 
 def repeats_columns(indptr: Array, indices: Array, n_labels: int) -> bool:
-    """Tell whether a row of a well-formed CSR matrix stores a column twice."""
+    """Return whether a row of a well-formed CSR matrix stores a column twice."""
     parts = indptr.astype(np.int64), kernel_indices(indices)
     if columns_rise(*parts):
         return False
@@ -39,7 +40,7 @@ def repeats_columns(indptr: Array, indices: Array, n_labels: int) -> bool:
 
 
 def check_probabilities(values: Array, name: str, cure: str = "") -> None:
-    """Raise unless every value of a float32 or float64 array is about 0 to 1."""
+    """Raise unless every value of a float32 or float64 array is a probability."""
     if not _within(values, SLACK):
         invalid = values[~((values >= -SLACK) & (values <= 1 + SLACK))][0]
         raise ValueError(
@@ -49,31 +50,33 @@ def check_probabilities(values: Array, name: str, cure: str = "") -> None:
 
 
 def as_probabilities(matrix: Matrix, name: str, cure: str = "") -> Matrix:
-    """Return `to_host`'s result as floats from 0 to 1: a C array, or CSR.
+    """Check an ndarray or CSR matrix, and return it as floats from 0 to 1.
 
-    No row of CSR stores a column twice.
+    The result is a C array, or CSR in which no row stores a column twice. ``cure`` is
+    added to the error for a value that is no probability.
     """
     if not is_sparse(matrix):
-        return _clipped(as_floats(matrix, float_dtype(matrix), name), name, cure)
+        return _check_and_clip(as_floats(matrix, float_dtype(matrix), name), name, cure)
     if matrix.dtype.kind == "c":
         raise ValueError(f"{name} must hold real numbers: got dtype {matrix.dtype}")
     csr = sp.csr_array(matrix, dtype=float_dtype(matrix))
     if repeats_columns(csr.indptr, csr.indices, csr.shape[1]):
         csr = csr.copy()
         csr.sum_duplicates()
-    csr.data = _clipped(csr.data, name, cure)
+    csr.data = _check_and_clip(csr.data, name, cure)
     return csr
 
 
 def _within(values: Array, slack: float) -> bool:
+    """Return whether no value is NaN, or more than ``slack`` below 0 or above 1."""
     flat = read_only(values.ravel(order="K"))
     return all_within(flat, flat.dtype.type(-slack), flat.dtype.type(1 + slack))
 
 
-def _clipped(values: Array, name: str, cure: str) -> Array:
-    """Move what coarse rounding put outside onto 0 or 1, each value by itself."""
-    if _within(values, _NOISE):
+def _check_and_clip(values: Array, name: str, cure: str) -> Array:
+    """Check the values, and clip those that coarse rounding put below 0 or above 1."""
+    if _within(values, _ROUNDING_ERROR):
         return values
     check_probabilities(values, name, cure)
-    is_outside = (values < -_NOISE) | (values > 1 + _NOISE)
+    is_outside = (values < -_ROUNDING_ERROR) | (values > 1 + _ROUNDING_ERROR)
     return read_only(np.where(is_outside, values.clip(0, 1), values))

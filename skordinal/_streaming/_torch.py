@@ -9,7 +9,7 @@ from skordinal._streaming._probabilities import check_probabilities
 
 
 class TorchBlock:
-    """Does what `DenseBlock` does, with torch operations on the tensor's device."""
+    """A `DenseBlock` that works with torch operations, on the tensor's device."""
 
     def __init__(self, proba: Foreign, rows: slice) -> None:
         self._proba: torch.Tensor = proba.detach()[rows]
@@ -24,24 +24,28 @@ class TorchBlock:
             check_probabilities(to_host(self._proba.double()), "y_proba")
 
     def label(self, truth: Foreign, weights: Array | None, expected: bool) -> Array:
-        """Keep the labels on the device; return the observed positives."""
+        """Keep the labels on the device, and return the observed positives."""
         if not is_tensor(truth) or ((truth != 0) & (truth != 1)).any():
             truth = torch.tensor(as_mask(to_host(truth, "y_true"), "y_true"))
         self._truth = truth.to(self._proba.device) == 1
         self._weights = None if weights is None else self._tensor(weights)[:, None]
         return self._sums(self._truth)
 
-    def count(self, gains: Gains, expected: bool) -> Array:
+    def count(self, gains: Gains | Array, expected: bool) -> Array:
         """Return each label's decisions and hits."""
+        assert isinstance(gains, Gains)
         chosen = self._select(gains, FIRST_RULE)
         return self._sums(chosen, chosen & self._truth)
 
     def decide_into(self, gains: Gains, which: Array, out: torch.Tensor) -> None:
+        """Write the decisions to ``out``."""
         out.copy_(self._select(gains, which))
 
     def _select(self, gains: Gains, which: Array) -> torch.Tensor:
+        """Return a mask of the chosen cells. Ties go to the lower index."""
         rules = self._tensor(which) if len(which) else slice(1)
-        a, b = self._tensor(gains.a)[rules], self._tensor(gains.b)[rules]
+        a = self._tensor(gains.a)[rules]
+        b = self._tensor(gains.b)[rules]
         gain = self._proba.to(a.dtype) * a + b
         wanted = gain >= self._tensor(gains.cut)[rules, None]
         if gains.k == 0:
@@ -49,7 +53,8 @@ class TorchBlock:
         sizes = wanted.sum(dim=1, keepdim=True).clamp(gains.fewest, gains.most)
         # torch.topk breaks ties as it likes, so only the last value taken is used.
         last = gain.topk(gains.most, dim=1).values.gather(1, (sizes - 1).clamp(min=0))
-        above, tied = gain > last, gain == last
+        above = gain > last
+        tied = gain == last
         room = sizes - above.sum(dim=1, keepdim=True)
         return above | (tied & (tied.cumsum(dim=1) <= room))
 
@@ -57,6 +62,7 @@ class TorchBlock:
         return torch.tensor(array, device=self._proba.device)
 
     def _sums(self, *masks: torch.Tensor) -> Array:
+        """Return each mask's weighted column sums, on the host."""
         cells = masks if self._weights is None else [m * self._weights for m in masks]
         sums = torch.stack([values.sum(dim=0) for values in cells])
         return sums.cpu().numpy().astype(np.float64)

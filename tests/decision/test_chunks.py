@@ -16,7 +16,7 @@ from scipy.special import logit, softmax
 
 from skordinal import DecisionRule
 from skordinal._data._containers import dense
-from skordinal._streaming import _rows
+from skordinal._streaming import _streamed
 from skordinal.constraints import Constraint, DemographicParity
 from skordinal.datasets import make_label_probabilities
 from skordinal.decision import _tuning
@@ -60,7 +60,7 @@ CASES = {
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(_rows, "BLOCK_ENTRIES", 1400)
+    monkeypatch.setattr(_streamed, "BLOCK_ENTRIES", 1400)
 
 
 @pytest.fixture
@@ -219,7 +219,7 @@ def test_bad_shapes_are_refused_before_any_chunk_is_read():
 
 @pytest.mark.filterwarnings("ignore:Many of the rows")
 def test_a_fit_on_a_memory_map_holds_far_less_than_it(mapped, monkeypatch):
-    monkeypatch.setattr(_rows, "BLOCK_ENTRIES", 2**17)
+    monkeypatch.setattr(_streamed, "BLOCK_ENTRIES", 2**17)
     y, X = make_label_probabilities(4000, 200, random_state=0)
     X, y = mapped(np.tile(X, (20, 1))), mapped(np.tile(y.astype(bool), (20, 1)))
     rule = DecisionRule(k=2, max_iter=1, random_state=0)

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from skordinal import frank_wolfe
-from skordinal._streaming import _rows
+from skordinal._streaming import _streamed
 from skordinal.datasets import make_label_probabilities
 from skordinal.frank_wolfe import find_classifier_using_fw, make_frank_wolfe_wrapper
 from skordinal.metrics import get_metric
@@ -145,7 +145,7 @@ def test_weights_equal_repeated_rows(seed, k):
 def test_threads_and_blocks_change_nothing(hold, monkeypatch):
     weights = np.random.default_rng(0).random(len(Y))
     expected, _ = find(sample_weight=weights)
-    monkeypatch.setattr(_rows, "BLOCK_ENTRIES", 1)
+    monkeypatch.setattr(_streamed, "BLOCK_ENTRIES", 1)
     assert same_rule(find(Y, hold(P), sample_weight=weights, n_jobs=2)[0], expected)
 
 

@@ -10,7 +10,7 @@ from distributed import Client, LocalCluster, get_worker
 from sklearn.naive_bayes import GaussianNB
 
 from skordinal import FrankWolfeMetricClassifier
-from skordinal._streaming._dask import DaskRows
+from skordinal._streaming._counting import StreamedRows
 from skordinal.datasets import load_wine_quality, make_label_probabilities
 from skordinal.frank_wolfe import find_classifier_using_fw
 from tests.reference import macro_f1, same_rule
@@ -87,7 +87,7 @@ def test_a_cluster_gives_the_in_memory_result_even_if_it_loses_a_worker(
         spread.rule_, FrankWolfeMetricClassifier(GaussianNB()).fit(X, y).rule_
     )
 
-    passes, count = [], DaskRows.count
+    passes, count = [], StreamedRows.count
 
     def count_and_lose_a_worker(self, gains):
         passes.append(len(client.nthreads()))
@@ -97,7 +97,7 @@ def test_a_cluster_gives_the_in_memory_result_even_if_it_loses_a_worker(
             client.run(os._exit, 0, workers=[busiest], on_error="ignore")
         return count(self, gains)
 
-    monkeypatch.setattr(DaskRows, "count", count_and_lose_a_worker)
+    monkeypatch.setattr(StreamedRows, "count", count_and_lose_a_worker)
     workers = set(client.nthreads())
     expected, p = find(Y, P), da.from_array(P, 500)
     rule = find(da.from_array(Y, 500), p)

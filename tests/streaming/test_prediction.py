@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from skordinal._rules._randomized import RandomizedMatrixClassifier, decisions_of
-from skordinal._streaming import _rows
+from skordinal._streaming import _streamed
 from skordinal.frank_wolfe import (
     RandomizedWeightedClassifier,
     predict_using_randomized_weighted_classifier,
@@ -111,7 +111,7 @@ def test_each_row_gets_its_own_rule_in_every_container_and_blocking(k, monkeypat
     )
     assert matches.any(axis=0).all()
     assert not matches.all(axis=1).any()
-    monkeypatch.setattr(_rows, "BLOCK_ENTRIES", 1)
+    monkeypatch.setattr(_streamed, "BLOCK_ENTRIES", 1)
     np.testing.assert_array_equal(rule.predict(P, seed=1, n_jobs=2), out)
     np.testing.assert_array_equal(rule.predict(sp.csr_array(P), seed=1).toarray(), out)
 

@@ -17,7 +17,7 @@ from skordinal._rules._randomized import (
     ranking_of,
 )
 from skordinal._rules._weighted import RandomizedWeightedClassifier
-from skordinal._streaming._rows import Rows
+from skordinal._streaming._counting import InMemoryRows
 from tests.streaming.test_prediction import shuffled_csr, single
 
 CASES = (
@@ -64,7 +64,7 @@ def test_a_range_decides_counts_and_ranks_as_sorting_does(seed, m, f, e, density
             ranking_of(rule, proba, size, draws, None),
             np.argsort(-gains, axis=1, kind="stable")[:, :size],
         )
-        rows = Rows(Y, proba, weights, expected=True)
+        rows = InMemoryRows(Y, proba, weights, expected=True)
         np.testing.assert_array_equal(
             rows.count(Gains(rule.k, a[:1], b[:1], P.dtype)),
             [weights @ (first * cells) for cells in (1, Y, P)],
@@ -126,7 +126,7 @@ def test_a_matrix_rule_ranks_the_product(m):
 def test_counting_a_range_on_csr_needs_nothing_of_size_rows_by_labels(k, offset):
     n = m = 10_000
     P = sp.csr_array(sp.eye(n, dtype=np.float32))
-    rows = Rows(P, P)
+    rows = InMemoryRows(P, P)
     gains = Gains(k, np.ones((1, m)), offset + np.arange(m)[None] / m / 10, P.dtype)
     rows.count(gains)
     tracemalloc.start()

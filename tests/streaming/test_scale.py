@@ -10,7 +10,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.naive_bayes import GaussianNB
 
 import skordinal
-from skordinal._streaming import _rows
+from skordinal._streaming import _streamed
 from skordinal.datasets import load_wine_quality, make_label_probabilities
 from skordinal.frank_wolfe import find_classifier_optimizing_macro_f1_score_using_fw
 from tests.reference import same_rule, tuned_on
@@ -35,7 +35,7 @@ def peak(func, *args):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(_rows, "BLOCK_ENTRIES", 2**15)
+    monkeypatch.setattr(_streamed, "BLOCK_ENTRIES", 2**15)
 
 
 @pytest.mark.usefixtures("small_blocks")
@@ -83,8 +83,8 @@ def test_threads_inside_a_grid_searchs_workers_finish_with_the_same_scores():
 
 
 def test_threads_stay_within_the_limit_that_joblib_sets(monkeypatch):
-    monkeypatch.setattr(_rows.numba.config, "NUMBA_NUM_THREADS", 1)
-    used = set(_rows.threaded_map(8, 8)(lambda _: threading.get_ident(), range(8)))
+    monkeypatch.setattr(_streamed.numba.config, "NUMBA_NUM_THREADS", 1)
+    used = set(_streamed.threaded_map(8, 8)(lambda _: threading.get_ident(), range(8)))
     assert used == {threading.get_ident()}
 
 
@@ -92,7 +92,7 @@ def test_ctrl_c_drops_the_blocks_that_are_waiting(monkeypatch, request):
     # A process that was started in the background ignores the signal.
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
-    monkeypatch.setattr(_rows.numba.config, "NUMBA_NUM_THREADS", 2)
+    monkeypatch.setattr(_streamed.numba.config, "NUMBA_NUM_THREADS", 2)
     done, threads = [], set()
 
     def block(i):
@@ -103,15 +103,15 @@ def test_ctrl_c_drops_the_blocks_that_are_waiting(monkeypatch, request):
         done.append(i)
 
     with pytest.raises(KeyboardInterrupt):
-        list(_rows.threaded_map(1000, 2)(block, range(1000)))
+        list(_streamed.threaded_map(1000, 2)(block, range(1000)))
     for thread in list(threads):
         thread.join()
     assert len(done) < 1000
 
 
 def test_no_thread_outlives_a_fit_or_a_prediction(monkeypatch):
-    monkeypatch.setattr(_rows.numba.config, "NUMBA_NUM_THREADS", 2)
-    monkeypatch.setattr(_rows, "BLOCK_ENTRIES", 1)
+    monkeypatch.setattr(_streamed.numba.config, "NUMBA_NUM_THREADS", 2)
+    monkeypatch.setattr(_streamed, "BLOCK_ENTRIES", 1)
     y_true, y_proba = make_label_probabilities(500, 10, random_state=0)
     before = set(threading.enumerate())
     find(y_true, y_proba, n_jobs=2).predict(y_proba, n_jobs=2)

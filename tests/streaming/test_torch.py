@@ -4,7 +4,7 @@ import torch
 
 from skordinal._data import _containers
 from skordinal._rules import _weighted
-from skordinal._streaming import _rows
+from skordinal._streaming import _counting, _streamed
 from skordinal.datasets import make_label_probabilities
 from skordinal.frank_wolfe import find_classifier_using_fw
 from tests.reference import macro_f1, same_rule
@@ -27,9 +27,9 @@ def find(y_true, y_proba, k=2, **options):
 )
 def device(request, monkeypatch):
     if request.param == "torch operations":
-        for module in (_containers, _rows, _weighted):
+        for module in (_containers, _counting, _weighted):
             monkeypatch.setattr(module, "on_accelerator", torch.is_tensor)
-        monkeypatch.setattr(_rows, "BLOCK_ENTRIES", 5000)
+        monkeypatch.setattr(_streamed, "BLOCK_ENTRIES", 5000)
     return "cuda" if request.param == "cuda" else "cpu"
 
 
