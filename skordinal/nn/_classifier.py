@@ -246,7 +246,7 @@ class OrdinalNetClassifier(
         self : object
             The fitted estimator.
         """
-        vars(self).pop("net_", None)  # A failed refit must not leave the old net.
+        self.__dict__.pop("net_", None)  # A failed refit must not leave the old net.
         params = _check_parameters(self.get_params(deep=False))
         params["seed"] = int(check_random_state(self.random_state).randint(2**31 - 1))
         # Loading rebuilds the net from these, even if set_params is called meanwhile.
