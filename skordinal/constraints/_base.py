@@ -1,30 +1,42 @@
-"""What all constraints share, and the functions that read a list of them."""
+"""The base class of constraints, how they are stored, and reading a list of them."""
 
+import inspect
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 from sklearn.base import BaseEstimator
 
-from skordinal._data import Label, Plain, Target
-from skordinal._stored import Stored
+from skordinal._data import Field, Label, Plain, Target, plain_label
+from skordinal._stored import Stored, pickle_under
 from skordinal.constraints._bounds import Bound
 from skordinal.constraints._groups import Groups
-from skordinal.metrics import (
-    Definition,
-    Form,
-)
+from skordinal.metrics import Definition, Form, Metric, define, rebuild
 
-_FAR = 1e12
+# A limit that no quantity reaches. It is finite because the solver computes with it.
+_UNREACHABLE = 1e12
 
 
 class BaseConstraint(Stored, BaseEstimator, ABC):
-    """A BaseEstimator, so that it clones, prints and has searchable parameters."""
+    """A condition that the decisions must meet.
+
+    It is a BaseEstimator so that it clones, prints and has searchable parameters, and
+    its ``__init__`` only stores them. A subclass must write `_bounds`, and is decorated
+    with `register`. The other methods have defaults.
+    """
 
     confidence_level: float | None = None
+
+    @abstractmethod
+    def _bounds(self, target: Target, form: Form, groups: Groups) -> list[Bound]:
+        """Check the parameters, and return the bounds that they set.
+
+        ``target.position`` finds a label's column, and ``form.label_counts`` turns a
+        confusion into each label's ``tp, fp, fn, tn``.
+        """
 
     def _features(self) -> list[Label]:
         """Return the columns that say which group a row is in."""
@@ -34,29 +46,28 @@ class BaseConstraint(Stored, BaseEstimator, ABC):
         """Return the metrics that it reads, which decide the confusion's form."""
         return []
 
-    @abstractmethod
-    def _bounds(self, target: Target, form: Form, groups: Groups) -> list[Bound]:
-        """Check the parameters, and return the bounds that they set."""
+    def _fraction_params(self) -> list[str]:
+        """Return the names of the parameters that ``fit`` refuses if above 1."""
+        return []
 
-    def _fractional(self) -> dict[str, object]:
-        """Return the parameters that are fractions, not percentages."""
-        return {}
-
-    def _level(self) -> float | None:
+    def _check_confidence_level(self) -> float | None:
         level = self.confidence_level
-        if level is not None and not (isinstance(level, Real) and 0.5 <= level < 1):
+        if level is None:
+            return None
+        if not (isinstance(level, Real) and 0.5 <= level < 1):
             raise ValueError(
                 "confidence_level must be None, or at least 0.5 and below 1, such as "
                 f"0.95, got {level!r}."
             )
-        return None if level is None else float(level)
+        return float(level)
 
     def _from_state(self, state: Plain, version: int) -> Plain:
+        # Pickles of release 0.1.0 have no confidence_level.
         return {"confidence_level": None} | state
 
 
 class Measured(BaseConstraint):
-    """Reports what another constraint bounds, and limits nothing."""
+    """Reports the quantity that another constraint bounds, without limiting it."""
 
     def __init__(self, constraint: BaseConstraint) -> None:
         self.constraint = constraint
@@ -69,7 +80,7 @@ class Measured(BaseConstraint):
 
     def _bounds(self, target: Target, form: Form, groups: Groups) -> list[Bound]:
         return [
-            replace(bound, limit=-bound.sign * _FAR, confidence_level=None)
+            replace(bound, limit=-bound.sign * _UNREACHABLE, confidence_level=None)
             for bound in self.constraint._bounds(target, form, groups)
         ]
 
@@ -77,24 +88,96 @@ class Measured(BaseConstraint):
 Constraints: TypeAlias = BaseConstraint | Sequence[BaseConstraint] | None
 
 
+_Kind = TypeVar("_Kind", bound=type[BaseConstraint])
+# The library's constraints, by the name under which they are stored.
+_KINDS: dict[str, type[BaseConstraint]] = {}
+# Parameters with these names are stored as labels. "metric" is stored as a metric, and
+# any other must be a number or None.
+_LABEL_PARAMS = ("label", "feature")
+
+
+def register(kind: _Kind) -> _Kind:
+    """Let a class of constraint be stored, in pickles and in JSON.
+
+    The class must be exported from ``skordinal.constraints``, where pickles look for it.
+    """
+    _KINDS[kind.__name__] = kind
+    pickle_under("skordinal.constraints", kind)
+    return kind
+
+
+def constraint_to_data(constraint: BaseConstraint) -> Plain:
+    """Return a constraint as plain data. A user's subclass is stored as its parent."""
+    registered = [kind for kind in type(constraint).__mro__ if kind in _KINDS.values()]
+    if not registered:
+        raise ValueError(
+            f"{type(constraint).__name__} cannot be stored, as it is none of "
+            f"{_kind_names()}. Decorate a new class of constraint with @register."
+        )
+    kind = registered[0]
+    data: Plain = {"kind": kind.__name__}
+    for name in _param_names(kind):
+        value = getattr(constraint, name)
+        if name in _LABEL_PARAMS:
+            value = plain_label(value)
+        elif name == "metric" and not isinstance(value, str):
+            value = define(value).recipe
+        data[name] = value
+    return data
+
+
+def constraint_from_data(data: Field) -> BaseConstraint:
+    """Read what `constraint_to_data` wrote."""
+    kind = _KINDS[data["kind"].text(*_KINDS)]
+    params: Plain = {name: _read_param(name, data[name]) for name in _param_names(kind)}
+    return kind(**params)
+
+
+def _param_names(kind: type) -> list[str]:
+    return sorted(inspect.signature(kind).parameters)
+
+
+def _read_param(name: str, field: Field) -> object:
+    if name == "metric":
+        return field.value if isinstance(field.value, str) else Metric(rebuild(field))
+    if name in _LABEL_PARAMS:
+        return field.optional(Field.label)
+    return field.optional(Field.number)
+
+
+def _kind_names() -> str:
+    *others, last = sorted(_KINDS)
+    return f"{', '.join(others)} or {last}"
+
+
 def as_constraints(constraints: Constraints) -> list[BaseConstraint]:
-    """Accept None, one constraint or a list of them."""
+    """Return None, one constraint or several as a list."""
     if constraints is None:
         return []
-    listed = constraints if isinstance(constraints, list | tuple) else [constraints]
-    if not all(isinstance(constraint, BaseConstraint) for constraint in listed):
+    if isinstance(constraints, BaseConstraint):
+        return [constraints]
+    if not isinstance(constraints, list | tuple) or not all(
+        isinstance(constraint, BaseConstraint) for constraint in constraints
+    ):
         raise ValueError(
-            "constraints must be a list of Constraint, DemographicParity, "
-            f"EqualOpportunity or EqualizedOdds objects, got {constraints!r}."
+            f"constraints must be a list of {_kind_names()} objects, got "
+            f"{constraints!r}."
         )
-    return list(listed)  # type: ignore[arg-type]
+    return list(constraints)
 
 
 def check_fractions(constraints: list[BaseConstraint]) -> None:
-    """Refuse a percentage in ``fit``. A model that was fitted with one still works."""
+    """Refuse a percentage where a fraction is meant.
+
+    Only ``fit`` calls this, so that a stored model that was given one still predicts.
+    """
     for constraint in constraints:
-        for name, value in constraint._fractional().items():
-            if value is not None and (number := as_number(value, name)) > 1:
+        for name in constraint._fraction_params():
+            value = getattr(constraint, name)
+            if value is None:
+                continue
+            number = as_number(value, name)
+            if number > 1:
                 raise ValueError(
                     f"{name} is a fraction, so it must be at most 1, got "
                     f"{constraint!r}. For {number:g}%, write {number / 100:g}."
@@ -103,18 +186,28 @@ def check_fractions(constraints: list[BaseConstraint]) -> None:
 
 def features_of(constraints: list[BaseConstraint]) -> list[Label]:
     """Return the columns that the constraints read, each once."""
-    features = [f for constraint in constraints for f in constraint._features()]
-    return [f for i, f in enumerate(features) if f not in features[:i]]
+    features = []
+    for constraint in constraints:
+        for feature in constraint._features():
+            if feature not in features:
+                features.append(feature)
+    return features
 
 
 def metrics_of(constraints: list[BaseConstraint]) -> list[Definition]:
+    """Return the metrics that the constraints read."""
     return [metric for constraint in constraints for metric in constraint._metrics()]
 
 
 def bounds_of(
     constraints: list[BaseConstraint], target: Target, form: Form, groups: Groups
 ) -> list[Bound]:
-    return [b for each in constraints for b in each._bounds(target, form, groups)]
+    """Check the constraints against a target, and return all their bounds."""
+    return [
+        bound
+        for constraint in constraints
+        for bound in constraint._bounds(target, form, groups)
+    ]
 
 
 def as_number(value: object, name: str) -> float:

@@ -1,4 +1,8 @@
-"""Constraints applied to one target: bounds on functions of observed counts."""
+"""Bounds: what a constraint becomes once the classes and the groups are known.
+
+A bound limits a function of the *stack*, which holds one confusion for each group
+along its third axis from the end. The counts in it are shares of all the rows.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,16 +15,24 @@ from skordinal.metrics import Utility, formulas
 
 # The solver aims this far inside a bound, so that rounding leaves it inside.
 _INSET = 1e-9
-# A larger shortfall is a violation.
+# A value may be this far outside a bound, and still count as meeting it.
 _TOLERANCE = 1e-7
+
+
+class InfeasibleError(ValueError):
+    """No rule that meets the constraints was found."""
+
+
+class TooFewRowsError(InfeasibleError):
+    """The rows are too few to support a confidence."""
 
 
 @dataclass(frozen=True)
 class Proportion:
-    """The rows that a quantity is a share of.
+    """The denominator of a quantity that is a rate, which allows a binomial bound.
 
-    They are all rows, those that have the label in column ``label``, those that lack
-    it, or those that are given it. ``rows`` says so in words.
+    It is all rows, those that have the label in column ``label``, those that lack it,
+    or those that are given it. ``rows`` names them in error messages.
     """
 
     among: Literal["all", "positives", "negatives", "selected"]
@@ -30,38 +42,44 @@ class Proportion:
 
 @dataclass(frozen=True, eq=False)
 class Gap:
-    """The rates that must be alike, and the 0/1 matrix that pools groups to compare.
+    """The largest difference between two groups in any of some rates.
 
-    ``fractions`` turns confusions into numerators and denominators, a column per rate.
+    ``fractions`` turns the stack into numerators and denominators, with a row for each
+    group and a column for each rate. With several features, a group of the stack is a
+    combination of their values, and the 0/1 matrix ``membership`` sums them by one.
     """
 
     fractions: Callable[[Traced], tuple[Traced, Traced]]
     membership: Floats
 
     def __call__(self, stack: Traced) -> Traced:
-        """Return the widest range of any rate, over the pooled groups that have it."""
+        """Return the gap. A group in which a rate is undefined is left out of it."""
         numerators, denominators = self.fractions(stack)
         if len(self.membership) < stack.shape[-3]:
             numerators = self.membership @ numerators
             denominators = self.membership @ denominators
         rates = formulas.ratio(numerators, denominators)
-        # An undefined rate is 0, so it is already out of the maximum's way.
+        # An undefined rate counts as 1 in the minimum, and as 0 in the maximum.
         lowest = np.min(rates + (denominators == 0), axis=-2)
-        widest = np.max(np.max(rates, axis=-2) - lowest, axis=-1)
-        return widest * (widest >= 0)
+        highest = np.max(rates, axis=-2)
+        widest = np.max(highest - lowest, axis=-1)
+        # It is -1 if no rate is defined in any group.
+        return np.where(widest >= 0, widest, 0.0)
 
 
 @dataclass(frozen=True)
 class Bound:
-    """A limit on ``quantity``, a function of the stack of the groups' confusions.
+    """A limit on ``quantity``, which is a function of the stack.
 
-    Unless it is a ``gap`` between groups, the quantity reads only their sum.
+    ``kind`` is "at_least" or "at_most". ``size`` is the quantity's magnitude, which
+    narrows the tolerance if it is below 1. ``proportion`` is given if the quantity is a
+    rate, and ``gap`` if it compares groups. Without a ``gap``, the quantity must read
+    only the sum of the groups' confusions.
     """
 
     quantity: Utility
     kind: str
     limit: float
-    # The quantity's magnitude, which sets the tolerance where it is below 1.
     size: float = 1.0
     confidence_level: float | None = None
     proportion: Proportion | None = None
@@ -70,26 +88,29 @@ class Bound:
     def __str__(self) -> str:
         return f"{self.quantity.name}, {self.kind}={self.limit:g}"
 
+    @property
+    def sign(self) -> int:
+        """1 for a floor, and -1 for a cap."""
+        return 1 if self.kind == "at_least" else -1
+
     def slack(self, value: float) -> float:
         """Return how far inside the bound a value is."""
         return self.sign * (value - self.limit)
 
-    @property
-    def margin(self) -> Utility:
-        """The slack in units near 1, which the solver keeps from falling below 0."""
-        factor = self.sign / self._unit
-        return self.quantity.scaled(factor, -factor * self.aim)
-
-    @property
-    def aim(self) -> float:
-        return self.limit + self.sign * self._unit * _INSET
-
     def holds(self, value: float) -> bool:
+        """Return whether a value meets the bound, up to rounding."""
         return bool(self.slack(value) >= -_TOLERANCE * self._unit)
 
     @property
-    def sign(self) -> int:
-        return 1 if self.kind == "at_least" else -1
+    def aim(self) -> float:
+        """The limit that the solver works to, which is just inside the true one."""
+        return self.limit + self.sign * self._unit * _INSET
+
+    @property
+    def margin(self) -> Utility:
+        """The slack from `aim` in units near 1, which the solver keeps at 0 or more."""
+        factor = self.sign / self._unit
+        return self.quantity.scaled(factor, -factor * self.aim)
 
     @property
     def _unit(self) -> float:

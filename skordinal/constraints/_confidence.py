@@ -1,4 +1,11 @@
-"""How far to tighten a bound on the tuning rows so that it holds on the population."""
+"""How far to tighten a bound on the tuning rows so that it holds on the population.
+
+A rate, such as a recall, gets the exact binomial bound of Clopper and Pearson. Any
+other quantity gets a Bayesian bootstrap of the counts, and at least the delta method's
+bound. Both are for a rule that is fixed in advance. Ours was chosen on the same rows,
+so two allowances are added: `Promise._optimism` and `Promise._best_cut_gain`. Those are
+approximate, and ``benchmarks/promises`` counts how often the whole holds.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,33 +15,53 @@ from scipy.optimize import brentq
 from scipy.special import betainc, ndtri
 
 from skordinal._data import Floats, Matrix, warn
-from skordinal.constraints._bounds import Bound, Proportion
+from skordinal.constraints._bounds import Bound, Proportion, TooFewRowsError
 from skordinal.constraints._evidence import Evidence, column
 
-# A quantile of simulated values rests on this many beyond it, within a budget of cells.
+# The bootstrap draws enough values for this many to lie beyond the quantile that it
+# reads. More make the quantile steadier, and take longer.
 _TAIL_DRAWS = 200
-_MOST_CELLS = 2**24
-_FEWEST_DRAWS = 20
-# In simulations a free cut gained up to this multiple of the cube root of a variance.
-_OPTIMISM = 1.3
-# The gap to expect on new rows draws a warning if it is this far above the tolerance.
-_NOTABLE_EXCESS = 0.04
+# It draws at most this many counts in all, which bounds its time with many labels.
+_MAX_SIMULATED_COUNTS = 2**24
+# The fewest draws to take a mean from, or to have beyond a quantile. With fewer in the
+# tail, the quantile is that of a normal distribution fitted to all the draws.
+_MIN_DRAWS = 20
 
+# A cut that is free to follow the noise in a count gains a multiple of the cube root of
+# the count's variance. The rate is Chernoff's. The multiple is not derived: it is the
+# most that a cut gained in simulations. A larger one keeps more promises, and leaves
+# less of the objective.
+_OPTIMISM_FACTOR = 1.3
+# A metric that is not a rate has no one count, so the variance is a guess: that of the
+# rows divided by this. In standard errors the optimism goes as ``variance ** (-1/6)``,
+# so a guess that is off by a factor of 4 changes it by a factor of 1.26.
+_ROWS_PER_UNIT_VARIANCE = 16
 
-class InfeasibleError(ValueError):
-    """No rule that meets the constraints was found."""
+# A walk in whole rows peaks about this many hits below the continuous walk that
+# approximates it. A smaller value makes the bound on a precision stricter.
+_WHOLE_STEP_CORRECTION = 0.6
+# The precision of the rows below a cut is read down to this multiple of the selected
+# rows. A wider window is less noisy, but says less about the rows next to the cut.
+_DRIFT_WINDOW = 4
+# Keeps the drift positive. The peak is then at its cap of one standard deviation.
+_MIN_DRIFT = 1e-9
 
-
-class TooFewRowsError(InfeasibleError):
-    """The rows are too few to support a confidence."""
+# A gap draws a warning if, on new rows, it is expected to be over twice its tolerance
+# and this far above it. A smaller value also warns of excesses too small to matter.
+_MIN_EXCESS_TO_WARN = 0.04
+# The warning needs only a mean, to two digits.
+_WARNING_DRAWS = 200
 
 
 @dataclass(frozen=True)
 class Promise:
     """A bound that may fail on the population with probability ``risk``.
 
-    ``n_cuts`` cuts of the rule move the quantity. ``scale`` multiplies the number of
-    rows, to learn how many would be enough.
+    ``n_cuts`` is how many of the rule's cuts move the bounded quantity. ``scale``
+    multiplies the number of rows, to learn how many would be enough.
+
+    A cap on a rate is a floor on its complement, so all rates are handled as floors: of
+    ``n_rows`` rows, some number must be successes.
     """
 
     bound: Bound
@@ -43,167 +70,202 @@ class Promise:
     scale: float = 1.0
 
     def at_best(self, evidence: Evidence) -> Bound:
-        """Return a tightened bound that any rule needs; the policy is not read."""
-        bound, proportion = self.bound, self.bound.proportion
+        """Return the tightened bound that every rule must meet, to start the search.
+
+        The decisions in ``evidence`` are not read. A precision is taken to be over all
+        the rows, which is the most that a rule can select.
+        """
+        proportion = self.bound.proportion
         if proportion is None or self._floor <= 0:
-            return bound
-        is_fixed = proportion.among != "selected"
-        shares = evidence.among(proportion) if is_fixed else evidence.shares
-        size = _whole(self.scale * evidence.effective_size(shares))
-        self._require_rows(size, proportion)
-        count = self._least_count(size)
-        return self._at_rate((math.ceil(count) if is_fixed else count) / size)
+            return self.bound
+        is_precision = proportion.among == "selected"
+        shares = evidence.shares if is_precision else evidence.among(proportion)
+        n_rows = _round_down(self.scale * evidence.effective_size(shares))
+        self._check_enough_rows(n_rows, proportion)
+        successes = self._min_successes(n_rows)
+        if not is_precision:
+            successes = math.ceil(successes)
+        return self._with_floor(successes / n_rows)
 
     def needed(self, evidence: Evidence, proba: Matrix) -> Bound:
-        """Return the bound that this rule must meet on these rows."""
-        bound, proportion = self.bound, self.bound.proportion
+        """Return the tightened bound that the rule behind ``evidence`` must meet."""
+        bound = self.bound
+        proportion = bound.proportion
         if proportion is None:
             limit = bound.limit + bound.sign * self._allowance(evidence)
             return replace(bound, limit=limit)
         if self._floor <= 0:
             return bound
-        shares = evidence.among(proportion)
-        size = evidence.effective_size(shares)
-        # Weights that go with the outcome leave fewer rows (Korn and Graubard).
-        value, error = evidence.value(bound), evidence.standard_error(bound)
-        if 0 < value < 1 and error**2 * size > value * (1 - value) * (1 + 1e-6):
-            size = value * (1 - value) / error**2
-        size = max(_whole(self.scale * size), self._fewest_rows)
-        count = self._least_count(size)
+        n_rows = self._effective_rows(evidence, proportion)
+        successes = self._min_successes(n_rows)
         if proportion.among != "selected":
-            return self._at_rate(math.ceil(count) / size)
-        scores = column(proba, proportion.label)
-        count += self._luck(evidence, proportion, scores, count / size, size)
-        return self._at_rate(count / size)
+            return self._with_floor(math.ceil(successes) / n_rows)
+        if bound.kind == "at_least":
+            scores = column(proba, proportion.label)
+            rate = successes / n_rows
+            successes += self._best_cut_gain(evidence, proportion, scores, rate, n_rows)
+        return self._with_floor(successes / n_rows)
 
     def is_too_thin(self, evidence: Evidence) -> bool:
-        """Tell whether a rule selects so few rows that no value would be enough."""
+        """Return whether the rate is over so few rows that no value would be enough."""
         proportion = self.bound.proportion
         if proportion is None or self._floor <= 0:
             return False
-        size = self.scale * evidence.effective_size(evidence.among(proportion))
-        return _whole(size) < self._fewest_rows
+        n_rows = self.scale * evidence.effective_size(evidence.among(proportion))
+        return _round_down(n_rows) < self._min_rows
 
     @property
     def _floor(self) -> float:
-        """A cap on a proportion is a floor on the rest."""
-        return self.bound.limit if self.bound.sign > 0 else 1 - self.bound.limit
+        """The lowest rate of successes that the bound allows."""
+        if self.bound.kind == "at_least":
+            return self.bound.limit
+        return 1 - self.bound.limit
 
-    def _at_rate(self, rate: float) -> Bound:
-        return replace(self.bound, limit=rate if self.bound.sign > 0 else 1 - rate)
+    def _with_floor(self, floor: float) -> Bound:
+        limit = floor if self.bound.kind == "at_least" else 1 - floor
+        return replace(self.bound, limit=limit)
 
     @property
-    def _fewest_rows(self) -> int:
-        """With fewer, a rate at the floor too often gives nothing but successes."""
+    def _min_rows(self) -> int:
+        """The fewest rows that can keep the promise, if all of them are successes.
+
+        That happens by chance with probability ``floor ** n``, at most the risk.
+        """
         return math.ceil(math.log(self.risk) / math.log(self._floor))
 
-    def _require_rows(self, size: int, proportion: Proportion) -> None:
+    def _check_enough_rows(self, n_rows: int, proportion: Proportion) -> None:
         promise = f"{self.bound}, at confidence_level={self.bound.confidence_level:g},"
         if self._floor >= 1:
             raise TooFewRowsError(
                 f"{promise} cannot be shown by any number of rows. Loosen the bound or "
                 "drop the confidence."
             )
-        if size < self._fewest_rows:
+        if n_rows < self._min_rows:
             raise TooFewRowsError(
-                f"{promise} needs at least {self._fewest_rows} {proportion.rows}, got "
-                f"{size}. Rows of unequal weight count for fewer."
+                f"{promise} needs at least {self._min_rows} {proportion.rows}, got "
+                f"{n_rows}. Rows of unequal weight count for fewer."
             )
 
-    def _least_count(self, size: int) -> float:
-        """Solve ``P(Binomial(size, floor) >= count) = risk`` (Clopper and Pearson)."""
+    def _effective_rows(self, evidence: Evidence, proportion: Proportion) -> int:
+        """Return how many rows of equal weight the rate's denominator is worth."""
+        n_rows = evidence.effective_size(evidence.among(proportion))
+        rate = evidence.value(self.bound)
+        variance = evidence.standard_error(self.bound) ** 2
+        # Weights that go with the outcome make the variance exceed the binomial one by
+        # more than rounding. Korn and Graubard then take the size that would explain it.
+        if 0 < rate < 1 and variance * n_rows > rate * (1 - rate) * (1 + 1e-6):
+            n_rows = rate * (1 - rate) / variance
+        return max(_round_down(self.scale * n_rows), self._min_rows)
 
-        def excess(count: float) -> float:
-            return float(betainc(count, size - count + 1, self._floor) - self.risk)
+    def _min_successes(self, n_rows: int) -> float:
+        """Return the count of successes that shows the rate to be above the floor.
 
-        count = brentq(excess, 1e-12, size) if excess(size) < 0 else size
-        return float(count + self._optimism(size * self._floor * (1 - self._floor)))
+        It solves ``P(Binomial(n_rows, floor) >= count) = risk`` (Clopper and Pearson),
+        and adds the optimism. The tail is a beta function, so the count need not be
+        whole.
+        """
+
+        def excess_risk(count: float) -> float:
+            return float(betainc(count, n_rows - count + 1, self._floor) - self.risk)
+
+        is_reachable = excess_risk(n_rows) < 0
+        count = brentq(excess_risk, 1e-12, n_rows) if is_reachable else n_rows
+        variance = n_rows * self._floor * (1 - self._floor)
+        return float(count + self._optimism(variance))
 
     def _optimism(self, variance: float) -> float:
         """Return what a count of this variance gains from cuts that follow its noise.
 
-        The bound pins one cut. Each other one settles where its rows happen to look
-        good, and gains about the cube root of their variance (Chernoff's rate).
+        The bound fixes one cut. Each other one settles where its rows happen to look
+        good, and gains in proportion to the cube root of its share of the variance.
         """
-        gain = _OPTIMISM * (variance / self.n_cuts) ** (1 / 3)
+        gain = _OPTIMISM_FACTOR * (variance / self.n_cuts) ** (1 / 3)
         return float((self.n_cuts - 1) * gain)
 
-    def _luck(
+    def _best_cut_gain(
         self,
         evidence: Evidence,
         proportion: Proportion,
         scores: Floats,
-        rate: float,
-        size: int,
+        needed_rate: float,
+        n_rows: int,
     ) -> float:
         """Return the hits that a precision gains by being the best of many cuts.
 
         As the cut falls, the hits above those needed are a random walk. With variance v
-        and a drift of -d a row, it peaks v / 2d above its start, or about 0.6 less in
-        whole steps. The drift is read from the next rows, less a standard error.
+        and a drift of -d for each row, it peaks on average v / 2d above its start. The
+        gain is capped at one standard deviation of the selected rows' hits.
         """
-        if self.bound.sign < 0:
-            return 0.0
-        order = np.argsort(-scores, kind="stable")
-        reach = np.cumsum(evidence.shares[order])
-        selected = evidence.among(proportion).sum()
-        stop = min(4 * selected, 1)
-        first, last = np.searchsorted(reach, [min(selected, stop / 2), stop])
-        window, shares = order[first : last + 1], np.zeros(len(order))
-        shares[window] = evidence.shares[window]
-        beyond = shares @ column(evidence.truth, proportion.label) / shares.sum()
+        shares = _shares_below_cut(evidence, proportion, scores)
+        rate_below = shares @ column(evidence.truth, proportion.label) / shares.sum()
         variance = self._floor * (1 - self._floor)
-        noise = math.sqrt(variance / (self.scale * evidence.effective_size(shares)))
-        drift = max((self._floor + rate) / 2 - beyond - noise, 1e-9)
-        return float(np.clip(variance / (2 * drift) - 0.6, 0, (variance * size) ** 0.5))
+        error = math.sqrt(variance / (self.scale * evidence.effective_size(shares)))
+        # The hits needed are n * floor plus a multiple of sqrt(n). Their slope in n is
+        # halfway between the floor and the needed rate.
+        needed_per_row = (self._floor + needed_rate) / 2
+        # Taking off a standard error errs towards a slow fall, and so a large gain.
+        drift = max(needed_per_row - rate_below - error, _MIN_DRIFT)
+        peak = variance / (2 * drift) - _WHOLE_STEP_CORRECTION
+        return float(np.clip(peak, 0, (variance * n_rows) ** 0.5))
 
     def _allowance(self, evidence: Evidence) -> float:
         """Return how much better than on the population the quantity may look here.
 
-        The simulation knows skew, empty cells and the largest of many gaps. The delta
-        method knows that one row moves the counts of several labels.
+        It takes the larger of two estimates of the noise. The bootstrap accounts for
+        skew, empty cells and the largest of many gaps. The delta method accounts for
+        one row moving the counts of several labels.
         """
         bound = self.bound
-        n_draws = _affordable(math.ceil(_TAIL_DRAWS / self.risk), evidence)
-        values = bound.sign * evidence.simulate(bound, n_draws, 1.0, self.scale)
-        worst = values.mean() + ndtri(self.risk) * values.std()
-        if n_draws * self.risk >= _FEWEST_DRAWS:
-            worst = np.quantile(values, self.risk)
+        n_draws = _limit_draws(math.ceil(_TAIL_DRAWS / self.risk), evidence)
+        draws = evidence.simulate(bound, n_draws, prior_rows=1.0, scale=self.scale)
+        # With the sign, a lower value is worse for either kind of bound.
+        draws = bound.sign * draws
+        if n_draws * self.risk >= _MIN_DRAWS:
+            quantile = np.quantile(draws, self.risk)
+        else:
+            quantile = draws.mean() + ndtri(self.risk) * draws.std()
+        by_bootstrap = bound.sign * evidence.value(bound) - quantile
+
         error = evidence.standard_error(bound) / self.scale**0.5
-        noise = max(
-            bound.sign * evidence.value(bound) - worst, -ndtri(self.risk) * error
-        )
-        # The optimism, in standard errors, hardly depends on this guess at a variance.
-        variance = self.scale * evidence.effective_size(evidence.shares) / 16
-        return float(noise + error * self._optimism(variance) / variance**0.5)
+        by_delta_method = -ndtri(self.risk) * error
+
+        n_rows = self.scale * evidence.effective_size(evidence.shares)
+        variance = n_rows / _ROWS_PER_UNIT_VARIANCE
+        optimism = error * self._optimism(variance) / variance**0.5
+        return float(max(by_bootstrap, by_delta_method) + optimism)
 
 
 def promises_of(
     bounds: list[Bound], n_groups: int, n_cuts: int, scale: float
 ) -> dict[int, Promise]:
-    """Share the risk among the bounds with a confidence, so that they hold together.
+    """Return a promise for each bound that has a confidence, by the bound's position.
 
-    Each group's rule has ``n_cuts`` cuts.
+    They share the risk equally (Bonferroni), so that they hold together. Each group's
+    rule has ``n_cuts`` cuts.
     """
-
-    def moving(bound: Bound) -> int:
-        if bound.gap:
-            return 1
-        return n_groups * (min(n_cuts, 2) if bound.proportion else n_cuts)
-
-    levels = {i: b.confidence_level for i, b in enumerate(bounds) if b.confidence_level}
-    return {
-        i: Promise(bounds[i], (1 - level) / len(levels), moving(bounds[i]), scale)
-        for i, level in levels.items()
+    levels = {
+        i: bound.confidence_level
+        for i, bound in enumerate(bounds)
+        if bound.confidence_level
     }
+    promises = {}
+    for i, level in levels.items():
+        risk = (1 - level) / len(levels)
+        n_moving = _n_moving_cuts(bounds[i], n_groups, n_cuts)
+        promises[i] = Promise(bounds[i], risk, n_moving, scale)
+    return promises
 
 
 def warn_of_small_groups(bound: Bound, evidence: Evidence) -> None:
     """Warn if sampling error alone will open a gap that is far over its tolerance."""
-    if not bound.gap or bound.confidence_level or bound.holds(1 + _NOTABLE_EXCESS):
+    if not bound.gap or bound.confidence_level:
         return
-    expected = evidence.simulate(bound, _affordable(200, evidence), 0.0).mean()
-    if expected > bound.limit + max(bound.limit, _NOTABLE_EXCESS):
+    # No gap is above 1, so such a bound is only there to be reported.
+    if bound.holds(1 + _MIN_EXCESS_TO_WARN):
+        return
+    n_draws = _limit_draws(_WARNING_DRAWS, evidence)
+    expected = evidence.simulate(bound, n_draws, prior_rows=0.0).mean()
+    if expected > bound.limit + max(bound.limit, _MIN_EXCESS_TO_WARN):
         warn(
             f"The {bound.quantity.name} is within {bound.limit:g} on the tuning rows, "
             f"but expect about {expected:.2f} on new rows, as the groups are too small "
@@ -212,9 +274,41 @@ def warn_of_small_groups(bound: Bound, evidence: Evidence) -> None:
         )
 
 
-def _affordable(n_draws: int, evidence: Evidence) -> int:
-    return max(min(n_draws, _MOST_CELLS // evidence.stack.size), _FEWEST_DRAWS)
+def _n_moving_cuts(bound: Bound, n_groups: int, n_cuts: int) -> int:
+    """Return how many cuts move the bounded quantity, for `Promise._optimism`."""
+    if bound.gap:
+        # A gap is given no optimism.
+        return 1
+    if bound.proportion:
+        # One class is decided between two neighbouring cuts.
+        return n_groups * min(n_cuts, 2)
+    return n_groups * n_cuts
 
 
-def _whole(size: float) -> int:
-    return math.floor(size * (1 + 1e-9))
+def _shares_below_cut(
+    evidence: Evidence, proportion: Proportion, scores: Floats
+) -> Floats:
+    """Return the shares of the rows that a lower cut would add, and 0 for the others.
+
+    If over half of all rows are selected, it takes the lower half of all rows.
+    """
+    order = np.argsort(-scores, kind="stable")
+    cumulative = np.cumsum(evidence.shares[order])
+    selected = evidence.among(proportion).sum()
+    stop = min(_DRIFT_WINDOW * selected, 1)
+    start = min(selected, stop / 2)
+    first, last = np.searchsorted(cumulative, [start, stop])
+    window = order[first : last + 1]
+    shares = np.zeros(len(order))
+    shares[window] = evidence.shares[window]
+    return shares
+
+
+def _limit_draws(n_draws: int, evidence: Evidence) -> int:
+    max_draws = _MAX_SIMULATED_COUNTS // evidence.stack.size
+    return max(min(n_draws, max_draws), _MIN_DRAWS)
+
+
+def _round_down(n_rows: float) -> int:
+    """Round down, but not a whole number that rounding has left just short."""
+    return math.floor(n_rows * (1 + 1e-9))

@@ -1,13 +1,17 @@
-"""A constraint on a metric, or on one label's rate."""
+"""The constraints: on a metric or a label's rate, and on gaps between groups.
+
+Pickles of release 0.1.0 look for these classes in this module.
+"""
 
 import math
+from abc import abstractmethod
+from typing import TypeAlias
 
 import numpy as np
 
-from skordinal._data import Label, Target
-from skordinal.constraints._base import BaseConstraint, as_number
-from skordinal.constraints._bounds import Bound, Proportion
-from skordinal.constraints._fairness import DemographicParity, EqualizedOdds
+from skordinal._data import Label, Target, Traced
+from skordinal.constraints._base import BaseConstraint, as_number, register
+from skordinal.constraints._bounds import Bound, Gap, Proportion
 from skordinal.constraints._groups import Groups
 from skordinal.metrics import (
     Definition,
@@ -19,9 +23,10 @@ from skordinal.metrics import (
     without_actions,
 )
 
-# Release 0.1.0's pickles look for all three in this module.
-__all__ = ["Constraint", "DemographicParity", "EqualizedOdds"]
+# Rates, each as its numerator and its denominator.
+Fractions: TypeAlias = list[tuple[Traced, Traced]]
 
+# What a Constraint can limit for one label.
 _RATES = {
     "recall": formulas.recall,
     "precision": formulas.precision,
@@ -30,6 +35,7 @@ _RATES = {
 }
 
 
+@register
 class Constraint(BaseConstraint):
     """Keep a metric, or one label's rate, within bounds.
 
@@ -68,11 +74,13 @@ class Constraint(BaseConstraint):
         self.at_most = at_most
         self.confidence_level = confidence_level
 
-    def _fractional(self) -> dict[str, object]:
-        is_share = isinstance(self.metric, str) and all(
-            metric.greater_is_better or not metric.ordinal for metric in self._metrics()
-        )
-        return {"at_least": self.at_least, "at_most": self.at_most} if is_share else {}
+    def _fraction_params(self) -> list[str]:
+        # A user's own metric, and a loss in ranks such as "mae", can be above 1.
+        if not isinstance(self.metric, str):
+            return []
+        if any(m.ordinal and not m.greater_is_better for m in self._metrics()):
+            return []
+        return ["at_least", "at_most"]
 
     def _metrics(self) -> list[Definition]:
         if self.label is not None:
@@ -82,64 +90,239 @@ class Constraint(BaseConstraint):
         return [define(self.metric)]
 
     def _bounds(self, target: Target, form: Form, groups: Groups) -> list[Bound]:
+        limits = self._check_limits()
+        if self.label is None:
+            (metric,) = self._metrics()
+            quantity = metric.utility(target, form)
+            size = quantity.unit(len(target))
+        else:
+            quantity = self._label_rate(target, form)
+            size = 1.0
+        over_all_groups = quantity.of(lambda stack: np.sum(stack, axis=-3))
+        level = self._check_confidence_level()
+        proportion = self._proportion(target)
+        return [
+            Bound(over_all_groups, kind, limit, size, level, proportion)
+            for kind, limit in limits.items()
+        ]
+
+    def _check_limits(self) -> dict[str, float]:
+        """Return the limits that were given, by their kind."""
+        given = {"at_least": self.at_least, "at_most": self.at_most}
         limits = {
             kind: as_number(limit, kind)
-            for kind in ("at_least", "at_most")
-            if (limit := getattr(self, kind)) is not None
+            for kind, limit in given.items()
+            if limit is not None
         }
         if not limits:
             raise ValueError(f"{self!r} needs at_least, at_most or both.")
         if limits.get("at_least", -math.inf) > limits.get("at_most", math.inf):
             raise ValueError(f"at_least must not be above at_most, got {self!r}.")
-        if self.label is None:
-            quantity = self._metrics()[0].utility(target, form)
-            size = quantity.unit(len(target))
-        else:
-            quantity, size = self._rate(target, form), 1.0
-        pooled = quantity.of(lambda stack: np.sum(stack, axis=-3))
-        level, proportion = (
-            self._level(),
-            self._proportion(without_actions(target), target),
-        )
-        return [
-            Bound(pooled, kind, limit, size, level, proportion)
-            for kind, limit in limits.items()
-        ]
+        return limits
 
-    def _proportion(self, classes: Target, decisions: Target) -> Proportion | None:
-        """Return the rows that the quantity is a share of, if it is one."""
-        label = self.label
-        if label is not None:
-            rate = _RATES[str(self.metric)]
-        else:
-            (metric,) = self._metrics()
-            rate, label = metric.func, classes.labels[-1] if classes.declared else 1
-            if rate in (formulas.accuracy, formulas.off_by_one_accuracy):
-                return Proportion("all")
-            if not metric.is_binary or label not in classes.labels:
-                return None
-        j, name = decisions.position(label), repr(_plain(label))
-        return {
-            formulas.recall: Proportion("positives", j, f"rows of {name}"),
-            formulas.precision: Proportion(
-                "selected", j, f"rows that are given {name}"
-            ),
-            formulas.false_positive_rate: Proportion(
-                "negatives", j, f"rows not of {name}"
-            ),
-            formulas.selection_rate: Proportion("all"),
-        }.get(rate)
-
-    def _rate(self, target: Target, form: Form) -> Utility:
+    def _label_rate(self, target: Target, form: Form) -> Utility:
+        """Return the label's rate, as a function of one confusion."""
         if not isinstance(self.metric, str) or self.metric not in _RATES:
             raise ValueError(
                 f"With label=, metric must be one of {list(_RATES)}, got "
                 f"{self.metric!r}."
             )
-        rate, j = _RATES[self.metric], target.position(self.label)
-        name = f"{self.metric} of {_plain(self.label)!r}"
-        return Utility(lambda C: rate(*form.label_counts(C))[..., j], form, name, True)
+        formula = _RATES[self.metric]
+        position = target.position(self.label)
+
+        def rate(confusion: Traced) -> Traced:
+            return formula(*form.label_counts(confusion))[..., position]
+
+        name = f"{self.metric} of {_label_repr(self.label)}"
+        return Utility(rate, form, name, batched=True)
+
+    def _proportion(self, target: Target) -> Proportion | None:
+        """Return the rows that the quantity is a share of, or None if it is no rate."""
+        if self.label is not None:
+            return _denominator(_RATES[str(self.metric)], self.label, target)
+        (metric,) = self._metrics()
+        if metric.func in (formulas.accuracy, formulas.off_by_one_accuracy):
+            return Proportion("all")
+        classes = without_actions(target)
+        label = classes.labels[-1] if classes.declared else 1
+        if not metric.is_binary or label not in classes.labels:
+            return None
+        return _denominator(metric.func, label, target)
 
 
-def _plain(label: Label) -> Label:
-    return label.item() if hasattr(label, "item") else label
+def _denominator(formula: object, label: Label, target: Target) -> Proportion | None:
+    """Return the rows that a label's rate is a share of, or None for other formulas."""
+    position = target.position(label)
+    name = _label_repr(label)
+    if formula is formulas.recall:
+        return Proportion("positives", position, f"rows of {name}")
+    if formula is formulas.precision:
+        return Proportion("selected", position, f"rows that are given {name}")
+    if formula is formulas.false_positive_rate:
+        return Proportion("negatives", position, f"rows not of {name}")
+    if formula is formulas.selection_rate:
+        return Proportion("all")
+    return None
+
+
+def _label_repr(label: Label) -> str:
+    """Return a label's repr, with a NumPy scalar written as a Python one."""
+    return repr(label.item() if hasattr(label, "item") else label)
+
+
+class _Parity(BaseConstraint):
+    """Bounds the largest difference in some rates, over labels and pairs of groups.
+
+    A subclass gives its rates in `_fractions`, and a ``_name`` for the reports.
+    """
+
+    _name: str
+
+    def __init__(
+        self,
+        feature: str | int,
+        *,
+        tolerance: float = 0.01,
+        confidence_level: float | None = None,
+    ) -> None:
+        self.feature = feature
+        self.tolerance = tolerance
+        self.confidence_level = confidence_level
+
+    def _fraction_params(self) -> list[str]:
+        return ["tolerance"]
+
+    def _features(self) -> list[Label]:
+        return [self.feature]
+
+    @abstractmethod
+    def _fractions(self, tp: Traced, fp: Traced, fn: Traced, tn: Traced) -> Fractions:
+        """Return the rates, as numerators and denominators."""
+
+    def _labels(self, target: Target) -> slice:
+        """Return the labels whose rates are compared."""
+        return slice(None)
+
+    def _bounds(self, target: Target, form: Form, groups: Groups) -> list[Bound]:
+        tolerance = as_number(self.tolerance, "tolerance")
+        if tolerance < 0:
+            raise ValueError(f"tolerance must be 0 or more, got {self.tolerance!r}.")
+        labels = self._labels(target)
+
+        def fractions(stack: Traced) -> tuple[Traced, Traced]:
+            counts = (count[..., labels] for count in form.label_counts(stack))
+            numerators, denominators = zip(*self._fractions(*counts), strict=True)
+            return (
+                np.concatenate(numerators, axis=-1),
+                np.concatenate(denominators, axis=-1),
+            )
+
+        gap = Gap(fractions, groups.by_feature(self.feature))
+        name = f"{self._name} gap by {self.feature!r}"
+        quantity = Utility(gap, form, name, batched=True)
+        level = self._check_confidence_level()
+        return [Bound(quantity, "at_most", tolerance, confidence_level=level, gap=gap)]
+
+
+@register
+class DemographicParity(_Parity):
+    """Predict each class or label at nearly the same rate in every group.
+
+    Parameters
+    ----------
+    feature : str or int
+        The column that holds the group, by name or index: of the estimator's X, or of a
+        :class:`~skordinal.DecisionRule`'s ``sensitive_features``.
+    tolerance : float, default=0.01
+        The largest difference allowed between two groups' selection rates.
+    confidence_level : float, default=None
+        The probability, such as 0.95, with which the bound must hold on the population
+        that the rows were drawn from. By default it is met on those rows only.
+
+    Examples
+    --------
+    >>> from skordinal.constraints import DemographicParity
+    >>> DemographicParity("sex", tolerance=0.02)
+    DemographicParity(feature='sex', tolerance=0.02)
+    """
+
+    _name = "demographic parity"
+
+    def _fractions(self, tp: Traced, fp: Traced, fn: Traced, tn: Traced) -> Fractions:
+        return [(tp + fp, tp + fp + fn + tn)]
+
+
+@register
+class EqualizedOdds(_Parity):
+    """Give each class or label nearly the same error rates in every group.
+
+    A group with no positives for a label has no true positive rate, and is left out of
+    that comparison; likewise with no negatives.
+
+    Parameters
+    ----------
+    feature : str or int
+        The column that holds the group, by name or index: of the estimator's X, or of a
+        :class:`~skordinal.DecisionRule`'s ``sensitive_features``.
+    tolerance : float, default=0.01
+        The largest difference allowed between two groups' true positive rates, and
+        between their false positive rates.
+    confidence_level : float, default=None
+        The probability, such as 0.95, with which the bound must hold on the population
+        that the rows were drawn from. By default it is met on those rows only.
+
+    Examples
+    --------
+    >>> from skordinal.constraints import EqualizedOdds
+    >>> EqualizedOdds(0)
+    EqualizedOdds(feature=0)
+    """
+
+    _name = "equalized odds"
+
+    def _fractions(self, tp: Traced, fp: Traced, fn: Traced, tn: Traced) -> Fractions:
+        return [(tp, tp + fn), (fp, fp + tn)]
+
+
+@register
+class EqualOpportunity(_Parity):
+    """Find the positives at nearly the same rate in every group.
+
+    With two classes, only the positive one's recall is compared: that of the last class
+    declared, else of the label 1. Otherwise each class's or label's is. A group with no
+    positives for a label is left out of that comparison.
+
+    Parameters
+    ----------
+    feature : str or int
+        The column that holds the group, by name or index: of the estimator's X, or of a
+        :class:`~skordinal.DecisionRule`'s ``sensitive_features``.
+    tolerance : float, default=0.01
+        The largest difference allowed between two groups' true positive rates.
+    confidence_level : float, default=None
+        The probability, such as 0.95, with which the bound must hold on the population
+        that the rows were drawn from. By default it is met on those rows only.
+
+    Examples
+    --------
+    >>> from skordinal.constraints import EqualOpportunity
+    >>> EqualOpportunity("sex", tolerance=0.1, confidence_level=0.95)
+    EqualOpportunity(confidence_level=0.95, feature='sex', tolerance=0.1)
+    """
+
+    _name = "equal opportunity"
+
+    def _labels(self, target: Target) -> slice:
+        classes = without_actions(target)
+        if classes.multilabel or len(classes) != 2:
+            return slice(None)
+        if not classes.declared and 1 not in classes.labels:
+            raise ValueError(
+                f"{self!r} cannot tell which of {classes.labels} is positive. Give "
+                "classes=[negative, positive], or make y an ordered Categorical."
+            )
+        j = 1 if classes.declared else classes.position(1)
+        return slice(j, j + 1)
+
+    def _fractions(self, tp: Traced, fp: Traced, fn: Traced, tn: Traced) -> Fractions:
+        return [(tp, tp + fn)]

@@ -1,4 +1,4 @@
-"""Groups of rows, read from columns of a table."""
+"""The groups that a fairness constraint compares, read from columns of a table."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -27,17 +27,20 @@ from skordinal._data import (
     is_mapping,
     is_sparse,
     plain_label,
+    warn,
 )
 
-# Each group gets its own rule, fitted on its own rows.
+# Each group gets its own rule, fitted on its own rows. More groups than this are
+# refused, as the solver's work grows with them while each has fewer rows.
 MAX_GROUPS = 100
 
 
 @dataclass(frozen=True)
 class Columns:
-    """Some features' values, and the names of all the columns of their table.
+    """The values of the features that define groups, by feature.
 
-    ``orders`` holds the categories of each feature whose order is declared.
+    ``names`` are those of all the columns of their table. ``orders`` holds the
+    categories of each feature whose order is declared.
     """
 
     values: dict[Label, Array]
@@ -46,16 +49,17 @@ class Columns:
 
     @classmethod
     def read(cls, table: Data, features: list[Label], name: str) -> Self:
-        found = {feature: _column(table, feature, name) for feature in features}
-        return cls(
-            {f: as_labels(column, f"feature {f!r}") for f, column in found.items()},
-            column_names(table) if features else [],
-            {
-                f: order
-                for f, column in found.items()
-                if (order := declared_order(column))
-            },
-        )
+        """Read the features from a table, which errors call ``name``."""
+        values = {}
+        orders = {}
+        for feature in features:
+            column = _column(table, feature, name)
+            values[feature] = as_labels(column, f"feature {feature!r}")
+            order = declared_order(column)
+            if order:
+                orders[feature] = order
+        names = column_names(table) if features else []
+        return cls(values, names, orders)
 
     def to_data(self) -> Plain:
         columns = [
@@ -66,22 +70,28 @@ class Columns:
 
     @classmethod
     def from_data(cls, data: Plain) -> Self:
-        parts = {Field(feature).label(): rest for feature, *rest in data["columns"]}
-        values = {feature: column for feature, (column, _) in parts.items()}
-        orders = {feature: order for feature, (_, order) in parts.items() if order}
+        values = {}
+        orders = {}
+        for stored_feature, column, order in data["columns"]:
+            feature = Field(stored_feature).label()
+            values[feature] = column
+            if order:
+                orders[feature] = order
         return cls(values, data["names"], orders)
 
     def take(self, rows: Indices) -> Self:
-        return replace(self, values={f: v[rows] for f, v in self.values.items()})
+        """Return the values of some rows."""
+        values = {feature: column[rows] for feature, column in self.values.items()}
+        return replace(self, values=values)
 
 
 # Release 0.1.0's pickles name this class and its fields.
 @dataclass(frozen=True, eq=False)
 class Groups:
-    """The combinations of the features' values that occur. No features is one group.
+    """The combinations of the features' values that occur, each of which is a group.
 
-    ``columns`` are the names that the table had, by which an index finds its column
-    again.
+    Without features, all rows are one group. ``columns`` are the names that the table
+    had in ``fit``, so that a feature given by index is found in a reordered table.
     """
 
     features: list[Label]
@@ -94,8 +104,8 @@ class Groups:
         if not features:
             return cls([], [()], []), None
         values, membership = _combinations(
-            [columns.values[f] for f in features],
-            list(map(columns.orders.get, features)),
+            [columns.values[feature] for feature in features],
+            [columns.orders.get(feature) for feature in features],
         )
         if len(values) > MAX_GROUPS:
             raise ValueError(
@@ -110,7 +120,7 @@ class Groups:
     @property
     def names(self) -> list[Label]:
         """Each group's value, or its tuple of values if there are several features."""
-        return list(map(_name, self.values))
+        return [_group_name(value) for value in self.values]
 
     def assign(self, table: Data, name: str) -> Indices | None:
         """Return the group of each row, or None if there are no features."""
@@ -126,7 +136,7 @@ class Groups:
         ]
         values, inverse = _combinations(columns, [None] * len(columns))
         position = {value: g for g, value in enumerate(self.values)}
-        unseen = [_name(value) for value in values if value not in position]
+        unseen = [_group_name(value) for value in values if value not in position]
         if unseen:
             raise ValueError(
                 f"{name} has groups {unseen[:10]} in feature "
@@ -138,11 +148,11 @@ class Groups:
 
     def by_feature(self, feature: Label) -> Floats:
         """Return a 0/1 matrix that sums the groups by one feature's value."""
-        column = [value[self.features.index(feature)] for value in self.values]
-        return np.array(
-            [[v == value for v in column] for value in dict.fromkeys(column)],
-            dtype=float,
-        )
+        position = self.features.index(feature)
+        by_group = [value[position] for value in self.values]
+        distinct = dict.fromkeys(by_group)
+        matches = [[own == value for own in by_group] for value in distinct]
+        return np.array(matches, dtype=float)
 
     def to_data(self) -> Plain:
         return {
@@ -162,13 +172,29 @@ class Groups:
             0 < len(values) == len(set(values)), "be distinct groups"
         )
         columns = [column.text() for column in data["columns"].items()]
-        size = len(columns)
-        fit = (-size <= f < size for f in features if columns and isinstance(f, int))
-        data["features"].require(all(fit), "be among the columns")
+        if columns:
+            indices = [feature for feature in features if isinstance(feature, int)]
+            in_range = all(-len(columns) <= index < len(columns) for index in indices)
+            data["features"].require(in_range, "be among the columns")
         return cls(features, values, columns)
 
 
-def _name(value: tuple[Label, ...]) -> Label:
+def warn_of_lost_groups(columns: Columns, groups: Groups) -> None:
+    """Warn of groups that are in the data, but in none of the tuning rows."""
+    features = [columns.values[feature].tolist() for feature in groups.features]
+    distinct = dict.fromkeys(zip(*features, strict=True))
+    known = set(groups.values)
+    lost = [_group_name(value) for value in distinct if value not in known]
+    if lost:
+        warn(
+            f"The groups {lost[:10]} in {', '.join(map(repr, groups.features))} "
+            "are in no held-out row of positive weight, so they get no rule, and "
+            "predict will refuse them. Use a cv that holds some of their rows out; "
+            "TimeSeriesSplit never holds out its first block."
+        )
+
+
+def _group_name(value: tuple[Label, ...]) -> Label:
     return value[0] if len(value) == 1 else value
 
 
@@ -183,10 +209,12 @@ def _combinations(
             order = np.sort(np.fromiter(distinct, object)).tolist()
         rank = {value: i for i, value in enumerate(order)}
         ranks = np.array([rank[value] for value in distinct])[codes]
+        # Numbering the combinations again at each feature keeps the codes small.
         _, first, inverse = np.unique(
             inverse * len(rank) + ranks, return_index=True, return_inverse=True
         )
-    return list(zip(*(c[first].tolist() for c in columns), strict=True)), inverse
+    values = [column[first].tolist() for column in columns]
+    return list(zip(*values, strict=True)), inverse
 
 
 def _column(table: Foreign, feature: Label, name: str) -> Data:
@@ -199,7 +227,8 @@ def _column(table: Foreign, feature: Label, name: str) -> Data:
         return [_entry(record, feature, name) for record in table]
     if isinstance(table, np.ndarray) and table.dtype.names:
         return _entry({key: table[key] for key in table.dtype.names}, feature, name)
-    if names := column_labels(table):
+    names = column_labels(table)
+    if names:
         return column_at(table, _position(feature, names, len(names), name))
     if not hasattr(table, "shape"):
         table = np.asarray(table, dtype=object)
@@ -225,13 +254,13 @@ def _position(feature: Label, names: list[Label], n_columns: int, name: str) -> 
         return int(feature) % n_columns
     if names.count(feature) == 1:
         return names.index(feature)
+    if names:
+        ending = f": {names[:30]}."
+    else:
+        ending = (
+            " and no names. In a Pipeline, set_output(transform='pandas') keeps them."
+        )
     raise ValueError(
         f"feature must be a column of {name}, by name or index, got {feature!r}. "
-        f"{name} has {n_columns} columns"
-        + (
-            f": {names[:30]}."
-            if names
-            else " and no names. In a Pipeline, set_output(transform='pandas') "
-            "keeps them."
-        )
+        f"{name} has {n_columns} columns{ending}"
     )
