@@ -1,160 +1,148 @@
 """Block coordinate ascent: each row in turn takes the labels that add the most.
 
-A label with ``c`` chosen rows and ``h`` expected hits among them is worth
-``a * h + b * c + w * h / (c + g)``, where ``(a, b, w, g)`` is its curve. Without
-curves it is worth its chance of a hit, and ``h`` is the log of the chance of none.
+A compiled sweep cannot call the metric, so it works on a model of it. A label with c
+chosen rows and h expected hits among them is worth ``a * h + b * c + w * h / (c + g)``.
+The numbers ``(a, b, w, g)`` are the label's *curve*, and are read off the metric's
+gradient. The model is exact for precision, recall and F-scores averaged over labels,
+plus any linear term. For other metrics it is local, so it is fitted again after each
+sweep, and a sweep is kept only if the metric itself rises.
 """
 
 import numpy as np
-import scipy.sparse as sp
 
-from skordinal._data import Array, Budget, Csr, Floats, Matrix, budget_range
-from skordinal._kernels import (
-    Cells,
-    Heap,
-    cells_of,
-    helper,
-    kernel,
-    label_at,
-    pattern_of,
-    pop,
-    push,
-    spans,
-    value_of,
-)
+from skordinal._batch._compiled import sweep_rows
+from skordinal._batch._counts import Batch, rows_and_labels
+from skordinal._data import Csr, Floats
+from skordinal.metrics import Confusion
 
-# Columns of a label's state. Adding a row gains ``slope * p + offset``.
-_HITS, _CHOSEN, _SLOPE, _OFFSET = range(4)
-# The chance of a miss stays above 0, so that its log can be taken out again.
-_SUREST = 1 - 1e-12
-# A row keeps a label unless another is better by more than rounding.
-_LOYALTY = 1e-12
-# How many more labels of probability 0 a row is offered than it can need.
-_MORE_SPARES = 2
+# Each sweep is a pass over the batch. They end at this many, or when one gains less
+# than this share of the metric's magnitude.
+_MAX_SWEEPS = 100
+_MIN_SWEEP_GAIN = 1e-7
+# The model is exact if it misses a change in the metric by at most this share of it.
+_MAX_MODEL_ERROR = 1e-6
+# What choosing one more row adds to ``tp, fp, fn, tn``, if it is a hit or a miss.
+_HIT = np.array([[1], [0], [-1], [0]])
+_MISS = np.array([[0], [1], [0], [-1]])
 
 
-def sweep_rows(
-    proba: Matrix, decisions: Csr, k: Budget, before: Floats, curves: Floats | None
-) -> Csr:
-    """Decide every row again, once. ``before`` holds h and c of rows outside the batch.
+def ascend(batch: Batch, decisions: Csr) -> tuple[Csr, bool]:
+    """Raise the objective, ignoring the bounds. Also return if the model was exact."""
+    counts = _total_counts(batch, decisions)
+    extra_tp, extra_fp, _, _ = _extra_counts(batch)
+    outside = np.array([extra_tp, extra_tp + extra_fp])
+    curves = _fit_curves(batch, counts)
+    is_exact = _is_exact(batch, curves, counts)
+    value = _objective(batch, counts)
+    for _ in range(_MAX_SWEEPS):
+        # With b at -inf, an absent class is never chosen.
+        curves[1, batch.absent] = -np.inf
+        swept = sweep_rows(batch.proba, decisions, batch.problem.k, outside, curves)
+        counts = _total_counts(batch, swept)
+        gain = _objective(batch, counts) - value
+        if gain > 0:
+            decisions = swept
+            value += gain
+        if gain <= _MIN_SWEEP_GAIN * batch.unit * len(batch) / batch.n_counted_rows:
+            break
+        if not is_exact:
+            curves = _fit_curves(batch, counts)
+    return decisions, is_exact
 
-    Of the labels with a probability of 0, a row weighs only those that it has and the
-    few that would gain the most, so a sparse row costs what it stores.
+
+def ascend_coverage(batch: Batch, decisions: Csr) -> Csr:
+    """Raise the expected share of labels with a hit, counting the extra rows' hits."""
+    # With h hits expected among the extra rows, the chance of none is exp(-h).
+    log_no_hit = -_extra_counts(batch)[0]
+    outside = np.array([log_no_hit, np.zeros(batch.n_labels)])
+    value = expected_coverage(batch, decisions, log_no_hit)
+    for _ in range(_MAX_SWEEPS):
+        swept = sweep_rows(batch.proba, decisions, batch.problem.k, outside, None)
+        gain = expected_coverage(batch, swept, log_no_hit) - value
+        if gain > 0:
+            decisions = swept
+            value += gain
+        if gain <= _MIN_SWEEP_GAIN * len(batch) / batch.n_counted_rows:
+            break
+    return decisions
+
+
+def expected_coverage(
+    batch: Batch, decisions: Csr, log_no_hit: Floats | float = 0.0
+) -> float:
+    """Return the mean over the labels of the chance of at least one hit.
+
+    ``log_no_hit`` is the log of each label's chance of no hit outside the batch.
     """
-    cells, held, n_labels = cells_of(proba), pattern_of(decisions), proba.shape[1]
-    table = np.empty((0, 4)) if curves is None else np.ascontiguousarray(curves.T)
-    state = np.zeros((n_labels, 4))
-    state[:, :2] = before.T
-    _count(cells, held, table, state)
-
-    budget = budget_range(k, n_labels)
-    n_spares = 2 * budget[0] + _MORE_SPARES * (budget[0] > 0)
-    spares = np.argsort(-state[:, _OFFSET], kind="stable")[:n_spares].astype(np.int32)
-    heap = np.empty(n_labels + 1), np.empty(n_labels + 1, np.int32)
-    seen, parts = np.full(n_labels, -1), []
-    room = np.diff(cells[1]) + np.diff(held[0]) + len(spares)
-    sizes = np.zeros(len(room) + 1, np.int64)
-    for span in spans(room):
-        out = np.empty(np.minimum(room[slice(*span)], budget[1]).sum(), np.int32)
-        scratch, results = (heap, seen, spares), (sizes[1:], out)
-        filled = _sweep(cells, held, table, state, budget, span, scratch, results)
-        parts.append(out[:filled].copy())
-    labels = np.concatenate(parts)
-    swept = sp.csr_array(
-        (np.ones(len(labels), bool), labels, np.cumsum(sizes)), shape=proba.shape
-    )
-    swept.sort_indices()
-    return swept
+    rows, labels = rows_and_labels(decisions)
+    with np.errstate(divide="ignore"):
+        log_misses = np.log1p(-np.minimum(batch.proba_at(rows, labels), 1))
+    by_label = np.bincount(labels, log_misses, batch.n_labels) + log_no_hit
+    return float(-np.expm1(by_label).mean())
 
 
-@kernel
-def _count(
-    cells: Cells, held: tuple[Array, Array], curves: Array, state: Array
-) -> None:
-    starts, labels = held
-    for label in range(len(state)):
-        _move(curves, state, label, 0.0, 0)
-    for row in range(len(starts) - 1):
-        for at in range(starts[row], starts[row + 1]):
-            _move(curves, state, labels[at], value_of(cells, row, labels[at]), 1)
+def _extra_counts(batch: Batch) -> Confusion:
+    return batch.extra_counts + np.zeros((4, batch.n_labels))
 
 
-@kernel
-def _sweep(
-    cells: Cells,
-    held: tuple[Array, Array],
-    curves: Array,
-    state: Array,
-    budget: tuple[int, int],
-    span: tuple[int, int],
-    scratch: tuple[Heap, Array, Array],
-    results: tuple[Array, Array],
-) -> int:
-    (values, starts, _), (held_starts, held_labels) = cells, held
-    (heap, seen, spares), (sizes, out), filled = scratch, results, 0
-    for row in range(span[0], span[1]):
-        size, first = 0, held_starts[row]
-        n_held = held_starts[row + 1] - first
-        for i in range(n_held + len(spares)):
-            label = held_labels[first + i] if i < n_held else spares[i - n_held]
-            if seen[label] != row:
-                seen[label], p = row, value_of(cells, row, label)
-                if i < n_held:
-                    _move(curves, state, label, p, -1)
-                gain = state[label, _SLOPE] * p + state[label, _OFFSET]
-                gain *= 1 + _LOYALTY * np.sign(gain) * (i < n_held)
-                size = _offer(heap, size, budget, gain, label)
-
-        floor = _floor(heap, size, budget)
-        for at in range(starts[row], starts[row + 1]):
-            label = label_at(cells, row, at)
-            gain = state[label, _SLOPE] * values[at] + state[label, _OFFSET]
-            if gain > floor and values[at] > 0 and seen[label] != row:
-                size = _offer(heap, size, budget, gain, label)
-                floor = _floor(heap, size, budget)
-
-        for i in range(size):
-            label = out[filled + i] = heap[1][i]
-            _move(curves, state, label, value_of(cells, row, label), 1)
-        sizes[row] = size
-        filled += size
-    return filled
+def _total_counts(batch: Batch, decisions: Csr) -> Confusion:
+    return batch.count(decisions).sum(axis=0) + batch.extra_counts
 
 
-@helper
-def _move(curves: Array, state: Array, label: int, p: float, sign: int) -> None:
-    """Add a row to a label, or take it out."""
-    if not len(curves):
-        state[label, _HITS] += sign * np.log1p(-min(p, _SUREST))
-        state[label, _SLOPE] = np.exp(state[label, _HITS])
-        return
-    a, b, w, g = curves[label, 0], curves[label, 1], curves[label, 2], curves[label, 3]
-    chosen = state[label, _CHOSEN] = state[label, _CHOSEN] + sign
-    hits = state[label, _HITS] = (state[label, _HITS] + sign * p) * (chosen > 1e-9)
-    slope = w / (chosen + g + 1)
-    state[label, _SLOPE] = a + slope
-    state[label, _OFFSET] = b - slope * hits / max(chosen + g, 1e-9)
+def _objective(batch: Batch, total_counts: Confusion) -> float:
+    shares = batch.shares(total_counts) * len(batch) / batch.n_counted_rows
+    return batch.problem.objective(shares)
 
 
-@helper
-def _floor(heap: Heap, size: int, budget: tuple[int, int]) -> float:
-    """Return the gain that a further label must beat."""
-    if size < budget[0]:
-        return -np.inf
-    worst = heap[0][0] if size else 0.0
-    return worst if size == budget[1] else min(worst, 0.0)
+def _fit_curves(batch: Batch, counts: Confusion) -> Floats:
+    """Return ``a, b, w, g`` for each label.
+
+    The model's slope in h is ``a + w / (c + g)``. It is matched to the metric's slope
+    at one, two and three more chosen rows, and b is then matched to the slope in c.
+    """
+    first, by_chosen = _slopes(batch, counts, n_misses=1)
+    second, _ = _slopes(batch, counts, n_misses=2)
+    third, _ = _slopes(batch, counts, n_misses=3)
+    fall = first - second
+    next_fall = second - third
+    # A slope that does not fall ever more slowly, beyond rounding, is taken as linear.
+    is_curved = (next_fall > 1e-11 * np.abs(first)) & (fall > next_fall)
+
+    # With d = c + g + 1, the falls are w / (d (d + 1)) and w / ((d + 1) (d + 2)).
+    hits = counts[0]
+    chosen = counts[0] + counts[1]
+    d = 2 * next_fall / np.where(is_curved, fall - next_fall, np.inf)
+    d = np.maximum(d, chosen + 1)
+    w = np.where(is_curved, fall * d * (d + 1), 0.0)
+    a = first - w / d
+    b = by_chosen + w * hits / d**2
+    g = np.maximum(d - chosen - 1, 0)
+    return np.array([a, b, w, g])
 
 
-@helper
-def _offer(
-    heap: Heap, size: int, budget: tuple[int, int], gain: float, label: int
-) -> int:
-    """Keep in the heap the best labels that the budget allows; return their number."""
-    if size >= budget[0]:
-        if gain <= _floor(heap, size, budget):
-            return size
-        if size == budget[1] or (size > 0 and heap[0][0] <= 0):
-            pop(heap, size)
-            size -= 1
-    push(heap, size, gain, label)
-    return size + 1
+def _slopes(batch: Batch, counts: Confusion, n_misses: int) -> tuple[Floats, Floats]:
+    """Return the metric's slopes in h and in c, once each label has more misses."""
+    misses = np.where(batch.absent, 0, n_misses * _MISS)
+    shares = np.maximum(counts + misses, 0) / batch.n_counted_rows
+    _, gradient = batch.problem.objective.tangent(shares, 0.0)
+    tp, fp, fn, tn = gradient / batch.n_counted_rows
+    return tp - fp - fn + tn, fp - tn
+
+
+def _is_exact(batch: Batch, curves: Floats, counts: Confusion) -> bool:
+    """Return whether the model predicts the metric after a random step in all labels."""
+    a, b, w, g = curves
+
+    def model(counts: Confusion) -> float:
+        tp, fp, _, _ = counts
+        by_label = a * tp + b * (tp + fp) + w * tp / np.maximum(tp + fp + g, 1e-9)
+        return float(np.sum(by_label))
+
+    steps = np.random.default_rng(0).random((2, batch.n_labels))
+    steps[:, batch.absent] = 0
+    _, _, fn, tn = counts
+    # Most rows are true negatives, so a smaller share of those is moved.
+    moved = counts + steps[0] * fn * _HIT + steps[1] * tn * _MISS / 64
+    change = _objective(batch, moved) - _objective(batch, counts)
+    error = abs(model(moved) - model(counts) - change)
+    return error <= _MAX_MODEL_ERROR * batch.unit

@@ -10,51 +10,65 @@ from skordinal._data import Csr, Floats, Indices, Mask, Matrix, Traced, dense, i
 from skordinal._solver import Problem
 from skordinal.metrics import LABEL, Confusion, Utility
 
-# A count below this many rows is left over from rounding.
-_RESIDUE = 1e-9
-# So is a shortfall below this, in units of the bounded quantity.
-_ROUNDING = 1e-12
+# Anything below these is left over from rounding: a count in rows, a violation in units
+# of the bounded quantity, and a gain in units of the metric.
+_MIN_COUNT = 1e-9
+_MIN_VIOLATION = 1e-12
+_MIN_GAIN = 1e-14
 
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Probabilities, with each row's group.
+    """The probabilities of some rows, with each row's group in ``membership``.
 
-    Counts here are in rows, with one confusion for each group. The objective sees
-    their sum plus ``prior``, which stands for ``n_prior`` further rows. The bounds see
-    the batch alone, and with ``floor`` so does a lower bound on the metric itself.
+    Counts here are in rows, with one confusion for each group. The objective sees their
+    sum plus ``extra_counts``, which stand for ``n_extra_rows`` rows outside the batch.
+    The bounds see the batch alone. ``metric_floor`` adds a bound on the metric itself.
     """
 
     problem: Problem
     proba: Matrix
     membership: Indices
-    prior: Confusion | float = 0.0
-    n_prior: float = 0.0
-    floor: float | None = None
+    extra_counts: Confusion | float = 0.0
+    n_extra_rows: float = 0.0
+    metric_floor: float | None = None
 
     def __len__(self) -> int:
         return len(self.membership)
 
-    def count(self, decisions: Csr) -> Confusion:
-        """Return the expected counts of boolean decisions."""
-        n_groups, n_labels = len(self.problem.groups), self.proba.shape[1]
-        rows, labels = cells_in(decisions)
-        cells = self.membership[rows] * n_labels + labels
-        if self.problem.form is not LABEL:
-            shape = n_groups * n_labels, len(self)
-            chosen = sp.csr_array((np.ones(len(rows)), (cells, rows)), shape=shape)
-            sums = dense(chosen @ self.proba).reshape(n_groups, n_labels, n_labels)
-            return sums.swapaxes(1, 2).copy()
-        tp, taken = (
-            np.bincount(cells, weights, n_groups * n_labels).reshape(n_groups, -1)
-            for weights in (self.at(rows, labels), None)
-        )
-        sizes = np.bincount(self.membership, minlength=n_groups)[:, None]
-        fn = self.positives - tp
-        return np.stack([tp, taken - tp, fn, sizes - taken - fn], axis=1)
+    @property
+    def n_labels(self) -> int:
+        return int(self.proba.shape[1])
 
-    def at(self, rows: Indices, labels: Indices) -> Floats:
-        """Return the probabilities of some cells."""
+    @property
+    def n_groups(self) -> int:
+        return len(self.problem.groups)
+
+    @property
+    def n_counted_rows(self) -> float:
+        """The number of rows that the objective sees."""
+        return len(self) + self.n_extra_rows
+
+    def count(self, decisions: Csr) -> Confusion:
+        """Return each group's expected counts under boolean decisions."""
+        rows, labels = rows_and_labels(decisions)
+        # There is a bin for each pair of a group and a decided label.
+        bins = self.membership[rows] * self.n_labels + labels
+        n_bins = self.n_groups * self.n_labels
+        if self.problem.form is not LABEL:
+            shape = n_bins, len(self)
+            in_bin = sp.csr_array((np.ones(len(rows)), (bins, rows)), shape=shape)
+            sums = dense(in_bin @ self.proba).reshape(self.n_groups, self.n_labels, -1)
+            return sums.swapaxes(1, 2).copy()
+        proba = self.proba_at(rows, labels)
+        tp = np.bincount(bins, proba, n_bins).reshape(self.n_groups, -1)
+        chosen = np.bincount(bins, minlength=n_bins).reshape(self.n_groups, -1)
+        sizes = np.bincount(self.membership, minlength=self.n_groups)[:, None]
+        fn = self.positives - tp
+        return np.stack([tp, chosen - tp, fn, sizes - chosen - fn], axis=1)
+
+    def proba_at(self, rows: Indices, labels: Indices) -> Floats:
+        """Return the probability of each pair of a row and a label."""
         if not len(rows):
             return np.zeros(0)
         return np.ravel(self.proba[rows, labels]).astype(np.float64)
@@ -62,66 +76,77 @@ class Batch:
     @cached_property
     def positives(self) -> Floats:
         """Each group's expected number of rows with each label."""
-        n_groups, proba = len(self.problem.groups), self.proba
-        if n_groups == 1 and not is_sparse(proba):
-            return proba.sum(axis=0, dtype=np.float64)[None]
-        members = np.ones(len(self)), (self.membership, np.arange(len(self)))
-        return dense(sp.csr_array(members, shape=(n_groups, len(self))) @ proba)
+        if self.n_groups == 1 and not is_sparse(self.proba):
+            return self.proba.sum(axis=0, dtype=np.float64)[None]
+        entries = np.ones(len(self)), (self.membership, np.arange(len(self)))
+        in_group = sp.csr_array(entries, shape=(self.n_groups, len(self)))
+        return dense(in_group @ self.proba)
 
     @cached_property
     def absent(self) -> Mask:
         """The classes that no row can have, and that the metric leaves out."""
-        return (self.positives.sum(axis=0) == 0) & self.problem.only_seen
+        if not self.problem.only_seen:
+            return np.zeros(self.n_labels, dtype=bool)
+        return self.positives.sum(axis=0) == 0
 
     @cached_property
     def unit(self) -> float:
         """The magnitude of the metric."""
-        return self.problem.objective.unit(self.proba.shape[1])
+        return self.problem.objective.unit(self.n_labels)
 
     @cached_property
     def functions(self) -> list[Utility]:
-        """The objective and then each bound's slack, of the counts' shares."""
-        n_rows, objective = len(self), self.problem.objective.scaled(1 / self.unit)
+        """The objective and then each bound's slack, as functions of `shares`."""
 
-        def pooled(shares: Traced) -> Traced:
-            return (n_rows * shares.sum(axis=-3) + self.prior) / (n_rows + self.n_prior)
+        def with_extra_rows(shares: Traced) -> Traced:
+            counts = len(self) * shares.sum(axis=-3) + self.extra_counts
+            return counts / self.n_counted_rows
 
-        functions = [objective.of(pooled)]
+        objective = self.problem.objective.scaled(1 / self.unit)
+        functions = [objective.of(with_extra_rows)]
         for bound in self.problem.bounds:
             # Unlike the solver's margin, it is 0 on the limit, which a batch can hit.
             factor = bound.sign / max(bound.size, abs(bound.limit))
             functions.append(bound.quantity.scaled(factor, -factor * bound.limit))
-        if self.floor is not None:
+        if self.metric_floor is not None:
             alone = objective.of(lambda shares: shares.sum(axis=-3))
-            functions.append(alone.scaled(1, -self.floor / self.unit))
+            functions.append(alone.scaled(1, -self.metric_floor / self.unit))
         return functions
 
     def shares(self, counts: Confusion) -> Confusion:
-        return np.where(counts > _RESIDUE, counts / len(self), 0)
+        """Return counts as shares of the batch's rows."""
+        return np.where(counts > _MIN_COUNT, counts / len(self), 0)
 
     def metric(self, counts: Confusion) -> float:
-        """Return the batch's own metric, a loss negated."""
+        """Return the metric of the batch alone, negated if it is a loss."""
         return self.problem.objective(self.shares(counts).sum(axis=0))
 
     def values(self, counts: Confusion) -> Floats:
-        """Evaluate `functions`."""
+        """Return the value of each of `functions`."""
         shares = self.shares(counts)
         return np.array([function(shares) for function in self.functions])
 
+    def evaluate(self, decisions: Csr) -> Floats:
+        """Return the `values` that some decisions reach."""
+        return self.values(self.count(decisions))
 
-def shortfall(values: Floats) -> Floats:
+
+def violation(values: Floats) -> Floats:
     """Return by how much the bounds are missed. `Batch.values` are the first axis."""
-    return np.sum(-values[1:] * (values[1:] < -_ROUNDING), axis=0)
+    slacks = values[1:]
+    return np.sum(np.where(slacks >= -_MIN_VIOLATION, 0.0, -slacks), axis=0)
 
 
-def is_better(new: Floats, old: Floats) -> Mask:
-    """Compare `Batch.values`: first by the bounds, and then by the objective."""
-    missed, before = shortfall(new), shortfall(old)
-    closer = (missed < before - _ROUNDING) | ((missed == 0) & (before > 0))
-    return closer | ((missed <= before) & (new[0] > old[0] + 1e-14))
+def is_better(new: Floats, old: Floats) -> bool:
+    """Compare two `Batch.values`: first by the bounds, and then by the objective."""
+    after = violation(new)
+    before = violation(old)
+    if after < before - _MIN_VIOLATION or (after == 0 and before > 0):
+        return True
+    return bool(after <= before and new[0] > old[0] + _MIN_GAIN)
 
 
-def cells_in(decisions: Csr) -> tuple[Indices, Indices]:
+def rows_and_labels(decisions: Csr) -> tuple[Indices, Indices]:
     """Return the row and the label of each decision."""
     rows = np.repeat(np.arange(decisions.shape[0]), np.diff(decisions.indptr))
     return rows, decisions.indices

@@ -1,16 +1,28 @@
-"""Deciding the rows of a batch together, on their expected counts."""
+"""Deciding the rows of a batch together, for the best metric on their expected counts.
+
+The labels are unknown, so each row counts as its probabilities (`_counts`). The search
+starts from the fitted rule's decisions, and has two stages:
+
+1. For a per-label metric, block coordinate ascent decides one row at a time and
+   ignores the constraints (`_ascent`).
+2. A local search then changes many rows at once, under the constraints and for any
+   metric (`_local_search`, with its `_moves`). It is skipped if there are no
+   constraints and the ascent's model of the metric was exact.
+
+The loops over the rows are in `_compiled`.
+"""
 
 from dataclasses import replace
 
 import numpy as np
 
-from skordinal._batch._counts import Batch, is_better, shortfall
-from skordinal._batch._exchange import exchange
-from skordinal._batch._sweeps import ascend, cover, expected_coverage
+from skordinal._batch._ascent import ascend, ascend_coverage, expected_coverage
+from skordinal._batch._counts import Batch, is_better, violation
+from skordinal._batch._local_search import local_search
 from skordinal._data import Csr, Indices, Matrix
 from skordinal._solver import Problem
 from skordinal.constraints import InfeasibleError
-from skordinal.metrics import LABEL, Confusion, Coverage
+from skordinal.metrics import LABEL, Confusion
 
 
 def decide_together(
@@ -21,67 +33,79 @@ def decide_together(
     prior: Confusion | None,
     n_prior: float,
 ) -> Csr:
-    """Improve on ``start``, and meet the bounds or raise.
+    """Return decisions that improve on ``start`` and meet the bounds, or raise.
 
-    The objective counts ``n_prior`` further rows whose confusion is ``prior``. If that
-    is not known, they cannot be counted, and a start that meets the bounds is kept.
+    ``membership`` is each row's group. The objective also counts ``n_prior`` further
+    rows, whose confusion in shares is ``prior``. If that is not known they cannot be
+    counted, and a start that meets the bounds is kept.
     """
-    groups = np.zeros(start.shape[0], np.intp) if membership is None else membership
-    batch = Batch(problem, proba, groups)
-    is_feasible = not problem.bounds or not shortfall(batch.values(batch.count(start)))
-    if n_prior and prior is None and is_feasible:
-        return start
-    if n_prior and prior is not None:
-        batch = replace(batch, prior=n_prior * prior, n_prior=n_prior)
+    if membership is None:
+        membership = np.zeros(start.shape[0], np.intp)
+    batch = Batch(problem, proba, membership)
+    is_start_feasible = not problem.bounds or not violation(batch.evaluate(start))
+    if n_prior:
+        if prior is not None:
+            batch = replace(batch, extra_counts=n_prior * prior, n_extra_rows=n_prior)
+        elif is_start_feasible:
+            return start
 
     decisions = _search(batch, start)
-    if is_feasible and _expected(batch, decisions) < _expected(batch, start):
-        # With the prior, what is best need not be as good for the batch alone.
-        if problem.bounds:
-            floor = batch.metric(batch.count(start))
-            decisions = exchange(replace(batch, floor=floor), start)
-        if _expected(batch, decisions) < _expected(batch, start):
+    # What is best with the extra rows can be worse than the start for the batch alone.
+    if is_start_feasible and _is_worse_alone(batch, decisions, start):
+        if not problem.bounds:
+            return start
+        floor = batch.metric(batch.count(start))
+        decisions = local_search(replace(batch, metric_floor=floor), start)
+        if _is_worse_alone(batch, decisions, start):
             return start
     if problem.bounds:
-        _require_feasible(batch, batch.count(decisions))
+        _check_feasible(batch, decisions)
     return decisions
 
 
 def _search(batch: Batch, start: Csr) -> Csr:
-    problem = batch.problem
-    if problem.form is not LABEL:
-        return exchange(batch, start)
-    if isinstance(problem.metric, Coverage):
-        swept, is_exact = cover(batch, start), True
+    if batch.problem.form is not LABEL:
+        return local_search(batch, start)
+    if _is_coverage(batch):
+        ascended = ascend_coverage(batch, start)
+        is_exact = True
     else:
-        swept, is_exact = ascend(batch, start)
-    if not problem.bounds:
-        return swept if is_exact else exchange(batch, swept)
-    # The sweeps ignore the bounds, and the way back to them can end below the start.
-    repaired = exchange(batch, swept)
-    reached, began = (batch.values(batch.count(d)) for d in (repaired, start))
-    if shortfall(reached) or is_better(began, reached):
-        direct = exchange(batch, start)
-        if is_better(batch.values(batch.count(direct)), reached):
+        ascended, is_exact = ascend(batch, start)
+    if not batch.problem.bounds:
+        return ascended if is_exact else local_search(batch, ascended)
+
+    repaired = local_search(batch, ascended)
+    reached = batch.evaluate(repaired)
+    # The ascent ignores the bounds, and the way back to them can end below the start.
+    if violation(reached) or is_better(batch.evaluate(start), reached):
+        direct = local_search(batch, start)
+        if is_better(batch.evaluate(direct), reached):
             return direct
     return repaired
 
 
-def _expected(batch: Batch, decisions: Csr) -> float:
-    if isinstance(batch.problem.metric, Coverage):
-        return expected_coverage(batch, decisions)
-    return batch.metric(batch.count(decisions))
+def _is_coverage(batch: Batch) -> bool:
+    # The other metrics without a slope are row-wise, and need no search.
+    return not batch.problem.metric.has_slope
 
 
-def _require_feasible(batch: Batch, counts: Confusion) -> None:
+def _is_worse_alone(batch: Batch, decisions: Csr, start: Csr) -> bool:
+    """Return whether the decisions score below the start, without the extra rows."""
+    if _is_coverage(batch):
+        return expected_coverage(batch, decisions) < expected_coverage(batch, start)
+    return batch.metric(batch.count(decisions)) < batch.metric(batch.count(start))
+
+
+def _check_feasible(batch: Batch, decisions: Csr) -> None:
+    counts = batch.count(decisions)
     values = batch.values(counts)
-    if not shortfall(values):
+    if not violation(values):
         return
-    lines = "".join(
-        f"\n  {bound}: reached {bound.quantity(batch.shares(counts)):.6g}"
-        + " (violated)" * bool(shortfall(values[[0, i]]))
-        for i, bound in enumerate(batch.problem.bounds, 1)
-    )
+    lines = ""
+    for i, bound in enumerate(batch.problem.bounds, start=1):
+        lines += f"\n  {bound}: reached {bound.quantity(batch.shares(counts)):.6g}"
+        if violation(values[[0, i]]):
+            lines += " (violated)"
     raise InfeasibleError(
         f"No decisions were found that meet the constraints on these {len(batch)} "
         "rows, in expected counts. Decide more rows together, or use predict, which "
