@@ -130,7 +130,7 @@ def _slopes(batch: Batch, counts: Confusion, n_misses: int) -> tuple[Floats, Flo
 
 
 def _is_exact(batch: Batch, curves: Floats, counts: Confusion) -> bool:
-    """Return whether the model predicts the metric after a random step in all labels."""
+    """Return whether the model predicts the metric after a random step."""
     a, b, w, g = curves
 
     def model(counts: Confusion) -> float:

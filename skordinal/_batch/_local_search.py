@@ -227,7 +227,7 @@ class _Programme:
     max_moves: int
 
     def solve(self) -> _Selection:
-        """Solve the linear relaxation, and round the few moves that it makes in part."""
+        """Solve the linear relaxation, and round the few fractional moves."""
         n_moves = len(self.rows)
         n_bounds = self.functions.max()
         _, row_of, repeats = np.unique(
@@ -236,7 +236,7 @@ class _Programme:
         by_row = sp.csr_array((np.ones(n_moves), (row_of, np.arange(n_moves))))
         by_row = by_row[np.flatnonzero(repeats > 1)]
 
-        # The variables are the moves, the objective, and each slack where it is below 0.
+        # The variables are the moves, the objective, and each slack's negative part.
         costs = np.concatenate([np.zeros(n_moves), [-1], np.full(n_bounds, -_PENALTY)])
         ranges = [(0, 1)] * n_moves + [(None, None)] + [(None, 0)] * n_bounds
         # A function is under its planes, a row moves once, and the moves are limited.
@@ -295,7 +295,7 @@ class _Programme:
         return chosen, float(merits[best])
 
     def _merit(self, levels: Floats) -> Floats:
-        """Return the objective less the penalties, for each column of planes' levels."""
+        """Return the objective less the penalties, for each column of levels."""
         lowest = np.array(
             [levels[self.functions == i].min(axis=0) for i in np.unique(self.functions)]
         )

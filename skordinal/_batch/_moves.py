@@ -6,11 +6,10 @@ from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils import gen_batches
 
 from skordinal._batch._compiled import best_changes
 from skordinal._batch._counts import Batch, rows_and_labels
-from skordinal._data import Csr, Floats, Indices, Mask, budget_range, dense
+from skordinal._data import Csr, Floats, Indices, Mask, budget_range, dense, row_slices
 from skordinal.metrics import LABEL, Confusion
 
 _NO_LABEL = -1
@@ -147,7 +146,7 @@ def _best_changes(
     identity = np.array([[np.ones(batch.n_labels), offsets]])
     labels = np.zeros((2, len(batch)), np.intp)
     gained = np.zeros((2, len(batch)))
-    for block in gen_batches(len(batch), max(_BLOCK_CELLS // batch.n_labels, 1)):
+    for block in row_slices(len(batch), _BLOCK_CELLS // batch.n_labels):
         for group in np.unique(batch.membership[block]):
             rows = block.start + np.flatnonzero(batch.membership[block] == group)
             values = dense(batch.proba[rows] @ slopes[group])

@@ -1,7 +1,6 @@
 """The base class of constraints, how they are stored, and reading a list of them."""
 
 import inspect
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,7 +9,7 @@ from typing import TypeAlias, TypeVar
 
 from sklearn.base import BaseEstimator
 
-from skordinal._data import Field, Label, Plain, Target, plain_label
+from skordinal._data import Field, Label, Plain, Target, check_parameter, plain_label
 from skordinal._stored import Stored, pickle_under
 from skordinal.constraints._bounds import Bound
 from skordinal.constraints._groups import Groups
@@ -99,7 +98,7 @@ _LABEL_PARAMS = ("label", "feature")
 def register(kind: _Kind) -> _Kind:
     """Let a class of constraint be stored, in pickles and in JSON.
 
-    The class must be exported from ``skordinal.constraints``, where pickles look for it.
+    Pickles look for the class in ``skordinal.constraints``, so export it from there.
     """
     _KINDS[kind.__name__] = kind
     pickle_under("skordinal.constraints", kind)
@@ -176,7 +175,7 @@ def check_fractions(constraints: list[BaseConstraint]) -> None:
             value = getattr(constraint, name)
             if value is None:
                 continue
-            number = as_number(value, name)
+            number = float(check_parameter(value, name))
             if number > 1:
                 raise ValueError(
                     f"{name} is a fraction, so it must be at most 1, got "
@@ -208,9 +207,3 @@ def bounds_of(
         for constraint in constraints
         for bound in constraint._bounds(target, form, groups)
     ]
-
-
-def as_number(value: object, name: str) -> float:
-    if not isinstance(value, Real) or not math.isfinite(value):
-        raise ValueError(f"{name} must be a finite number, got {value!r}.")
-    return float(value)

@@ -152,7 +152,7 @@ class Promise:
         rate = evidence.value(self.bound)
         variance = evidence.standard_error(self.bound) ** 2
         # Weights that go with the outcome make the variance exceed the binomial one by
-        # more than rounding. Korn and Graubard then take the size that would explain it.
+        # more than rounding. Korn and Graubard then take the size that explains it.
         if 0 < rate < 1 and variance * n_rows > rate * (1 - rate) * (1 + 1e-6):
             n_rows = rate * (1 - rate) / variance
         return max(_round_down(self.scale * n_rows), self._min_rows)

@@ -9,8 +9,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from skordinal._data import Label, Target, Traced
-from skordinal.constraints._base import BaseConstraint, as_number, register
+from skordinal._data import Label, Target, Traced, check_parameter
+from skordinal.constraints._base import BaseConstraint, register
 from skordinal.constraints._bounds import Bound, Gap, Proportion
 from skordinal.constraints._groups import Groups
 from skordinal.metrics import (
@@ -110,7 +110,7 @@ class Constraint(BaseConstraint):
         """Return the limits that were given, by their kind."""
         given = {"at_least": self.at_least, "at_most": self.at_most}
         limits = {
-            kind: as_number(limit, kind)
+            kind: float(check_parameter(limit, kind))
             for kind, limit in given.items()
             if limit is not None
         }
@@ -144,10 +144,9 @@ class Constraint(BaseConstraint):
         if metric.func in (formulas.accuracy, formulas.off_by_one_accuracy):
             return Proportion("all")
         classes = without_actions(target)
-        label = classes.labels[-1] if classes.declared else 1
-        if not metric.is_binary or label not in classes.labels:
+        if not metric.is_binary or classes.positive is None:
             return None
-        return _denominator(metric.func, label, target)
+        return _denominator(metric.func, classes.labels[classes.positive], target)
 
 
 def _denominator(formula: object, label: Label, target: Target) -> Proportion | None:
@@ -204,7 +203,7 @@ class _Parity(BaseConstraint):
         return slice(None)
 
     def _bounds(self, target: Target, form: Form, groups: Groups) -> list[Bound]:
-        tolerance = as_number(self.tolerance, "tolerance")
+        tolerance = float(check_parameter(self.tolerance, "tolerance"))
         if tolerance < 0:
             raise ValueError(f"tolerance must be 0 or more, got {self.tolerance!r}.")
         labels = self._labels(target)
@@ -314,15 +313,15 @@ class EqualOpportunity(_Parity):
 
     def _labels(self, target: Target) -> slice:
         classes = without_actions(target)
-        if classes.multilabel or len(classes) != 2:
+        if not classes.is_binary:
             return slice(None)
-        if not classes.declared and 1 not in classes.labels:
+        positive = classes.positive
+        if positive is None:
             raise ValueError(
                 f"{self!r} cannot tell which of {classes.labels} is positive. Give "
                 "classes=[negative, positive], or make y an ordered Categorical."
             )
-        j = 1 if classes.declared else classes.position(1)
-        return slice(j, j + 1)
+        return slice(positive, positive + 1)
 
     def _fractions(self, tp: Traced, fp: Traced, fn: Traced, tn: Traced) -> Fractions:
         return [(tp, tp + fn)]

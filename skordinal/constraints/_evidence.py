@@ -5,9 +5,8 @@ from functools import cached_property
 from typing import NotRequired, TypedDict
 
 import numpy as np
-from sklearn.utils import gen_batches
 
-from skordinal._data import Csr, Field, Floats, Indices, Matrix, is_sparse
+from skordinal._data import Csr, Field, Floats, Indices, Matrix, is_sparse, row_slices
 from skordinal.constraints._bounds import Bound, Proportion
 from skordinal.metrics import LABEL, Confusion, Form
 
@@ -99,7 +98,7 @@ class Evidence:
         summed_axes = (1, 2) if self.form is LABEL else (1, 2, 3)
         rng = np.random.default_rng(0)
         values = []
-        for block in gen_batches(n_draws, _BLOCK_COUNTS // means.size + 1):
+        for block in row_slices(n_draws, _BLOCK_COUNTS // means.size + 1):
             shape = block.stop - block.start, *means.shape
             counts = np.asfortranarray(rng.gamma(gamma_shapes, gamma_scales, shape))
             stacks = counts / counts.sum(summed_axes, keepdims=True)
