@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy.special import expit
 from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 from skordinal import DecisionRule
-from tests.decision.outputs import class_logits, class_probabilities
+from tests.decision.outputs import class_probabilities
 
 # These checks pass raw features as X: columns that are not one for each class, or that
 # say nothing of their own class. They run with a linear model in front of the rule.
@@ -33,18 +34,44 @@ RAW_FEATURES = {
     "check_readonly_memmap_input",
     "check_sample_weight_equivalence_on_dense_data",
 }
-# The tests at the end cover these. The first fits four features to three classes.
-# The second expects a 1-D X to be refused, but here it is one score for each row.
-# scikit-learn 1.6 runs the third on raw sparse features whatever the tags say.
-BY_HAND = {
-    "check_n_features_in_after_fitting",
-    "check_fit1d",
+# These pass numbers that will do as scores, but are not one probability for each
+# class. With response="proba" they run behind the linear model too.
+NOT_PROBABILITIES = {
+    "check_classifier_data_not_an_array",
+    "check_dict_unchanged",
+    "check_dont_overwrite_parameters",
+    "check_f_contiguous_array_estimator",
+    "check_fit2d_1feature",
+    "check_fit2d_predict1d",
+    "check_fit_check_is_fitted",
+    "check_fit_idempotent",
+    "check_methods_sample_order_invariance",
+    "check_methods_subset_invariance",
+    "check_n_features_in",
     "check_sample_weight_equivalence_on_sparse_data",
+    "check_sample_weights_not_an_array",
+    "check_sample_weights_not_overwritten",
+    "check_sample_weights_pandas_series",
+    "check_sample_weights_shape",
+}
+BEHIND_A_MODEL = {"score": RAW_FEATURES, "proba": RAW_FEATURES | NOT_PROBABILITIES}
+# The premise of each of these is false here. A test at the end takes its place.
+BY_HAND = {
+    # It fits four features to three classes, and reads their number back.
+    ("check_n_features_in_after_fitting", "score"),
+    ("check_n_features_in_after_fitting", "proba"),
+    # It expects a 1-D X to be refused, but here that is one output for each row.
+    ("check_fit1d", "score"),
+    ("check_fit1d", "proba"),
+    # scikit-learn 1.6 runs it on sparse features although the tags refuse them.
+    ("check_sample_weight_equivalence_on_sparse_data", "score"),
+    # It expects the sign to be the only fault of four features for three classes.
+    ("check_positive_only_tag_during_fit", "proba"),
 }
 
 
 class BehindLinearModel(DecisionRule):
-    """Fits a margin for each class, and leaves all checking to the rule."""
+    """Fits an output for each class, and leaves all checking to the rule."""
 
     def fit(self, X, y, sample_weight=None):
         y_array = y.toarray() if sp.issparse(y) else np.asarray(y)
@@ -52,35 +79,41 @@ class BehindLinearModel(DecisionRule):
         design = np.nan_to_num(self._design(X), posinf=0, neginf=0)
         if len(design) != len(truth):
             return super().fit(X, y, sample_weight)
-        weighted = design.T * (1 if sample_weight is None else sample_weight)
+        weighted = design.T
+        if sample_weight is not None:
+            weighted = weighted * np.asarray(sample_weight)
         ridge = weighted @ design + np.eye(design.shape[1])
         self._coef = np.linalg.solve(ridge, weighted @ truth.astype(float))
-        return super().fit(self._margins(X), y, sample_weight)
+        return super().fit(self._outputs(X), y, sample_weight)
 
     def predict(self, X, **params):
-        return super().predict(self._margins(X), **params)
+        return super().predict(self._outputs(X), **params)
 
-    def _margins(self, X):
-        margins = self._design(X) @ self._coef
-        return sp.csr_array(margins) if sp.issparse(X) else margins
+    def _outputs(self, X):
+        if not sp.issparse(X) and np.asarray(X).ndim == 1:
+            return expit(X)
+        outputs = self._design(X) @ self._coef
+        if self.response == "proba":
+            # An infinity stays one, so that the rule has to refuse it.
+            outputs = np.where(np.isinf(outputs), outputs, expit(8 * (outputs - 0.5)))
+        return sp.csr_array(outputs) if sp.issparse(X) else outputs
 
     def _design(self, X):
         X = X.toarray() if sp.issparse(X) else np.asarray(X).astype(float)
         return np.column_stack([X, np.ones(len(X))])
 
 
-def checks(kind):
-    for rule, check in estimator_checks_generator(kind(response="score")):
-        name = getattr(check, "func", check).__name__
-        if name not in BY_HAND and (name in RAW_FEATURES) == (
-            kind is BehindLinearModel
-        ):
-            yield pytest.param(rule, check, id=name)
+def checks():
+    for response, behind in BEHIND_A_MODEL.items():
+        for rule, check in estimator_checks_generator(DecisionRule(response=response)):
+            name = getattr(check, "func", check).__name__
+            if name in behind:
+                rule = BehindLinearModel(response=response)
+            if (name, response) not in BY_HAND:
+                yield pytest.param(rule, check, id=f"{response}-{name}")
 
 
-@pytest.mark.parametrize(
-    ("rule", "check"), [*checks(DecisionRule), *checks(BehindLinearModel)]
-)
+@pytest.mark.parametrize(("rule", "check"), list(checks()))
 @pytest.mark.filterwarnings("ignore:X falls as the classes rise")
 def test_scikit_learn_check(rule, check):
     check(rule)
@@ -95,9 +128,10 @@ def test_no_tag_excuses_a_check():
 @pytest.mark.parametrize(
     "method", ["predict", "predict_policy", "predict_untuned", "calibrate"]
 )
-def test_the_number_of_columns_is_kept_and_checked(method):
-    X, y = class_logits()
-    rule = DecisionRule(response="score").fit(X, y)
+@pytest.mark.parametrize("response", ["score", "proba"])
+def test_the_number_of_columns_is_kept_and_checked(method, response):
+    X, y = class_probabilities()
+    rule = DecisionRule(response=response).fit(X, y)
     assert rule.n_features_in_ == 3
     with pytest.raises(
         ValueError, match="X has 1 features, but DecisionRule is expecting 3"
@@ -105,12 +139,20 @@ def test_the_number_of_columns_is_kept_and_checked(method):
         getattr(rule, method)(X[:, [1]])
 
 
-def test_one_dimension_is_one_column():
-    X, y = class_logits(n_classes=2)
-    flat, column = (
-        DecisionRule(response="score").fit(x, y) for x in (X[:, 1], X[:, 1:])
-    )
+@pytest.mark.parametrize("response", ["score", "proba"])
+def test_one_dimension_is_one_column(response):
+    X, y = class_probabilities(n_classes=2)
+    flat = DecisionRule(response=response).fit(X[:, 1], y)
+    column = DecisionRule(response=response).fit(X[:, 1:], y)
     assert flat.thresholds_ == column.thresholds_
+
+
+def test_negative_probabilities_are_refused_as_the_tag_says():
+    X, y = class_probabilities()
+    X[7, 1] = -0.25
+    assert get_tags(DecisionRule()).input_tags.positive_only
+    with pytest.raises(ValueError, match=r"between 0 and 1, got -0\.25"):
+        DecisionRule().fit(X, y)
 
 
 def test_weights_on_sparse_probabilities_are_repeated_rows():

@@ -1,0 +1,333 @@
+"""Every warning is a SkordinalWarning that points at the user's own line.
+
+A new call of ``warn`` in the package needs a function here, marked with ``@gives``.
+"""
+
+import ast
+import pickle
+import re
+import traceback
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import skorch.exceptions
+import torch
+from lightgbm import Dataset
+from sklearn.dummy import DummyRegressor
+from sklearn.exceptions import ConvergenceWarning, UndefinedMetricWarning
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV, TimeSeriesSplit, cross_val_score
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.tree import DecisionTreeClassifier
+from skorch.callbacks import Callback
+
+import skordinal
+from skordinal import (
+    DecisionRule,
+    FrankWolfeMetricClassifier,
+    OrdinalLogisticRegression,
+    OrdinalNetClassifier,
+    OrdinalRegressorClassifier,
+    WKLoss,
+)
+from skordinal.constraints import Constraint, DemographicParity
+from skordinal.exceptions import SkordinalWarning
+from skordinal.frank_wolfe import find_classifier_optimizing_macro_recall_using_fw
+from skordinal.metrics import cost, get_metric
+from tests.decision.outputs import class_probabilities
+
+P, y = class_probabilities(300)
+P_BINARY, Y_BINARY = class_probabilities(300, n_classes=2)
+NAMES = np.array(["low", "mid", "high"])
+COSTS = [[0, 1, 2], [3, 0, 1], [9, 3, 0]]
+
+
+@dataclass(frozen=True)
+class Trigger:
+    """A call that must give a warning with this text and of this class."""
+
+    call: Callable[[], object]
+    pattern: str
+    category: type[Warning]
+
+
+@dataclass(frozen=True)
+class Given:
+    """A warning, with the place that it names and the calls that led to it."""
+
+    warning: Warning
+    place: tuple[str, int]
+    stack: list[tuple[str, int]]
+
+
+TRIGGERS = []
+
+
+def gives(pattern, category=UserWarning):
+    def register(call):
+        TRIGGERS.append(Trigger(call, pattern, category))
+        return call
+
+    return register
+
+
+@cache
+def warnings_of(trigger):
+    """Run a trigger, and return those of its warnings that have its text."""
+    found = []
+
+    def keep(warning, category, filename, lineno, file=None, line=None):
+        if re.search(trigger.pattern, str(warning)):
+            stack = [(f.filename, f.lineno) for f in traceback.extract_stack()[:-1]]
+            found.append(Given(warning, (filename, lineno), stack))
+
+    with warnings.catch_warnings(action="always"):
+        warnings.showwarning = keep
+        trigger.call()
+    return found
+
+
+def calls_of_warn():
+    """Yield the file and the line of every ``warn(...)`` in the package's source."""
+    for path in Path(skordinal.__file__).parent.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Call):
+                name = getattr(node.func, "id", None) or getattr(node.func, "attr", "")
+                if name == "warn":
+                    yield str(path), node.lineno
+
+
+class TakesAnyParameter(DummyRegressor):
+    """Stands in for a booster, which takes validation sets and offsets."""
+
+    def fit(self, X, y, eval_set=None, base_margin=None):
+        return super().fit(X, y)
+
+
+class Interrupt(Callback):
+    def on_batch_end(self, net, **kwargs):
+        raise KeyboardInterrupt
+
+
+def around(base, **settings):
+    return FrankWolfeMetricClassifier(base, **{"cv": 2, "max_iter": 3} | settings)
+
+
+@gives("alone is degenerate")
+def degenerate_metric():
+    DecisionRule("recall").fit(P_BINARY, Y_BINARY)
+
+
+@gives("With k=0")
+def degenerate_metric_without_a_budget():
+    find_classifier_optimizing_macro_recall_using_fw(np.eye(3)[y], P, 0, max_iters=1)
+
+
+@gives("is flat")
+def metric_without_a_slope():
+    DecisionRule(lambda tp, fp, fn, tn: np.round(np.sum(tp), 2)).fit(P, y)
+
+
+@gives("solver stopped at max_iter=1", ConvergenceWarning)
+def too_few_steps_under_constraints():
+    floor = Constraint("recall", label=2, at_least=0.9)
+    DecisionRule("accuracy", constraints=floor, max_iter=1).fit(P, y)
+
+
+@gives("have equal outputs")
+def tied_rows_decided_at_random():
+    cap = Constraint("selection_rate", label=1, at_most=0.3)
+    DecisionRule("recall", constraints=cap).fit(np.full(300, 0.5), Y_BINARY)
+
+
+@gives("X falls as the classes rise")
+def reversed_score():
+    DecisionRule(response="score").fit(P_BINARY[:, 0], Y_BINARY)
+
+
+@gives("no constraint can be checked on them")
+def class_without_rows_under_constraints():
+    floor = Constraint("recall", label=0, at_least=0.5)
+    DecisionRule(classes=[0, 1, 2], constraints=floor).fit(P[y < 2], y[y < 2])
+
+
+@gives("groups are too small")
+def small_groups():
+    rule = DecisionRule("f1", constraints=DemographicParity(0, tolerance=0.02))
+    rule.fit(P_BINARY, Y_BINARY, sensitive_features=np.arange(300) % 6)
+
+
+@gives("in no held-out row")
+def group_that_is_never_held_out():
+    group = np.r_[np.full(20, 7), np.arange(280) % 2]
+    fair = DemographicParity(2, tolerance=0.5)
+    model = around(GaussianNB(), constraints=fair, cv=TimeSeriesSplit(2))
+    model.fit(np.c_[P_BINARY, group], Y_BINARY)
+
+
+@gives("every row got the same decision")
+def fair_batch_that_is_constant():
+    group = np.arange(300) % 2
+    rule = DecisionRule("f1", constraints=DemographicParity(0), random_state=0)
+    rule.fit(P_BINARY[:, 1], Y_BINARY, sensitive_features=group)
+    rule.predict_batch([0.9, 0.8, 0.1, 0.9, 0.1], sensitive_features=group[:5])
+
+
+@gives("gives its outputs in sorted order")
+def unnamed_outputs_of_a_base_that_sorts():
+    around(GaussianNB(), classes=NAMES).fit(P, NAMES[y]).decision_.predict(P)
+
+
+@gives("roc_auc_score and log_loss assume sorted labels")
+def probabilities_in_a_declared_order():
+    OrdinalLogisticRegression(classes=NAMES).fit(P, NAMES[y]).predict_proba(P)
+
+
+@gives("ranked alphabetically")
+def grades_without_an_order():
+    OrdinalLogisticRegression().fit(P, NAMES[y])
+
+
+@gives("depends on the order of the classes")
+def costs_without_an_order():
+    cost(COSTS)(NAMES[y], NAMES[y])
+
+
+@gives("are taken to mean")
+def costs_with_other_labels():
+    cost(pd.DataFrame(COSTS, NAMES, NAMES))(y, y)
+
+
+@gives("undefined where only one label occurs", UndefinedMetricWarning)
+def kappa_of_one_label():
+    get_metric("cohen_kappa")([1, 1], [1, 1])
+
+
+@gives("did not converge", ConvergenceWarning)
+def too_few_newton_steps():
+    OrdinalLogisticRegression(max_iter=1).fit(P, y)
+
+
+@gives("features separate some of the classes", ConvergenceWarning)
+def separable_classes():
+    OrdinalLogisticRegression(alpha=0).fit(y[:, None], y)
+
+
+@gives("fewer rows than the 2 folds")
+def rare_class():
+    around(GaussianNB()).fit(P, np.r_[3, y[1:]])
+
+
+@gives("the weights reach only")
+def base_without_weights():
+    around(KNeighborsClassifier()).fit(P, y, sample_weight=np.ones(300))
+
+
+@gives("as if it had been over-sampled")
+def over_sampled_rows():
+    around(GaussianNB()).fit(P, np.r_[np.tile([1, 0, 0, 0], 50), np.ones(100, int)])
+
+
+@gives("If they are its training rows")
+def frozen_model_on_its_training_rows():
+    frozen = FrozenEstimator(DecisionTreeClassifier(random_state=0).fit(P, y))
+    around(frozen, cv=None).fit(P, y)
+
+
+@gives("but the frozen model knows")
+def frozen_model_that_lacks_a_class():
+    frozen = FrozenEstimator(LogisticRegression().fit(P[y < 2], y[y < 2]))
+    around(frozen, cv=None).fit(P, y)
+
+
+@gives("base_margin reaches the base model's fit")
+def offsets():
+    around(TakesAnyParameter()).fit(P, y, base_margin=P[:, 0])
+
+
+def fit_with_validation_set(validation_set):
+    model = OrdinalRegressorClassifier(TakesAnyParameter(), cv=2)
+    model.fit(P, y + 3, eval_set=[validation_set])
+
+
+@gives("read as ranks from 0")
+def validation_labels_that_are_ranks():
+    fit_with_validation_set((P[:50], y[:50]))
+
+
+@gives("which are left out")
+def validation_labels_that_are_unknown():
+    fit_with_validation_set((P[:50], y[:50] + 4))
+
+
+@gives("cannot be recoded with y")
+def validation_labels_that_cannot_be_read():
+    fit_with_validation_set(Dataset(P[:50], y[:50] + 3))
+
+
+@gives("its input holds probabilities")
+def probabilities_in_place_of_logits():
+    WKLoss(3, use_logits=True)(torch.tensor(P), torch.tensor(y))
+
+
+@gives("loaded on the CPU", skorch.exceptions.DeviceWarning)
+def network_from_a_missing_device():
+    stored = pickle.dumps(OrdinalNetClassifier(max_epochs=1, device="cpu:0").fit(P, y))
+    pickle.loads(stored.replace(b"cpu:0", b"xpu:9"))
+
+
+@gives("Training was interrupted", ConvergenceWarning)
+def interrupted_network():
+    net = OrdinalNetClassifier(max_epochs=1).fit(P, y).net_
+    net.callbacks_.append(("interrupt", Interrupt()))
+    net.partial_fit(P.astype(np.float32), y)
+
+
+@gives("alone is degenerate")
+def inside_a_pipeline():
+    make_pipeline(FunctionTransformer(), DecisionRule("recall")).fit(P_BINARY, Y_BINARY)
+
+
+@gives("alone is degenerate")
+def inside_a_search_of_a_pipeline():
+    pipeline = make_pipeline(FunctionTransformer(), around(GaussianNB()))
+    grid = {"frankwolfemetricclassifier__metric": ["recall"]}
+    GridSearchCV(pipeline, grid, cv=2).fit(P_BINARY, Y_BINARY)
+
+
+@gives("did not converge", ConvergenceWarning)
+def inside_the_folds_of_a_cross_validation():
+    cross_val_score(around(OrdinalLogisticRegression(max_iter=1)), P, y, cv=2)
+
+
+@pytest.mark.parametrize("trigger", TRIGGERS, ids=lambda each: each.call.__name__)
+def test_a_warning_has_our_class_and_points_at_the_callers_line(trigger):
+    found = warnings_of(trigger)
+    assert found
+    for given in found:
+        assert isinstance(given.warning, SkordinalWarning)
+        assert isinstance(given.warning, trigger.category)
+        own_lines = [place for place in given.stack if place[0] == __file__]
+        assert given.place == own_lines[-1]
+
+
+def test_every_call_of_warn_has_a_trigger():
+    calls = set(calls_of_warn())
+    reached = {
+        place
+        for trigger in TRIGGERS
+        for given in warnings_of(trigger)
+        for place in given.stack
+    }
+    assert calls
+    assert sorted(calls - reached) == []
