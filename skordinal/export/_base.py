@@ -8,12 +8,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.svm import LinearSVC
 
-from skordinal._data import Indices, dense
+from skordinal._data import Indices, dense, fitted_steps
 from skordinal._fitting import BaseModel, FoldModel, placement
 from skordinal.export._decisions import drawn
 from skordinal.export._features import Features
 from skordinal.export._graph import Tensor
-from skordinal.export._steps import Reader, converted, steps_of, transformed
+from skordinal.export._steps import ConverterOptions, Reader, add_step, add_transformers
 from skordinal.meta import FrankWolfeMetricClassifier, source_of
 
 
@@ -21,114 +21,138 @@ def base_outputs(estimator: FrankWolfeMetricClassifier, features: Features) -> T
     """Return one model's outputs, the mean of the folds', or a drawn fold's."""
     source = source_of(estimator)
     if source.mode == "refit":
-        return _outputs(source.base, estimator.estimator_, features)
-    parts = [_fold_outputs(source.base, fold, features) for fold in source.models]
+        return _model_outputs(source.base, estimator.estimator_, features)
+    by_fold = [_fold_outputs(source.base, fold, features) for fold in source.models]
     shares = [fold.share for fold in source.models]
     if source.mode == "average":
-        first, *rest = (share * own for share, own in zip(shares, parts, strict=True))
-        return sum(rest, first)
-    chosen = parts[0]
-    which = drawn(chosen.graph, "model_draws", np.array(shares)).as_column()
-    for i, part in enumerate(parts[1:], start=1):
-        chosen = which.equals(i).where(part, chosen)
-    return chosen
+        terms = [share * own for share, own in zip(shares, by_fold, strict=True)]
+        return sum(terms[1:], terms[0])
+    drawn_fold = drawn(features.graph, "model_draws", np.array(shares)).as_column()
+    outputs = by_fold[0]
+    for i in range(1, len(by_fold)):
+        outputs = drawn_fold.equals(i).where(by_fold[i], outputs)
+    return outputs
 
 
 def _fold_outputs(base: BaseModel, fold: FoldModel, features: Features) -> Tensor:
+    """Return a fold's outputs. A label that never varied in its rows is a constant."""
     if fold.columns is not None:
         raise ValueError(
             "to_onnx cannot express the folds' models of a precomputed kernel or "
             "distance. Set ensemble=False."
         )
     if fold.constant is None:
-        return _outputs(base, fold.model, features)
-    constant = features.blocks[0].tensor.graph.repeated(fold.constant)
+        return _model_outputs(base, fold.model, features)
+    constants = features.graph.repeated(fold.constant)
     if fold.varying is None:
-        return constant
+        return constants
+    n_labels = len(fold.constant)
+    n_varying = len(fold.varying)
     # A lone label is a binary target, whose last column is the one wanted.
-    size, n_labels = max(len(fold.varying), 2), len(fold.constant)
-    own = _outputs(replace(base, labels=np.arange(size)), fold.model, features)
+    model_columns = np.arange(max(n_varying, 2))
+    learnt = _model_outputs(replace(base, labels=model_columns), fold.model, features)
     columns = np.arange(n_labels)
-    columns[fold.varying] = n_labels + np.arange(size)[-len(fold.varying) :]
-    return own.graph.joined([constant, own]).columns(columns)
+    columns[fold.varying] = n_labels + model_columns[-n_varying:]
+    return features.graph.joined([constants, learnt]).columns(columns)
 
 
-def _outputs(base: BaseModel, model: BaseEstimator, features: Features) -> Tensor:
+def _model_outputs(base: BaseModel, model: BaseEstimator, features: Features) -> Tensor:
+    """Add a fitted model to the graph, and return its ``base.outputs``."""
     expected = dense(base.outputs(model, features.sample))
-    *before, last = steps_of(model)
-    features = transformed(before, features)
+    *transformers, predictor = fitted_steps(model)
+    features = add_transformers(transformers, features)
     if base.method == "predict":
-        return converted(last, features, expected, {}, [Tensor.as_column])
-    # Any warning that matters has been given above.
+        return add_step(predictor, features, expected, {}, [Tensor.as_column])
+    # Any warning that matters has been given by base.outputs.
     with warnings.catch_warnings(action="ignore"):
-        own = getattr(last, base.method)(features.sample)
+        raw_outputs = getattr(predictor, base.method)(features.sample)
     readers: list[Reader]
     if base.method == "predict_proba":
-        readers = [partial(_probabilities, base, model, own)]
+        readers = [partial(_read_probabilities, base, model, raw_outputs)]
     else:
-        readers = _margin_readers(base, model, np.shape(own))
-    return converted(last, features, expected, _options(base, last), readers)
+        readers = _margin_readers(base, model, np.shape(raw_outputs))
+    options = _converter_options(base, predictor)
+    return add_step(predictor, features, expected, options, readers)
 
 
-def _options(base: BaseModel, model: BaseEstimator) -> dict[int, dict[str, bool]]:
+def _converter_options(base: BaseModel, model: BaseEstimator) -> ConverterOptions:
+    options = {}
     # Without this, a row's scores come as a dict. LinearSVC's converter refuses it.
-    has_dicts = is_classifier(model) and not isinstance(model, LinearSVC)
-    options = {"zipmap": False} if has_dicts else {}
+    if is_classifier(model) and not isinstance(model, LinearSVC):
+        options["zipmap"] = False
     if base.method == "decision_function":
         options["raw_scores"] = True
     return {id(model): options}
 
 
-def _probabilities(
-    base: BaseModel, model: BaseEstimator, own: object, proba: Tensor
+def _read_probabilities(
+    base: BaseModel, model: BaseEstimator, raw_outputs: object, proba: Tensor
 ) -> Tensor:
-    """``own`` is what the model's method returned for the sample."""
-    if isinstance(own, list):
+    """Bring a converter's probabilities to one column for each class or label.
+
+    ``raw_outputs`` is what ``predict_proba`` gave for the sample, and shows the layout.
+    """
+    if isinstance(raw_outputs, list):
         # There is a matrix for each label, with a column for each value that it took.
         width = max(map(len, model.classes_))
-        is_one = [np.pad(k == 1, (0, width - len(k))) for k in model.classes_]
-        by_label = (proba * np.array(is_one)[:, None]).apply(
-            "ReduceSum", [2], keepdims=0
-        )
-        return by_label.apply("Transpose")
+        is_one = [
+            np.pad(values == 1, (0, width - len(values))) for values in model.classes_
+        ]
+        of_ones = proba * np.array(is_one)[:, None]
+        return of_ones.apply("ReduceSum", [2], keepdims=0).apply("Transpose")
     if base.target.multilabel:
         return proba
-    width = np.shape(dense(own))[1]
-    return _placed(proba, proba.columns([0]) * 0, base, model, width)
+    width = np.shape(dense(raw_outputs))[1]
+    zeros = proba.columns([0]) * 0
+    return _order_columns(proba, zeros, base, model, width)
 
 
 def _margin_readers(
     base: BaseModel, model: BaseEstimator, shape: tuple[int, ...]
 ) -> list[Reader]:
-    width = shape[1] if shape[1:] else 2
+    """Return a reader for each way in which converters lay out margins.
+
+    ``shape`` is that of what ``decision_function`` gave for the sample.
+    """
+    is_single = len(shape) == 1
+    n_margins = 1 if is_single else shape[1]
+    width = 2 if is_single else n_margins
 
     def read(columns: Indices | None, margins: Tensor) -> Tensor:
         margins = margins.astype(np.float64)
         if columns is not None:
             margins = margins.columns(columns)
-        if not shape[1:]:
+        if is_single:
+            # This gives each class a column, with the margin as their difference.
             margins *= [-0.5, 0.5]
         if base.target.multilabel:
             return margins
-        lowest = margins.apply("ReduceMin", [1]) - 1
-        placed = _placed(margins, lowest, base, model, width)
+        below_all = margins.apply("ReduceMin", [1]) - 1
+        ordered = _order_columns(margins, below_all, base, model, width)
         if len(base.labels) != 2:
-            return placed
-        return placed.columns([1]) - placed.columns([0])
+            return ordered
+        return ordered.columns([1]) - ordered.columns([0])
 
     # Some converters give a two-class margin with both its signs, in either order.
-    pairs = 2 * np.arange(width if shape[1:] else 1)
-    choices = (None, pairs + 1, pairs) if shape[1:] else (pairs + 1, pairs)
-    return [partial(read, columns) for columns in choices]
+    firsts = 2 * np.arange(n_margins)
+    readers: list[Reader] = [partial(read, firsts + 1), partial(read, firsts)]
+    if not is_single:
+        readers.insert(0, partial(read, None))
+    return readers
 
 
-def _placed(
+def _order_columns(
     values: Tensor, filler: Tensor, base: BaseModel, model: BaseEstimator, width: int
 ) -> Tensor:
-    """Order the columns. A class that the model lacks gets the ``filler`` column."""
-    places, columns = placement(model, base.labels, width), np.arange(len(base.labels))
-    if np.array_equal(places, columns):
+    """Put a model's ``width`` columns in the order of the rule's classes.
+
+    A class that the model lacks gets the ``filler`` column.
+    """
+    places = placement(model, base.labels, width)
+    n_classes = len(base.labels)
+    if np.array_equal(places, np.arange(n_classes)):
         return values
-    columns[:] = width
-    columns[places[places >= 0]] = np.flatnonzero(places >= 0)
+    is_used = places >= 0
+    columns = np.full(n_classes, width)
+    columns[places[is_used]] = np.flatnonzero(is_used)
     return values.graph.joined([values, filler]).columns(columns)

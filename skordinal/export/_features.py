@@ -30,31 +30,40 @@ class Block:
 
 @dataclass(frozen=True)
 class Features:
-    """An array is one block, and each column of a DataFrame is one."""
+    """The X that reaches a step: its sample rows, and its columns in the graph.
+
+    An array is a single block. A DataFrame has a block for each column.
+    """
 
     sample: Data
     blocks: list[Block]
 
     @classmethod
     def as_inputs(cls, graph: Graph, sample: Data) -> Self:
+        """Add an input to the graph for each of the sample's blocks."""
         blocks = [
             Block(name, graph.input(name, values.dtype, *values.shape[1:]), values)
-            for name, values in _parts(sample)
+            for name, values in _named_blocks(sample)
         ]
         return cls(sample, blocks)
 
     @classmethod
     def of_matrix(cls, matrix: Tensor, sample: Data) -> Self:
-        """Divide a transformer's result as its sample is divided."""
-        parts = _parts(sample)
-        tensors = [matrix.columns([j]) for j in range(len(parts))]
+        """Divide a transformer's result into the blocks that its sample has."""
+        parts = _named_blocks(sample)
+        if len(parts) == 1:
+            tensors = [matrix]
+        else:
+            tensors = [matrix.columns([j]) for j in range(len(parts))]
         blocks = [
             Block(name, tensor.astype(values.dtype), values)
-            for (name, values), tensor in zip(
-                parts, tensors if len(parts) > 1 else [matrix], strict=True
-            )
+            for (name, values), tensor in zip(parts, tensors, strict=True)
         ]
         return cls(sample, blocks)
+
+    @property
+    def graph(self) -> Graph:
+        return self.blocks[0].tensor.graph
 
     def whole(self) -> Block:
         """Join the columns, which must be all numbers or all text."""
@@ -68,7 +77,7 @@ class Features:
             )
         tensors = [block.tensor for block in self.blocks]
         values = np.hstack([block.values for block in self.blocks])
-        return Block("X", tensors[0].graph.joined(tensors), values)
+        return Block("X", self.graph.joined(tensors), values)
 
     def column(self, feature: Label) -> Tensor:
         """Find a column by its name or its position."""
@@ -82,22 +91,29 @@ class Features:
 def values_of(data: Data) -> Array:
     """Return dense values in a dtype that the converters take."""
     values = dense(data) if is_sparse(data) else as_array(data)
-    kind = values.dtype.kind
-    if kind == "O" and not any(isinstance(value, str) for value in values.flat):
+    if values.dtype == object and not any(isinstance(v, str) for v in values.flat):
         try:
+            # NumPy infers a dtype from Python's numbers. None becomes NaN.
             values = np.array(values.tolist())
-            values = values.astype(float) if values.dtype == object else values
+            if values.dtype == object:
+                values = values.astype(float)
         except (TypeError, ValueError):
-            return values.astype(str).astype(object)
-        kind = values.dtype.kind
-    if kind in "iu":
+            return _as_text(values)
+    if values.dtype.kind in "iu":
         return values.astype(np.int64)
-    if kind == "f":
+    if values.dtype.kind == "f":
         return values.astype(np.float32 if values.itemsize <= 4 else np.float64)
-    return values if kind == "b" else values.astype(str).astype(object)
+    if values.dtype.kind == "b":
+        return values
+    return _as_text(values)
 
 
-def _parts(sample: Data) -> list[tuple[str, Array]]:
+def _as_text(values: Array) -> Array:
+    return values.astype(str).astype(object)
+
+
+def _named_blocks(sample: Data) -> list[tuple[str, Array]]:
+    """Return the name and the values of each block of a sample."""
     names = column_labels(sample)
     if not names:
         return [("X", values_of(sample))]

@@ -12,11 +12,11 @@ from skordinal._data import Array, import_extra
 if TYPE_CHECKING:
     from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto
 
-# 19 is the first that compares strings.
+# Opset 19 is the first that compares strings. IR version 9 was released with it.
 OPSETS = {"": 19, "ai.onnx.ml": 3}
 _IR_VERSION = 9
-# Protocol buffers stop at 2 GiB.
-_MOST_BYTES = 2**31 - 2**24
+# Protocol buffers stop at 2 GiB. The 16 MiB that are left over hold the nodes.
+_MAX_BYTES = 2**31 - 2**24
 
 Operand: TypeAlias = "Tensor | ArrayLike"
 Attribute: TypeAlias = int | Sequence[int]
@@ -25,9 +25,11 @@ Attribute: TypeAlias = int | Sequence[int]
 def _operator(
     op: str, dtype: DTypeLike | None = None, swapped: bool = False
 ) -> Callable[["Tensor", Operand], "Tensor"]:
+    """Return a method of `Tensor` that applies one of ONNX's binary operators."""
+
     def apply(tensor: "Tensor", other: Operand) -> "Tensor":
-        pair = tensor.graph.alike([other, tensor] if swapped else [tensor, other])
-        return tensor.graph.apply(op, *pair, dtype=dtype)
+        operands = [other, tensor] if swapped else [tensor, other]
+        return tensor.graph.apply(op, *tensor.graph.promote(operands), dtype=dtype)
 
     return apply
 
@@ -42,17 +44,27 @@ class Tensor:
 
     # NumPy then leaves ``array * tensor`` to this class.
     __array_ufunc__ = None
-    __add__, __radd__ = _operator("Add"), _operator("Add", swapped=True)
-    __sub__, __rsub__ = _operator("Sub"), _operator("Sub", swapped=True)
-    __mul__, __rmul__ = _operator("Mul"), _operator("Mul", swapped=True)
-    __truediv__, __rtruediv__ = _operator("Div"), _operator("Div", swapped=True)
-    __gt__, __ge__ = _operator("Greater", bool), _operator("GreaterOrEqual", bool)
-    __lt__, __le__ = _operator("Less", bool), _operator("LessOrEqual", bool)
-    __and__, __or__ = _operator("And"), _operator("Or")
-    __matmul__, equals = _operator("MatMul"), _operator("Equal", bool)
-    at_least, at_most = _operator("Max"), _operator("Min")
+    __add__ = _operator("Add")
+    __radd__ = _operator("Add", swapped=True)
+    __sub__ = _operator("Sub")
+    __rsub__ = _operator("Sub", swapped=True)
+    __mul__ = _operator("Mul")
+    __rmul__ = _operator("Mul", swapped=True)
+    __truediv__ = _operator("Div")
+    __rtruediv__ = _operator("Div", swapped=True)
+    __matmul__ = _operator("MatMul")
+    __gt__ = _operator("Greater", bool)
+    __ge__ = _operator("GreaterOrEqual", bool)
+    __lt__ = _operator("Less", bool)
+    __le__ = _operator("LessOrEqual", bool)
+    __and__ = _operator("And")
+    __or__ = _operator("Or")
+    equals = _operator("Equal", bool)
+    at_least = _operator("Max")
+    at_most = _operator("Min")
 
     def apply(self, op: str, *others: Operand, **attributes: Attribute) -> "Tensor":
+        """Apply any of ONNX's operators whose result has this tensor's dtype."""
         return self.graph.apply(op, self, *others, dtype=None, **attributes)
 
     def astype(self, dtype: DTypeLike) -> "Tensor":
@@ -71,10 +83,11 @@ class Tensor:
 
     def where(self, chosen: Operand, other: Operand) -> "Tensor":
         """Take ``chosen`` where this is true. One of the two must be a tensor."""
-        pair = self.graph.alike([chosen, other])
+        pair = self.graph.promote([chosen, other])
         return self.graph.apply("Where", self, *pair, dtype=pair[0].dtype)
 
     def columns(self, at: ArrayLike) -> "Tensor":
+        """Return ``self[:, at]``."""
         return self.apply("Gather", np.asarray(at, dtype=np.int64), axis=1)
 
     def as_column(self) -> "Tensor":
@@ -84,7 +97,7 @@ class Tensor:
         return self.apply("ReduceSum", [1], keepdims=int(keepdims))
 
     def argmax(self) -> "Tensor":
-        """Return each row's first largest column."""
+        """Return the position of each row's largest value; the first one on a tie."""
         return self.graph.apply("ArgMax", self, dtype=np.int64, axis=1, keepdims=0)
 
     def look_up(self, table: Array) -> "Tensor":
@@ -97,7 +110,7 @@ class Tensor:
 
 
 class Graph:
-    """Nodes in the order in which they were added. Text has the dtype object."""
+    """An ONNX graph under construction. Text has the dtype object."""
 
     def __init__(self) -> None:
         self._onnx = import_extra("onnx", "to_onnx")
@@ -105,19 +118,23 @@ class Graph:
         self._constants: list[TensorProto] = []
         self._inputs: list[ValueInfoProto] = []
         self._checks: list[Tensor] = []
-        self._opsets, self._n_names, self._n_bytes = dict(OPSETS), 0, 0
+        self._opsets = dict(OPSETS)
+        self._n_names = 0
+        self._n_bytes = 0
         self._n_rows: Tensor | None = None
 
     def type_of(self, dtype: DTypeLike) -> int:
+        """Return ONNX's code for a NumPy dtype."""
         return int(self._onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
     def input(self, name: str, dtype: DTypeLike, *row_shape: int) -> Tensor:
+        """Add an input of shape ``(n_rows, *row_shape)``."""
         if not name or name in ("decision", *(known.name for known in self._inputs)):
             raise ValueError(
                 f"to_onnx cannot name an input {name!r}, as the graph needs that name "
                 "or it is empty. Rename that column of X."
             )
-        self._inputs.append(self._declared(name, dtype, row_shape))
+        self._inputs.append(self._value_info(name, dtype, row_shape))
         tensor = Tensor(self, name, np.dtype(dtype))
         n_rows = self.apply("Shape", tensor, dtype=np.int64, end=1)
         if self._n_rows is None:
@@ -128,8 +145,9 @@ class Graph:
         return tensor
 
     def constant(self, values: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
-        array, name = np.asarray(values, dtype=dtype), self._name()
-        self._count(array.nbytes)
+        array = np.asarray(values, dtype=dtype)
+        name = self._new_name()
+        self._add_size(array.nbytes)
         self._constants.append(self._onnx.numpy_helper.from_array(array, name))
         return Tensor(self, name, array.dtype)
 
@@ -139,7 +157,7 @@ class Graph:
         shape = self.joined([self._n_rows, [len(row)]], axis=0)
         return self.constant(row[None]).apply("Expand", shape)
 
-    def alike(self, operands: Sequence[Operand]) -> list[Tensor]:
+    def promote(self, operands: Sequence[Operand]) -> list[Tensor]:
         """Bring tensors and constants to the tensors' common dtype."""
         dtype = np.result_type(*(o.dtype for o in operands if isinstance(o, Tensor)))
         return [
@@ -148,7 +166,8 @@ class Graph:
         ]
 
     def joined(self, parts: Sequence[Operand], axis: int = 1) -> Tensor:
-        return self.apply("Concat", *self.alike(parts), dtype=None, axis=axis)
+        """Concatenate tensors and constants, side by side by default."""
+        return self.apply("Concat", *self.promote(parts), dtype=None, axis=axis)
 
     def apply(
         self,
@@ -160,7 +179,7 @@ class Graph:
         """Add a node. Without ``dtype``, the result has the first operand's."""
         inputs = [o if isinstance(o, Tensor) else self.constant(o) for o in operands]
         # TopK gives the values, and then the indices, which are wanted.
-        outputs = [self._name() for _ in range(2 if op == "TopK" else 1)]
+        outputs = [self._new_name() for _ in range(2 if op == "TopK" else 1)]
         names = [tensor.name for tensor in inputs]
         self._nodes.append(
             self._onnx.helper.make_node(op, names, outputs, outputs[0], **attributes)
@@ -184,18 +203,20 @@ class Graph:
 
     def inline(self, model: "ModelProto", inputs: Sequence[Tensor]) -> Tensor:
         """Add another model's nodes, and return its last output."""
-        self._count(model.ByteSize())
-        graph = self._onnx.compose.add_prefix_graph(model.graph, self._name() + "/")
+        self._add_size(model.ByteSize())
+        graph = self._onnx.compose.add_prefix_graph(model.graph, self._new_name() + "/")
         for declared, tensor in zip(graph.input, inputs, strict=True):
             self._rename(tensor, declared.name)
         self._nodes.extend(graph.node)
         self._constants.extend(graph.initializer)
         self._opsets = {o.domain: o.version for o in model.opset_import} | self._opsets
-        output, helper = graph.output[-1], self._onnx.helper
-        kind = output.type
-        if is_list := kind.HasField("sequence_type"):
-            kind = kind.sequence_type.elem_type
-        dtype = np.dtype(helper.tensor_dtype_to_np_dtype(kind.tensor_type.elem_type))
+
+        output = graph.output[-1]
+        # A converter gives a list of tensors where the model returns a list of arrays.
+        is_list = output.type.HasField("sequence_type")
+        item_type = output.type.sequence_type.elem_type if is_list else output.type
+        type_code = item_type.tensor_type.elem_type
+        dtype = np.dtype(self._onnx.helper.tensor_dtype_to_np_dtype(type_code))
         result = Tensor(self, output.name, dtype)
         if is_list:
             return result.apply("ConcatFromSequence", axis=0, new_axis=1)
@@ -205,19 +226,11 @@ class Graph:
         """Return the model, whose one output is named ``decision``."""
         helper = self._onnx.helper
         self._rename(result, "decision")
-        output = self._declared("decision", result.dtype, row_shape)
-        # Runtimes warn of constants that nothing reads.
-        nodes, needed = [], {"decision"}
-        for node in reversed(self._nodes):
-            if not needed.isdisjoint(node.output):
-                nodes.append(node)
-                needed.update(node.input)
-        constants = [each for each in self._constants if each.name in needed]
+        output = self._value_info("decision", result.dtype, row_shape)
+        nodes, constants = self._needed_for("decision")
         domains = {node.domain for node in nodes}
         model: ModelProto = helper.make_model(
-            helper.make_graph(
-                nodes[::-1], "skordinal", self._inputs, [output], constants
-            ),
+            helper.make_graph(nodes, "skordinal", self._inputs, [output], constants),
             opset_imports=[
                 helper.make_opsetid(domain, version)
                 for domain, version in self._opsets.items()
@@ -228,7 +241,21 @@ class Graph:
         )
         return model
 
-    def _declared(
+    def _needed_for(self, name: str) -> tuple[list["NodeProto"], list["TensorProto"]]:
+        """Return the nodes and the constants on which a value depends.
+
+        The rest are left out of the model, as runtimes warn of unused constants.
+        """
+        needed_names = {name}
+        nodes = []
+        for node in reversed(self._nodes):
+            if not needed_names.isdisjoint(node.output):
+                nodes.append(node)
+                needed_names.update(node.input)
+        constants = [each for each in self._constants if each.name in needed_names]
+        return nodes[::-1], constants
+
+    def _value_info(
         self, name: str, dtype: DTypeLike, row_shape: Sequence[int]
     ) -> "ValueInfoProto":
         declared: ValueInfoProto = self._onnx.helper.make_tensor_value_info(
@@ -237,14 +264,16 @@ class Graph:
         return declared
 
     def _rename(self, tensor: Tensor, name: str) -> None:
-        make_node = self._onnx.helper.make_node
-        self._nodes.append(make_node("Identity", [tensor.name], [name], self._name()))
+        node = self._onnx.helper.make_node(
+            "Identity", [tensor.name], [name], self._new_name()
+        )
+        self._nodes.append(node)
 
-    def _name(self) -> str:
+    def _new_name(self) -> str:
         self._n_names += 1
         return f"skordinal/{self._n_names}"
 
-    def _count(self, n_bytes: int) -> None:
+    def _add_size(self, n_bytes: int) -> None:
         self._n_bytes += n_bytes
-        if self._n_bytes > _MOST_BYTES:
+        if self._n_bytes > _MAX_BYTES:
             raise ValueError("to_onnx cannot express a model of more than 2 GiB.")

@@ -7,7 +7,15 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from skordinal._data import Data, column_names, indexable, is_mapping, n_rows_of, take
+from skordinal._data import (
+    Data,
+    column_names,
+    fitted_steps,
+    indexable,
+    is_mapping,
+    n_rows_of,
+    take,
+)
 from skordinal.decision import DecisionRule, Layout, Tuned, tuned_of
 from skordinal.export._base import base_outputs
 from skordinal.export._decisions import check_expressible, decide
@@ -19,7 +27,7 @@ from skordinal.export._inputs import (
     in_class_order,
     output_inputs,
 )
-from skordinal.export._steps import steps_of, transformed
+from skordinal.export._steps import add_transformers
 from skordinal.meta import FrankWolfeMetricClassifier
 
 if TYPE_CHECKING:
@@ -71,7 +79,7 @@ def to_onnx(model: BaseEstimator, X: Data = None) -> "ModelProto":
     if not isinstance(model, BaseEstimator):
         raise TypeError(f"model must be a fitted estimator, got {model!r:.100}.")
     check_is_fitted(model)
-    *before, last = steps_of(model)
+    *before, last = fitted_steps(model)
     if not isinstance(last, DecisionRule | FrankWolfeMetricClassifier):
         raise ValueError(
             f"to_onnx cannot express {type(last).__name__}. The model must be, or end "
@@ -90,7 +98,7 @@ def to_onnx(model: BaseEstimator, X: Data = None) -> "ModelProto":
             "to_onnx cannot express a step that gives a dict of outputs. Export the "
             "rule alone."
         )
-    features = transformed(before, Features.as_inputs(graph, _sample(model, X)))
+    features = add_transformers(before, Features.as_inputs(graph, _sample(model, X)))
     if isinstance(last, DecisionRule):
         dtype = layout.read(features.sample, tuned.target).dtype
         values = in_class_order(features.whole().tensor.astype(dtype), layout, tuned)

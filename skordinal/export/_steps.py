@@ -5,14 +5,12 @@ model does. So each is run before it is trusted.
 """
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skordinal._data import Array, import_extra
@@ -22,14 +20,20 @@ from skordinal.export._graph import OPSETS, Graph, Tensor
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-# Brings what a converter returns to the expected columns.
-Reader = Callable[[Tensor], Tensor]
+# A function that brings what a converter returns to the expected columns.
+Reader: TypeAlias = Callable[[Tensor], Tensor]
+# skl2onnx's options, for a class or for the id of one estimator.
+ConverterOptions: TypeAlias = dict[type, dict[str, str]] | dict[int, dict[str, bool]]
+# A dtype for each block of features.
+Dtypes: TypeAlias = tuple[np.dtype[np.generic], ...]
 
-# A row is off if it misses by this share of its largest value...
+# A row is wrong if it misses by this share of its largest value. That is far above the
+# rounding of float32, and far below the error of a wrong formula.
 _TOLERANCE = 1e-3
-# ...and a few may be, as rounding can take them across a tree's split.
-_MOST_OFF = 0.05
-# The dtypes to try for (floats, integers and booleans). None keeps the sample's.
+# A few rows may be wrong, as rounding can take them across a tree's split.
+_MAX_WRONG_SHARE = 0.05
+# The dtypes to try, in order: one for the columns of floats, and one for those of
+# integers or booleans. None keeps the sample's.
 _PRECISIONS = (
     (None, None),
     (np.float64, np.float64),
@@ -38,111 +42,99 @@ _PRECISIONS = (
 )
 
 
-def steps_of(model: BaseEstimator) -> list[BaseEstimator]:
-    """List what a prediction passes through, inside pipelines and searches."""
-    if isinstance(model, FrozenEstimator):
-        return steps_of(model.estimator)
-    if isinstance(model, Pipeline):
-        steps = (step for _, step in model.steps if step not in (None, "passthrough"))
-        # A sampler acts only in fit.
-        kept = (step for step in steps if not hasattr(step, "fit_resample"))
-        return [inner for step in kept for inner in steps_of(step)]
-    if hasattr(model, "best_estimator_"):
-        return steps_of(model.best_estimator_)
-    return [model]
-
-
-def transformed(steps: Sequence[BaseEstimator], features: Features) -> Features:
+def add_transformers(steps: Sequence[BaseEstimator], features: Features) -> Features:
+    """Add fitted transformers to the graph, and return the features that they give."""
+    # The scaler's own operator multiplies by the reciprocal, which rounds differently.
+    options = {StandardScaler: {"div": "div"}}
     for step in steps:
         sample = step.transform(features.sample)
-        # Its own operator multiplies by the reciprocal, which rounds differently.
-        options = {StandardScaler: {"div": "div"}}
-        matrix = converted(step, features, values_of(sample), options, [lambda t: t])
+        matrix = add_step(step, features, values_of(sample), options, [_unchanged])
         features = Features.of_matrix(matrix, sample)
     return features
 
 
-def converted(
+def add_step(
     step: BaseEstimator,
     features: Features,
     expected: Array,
-    options: dict[type, dict[str, str]] | dict[int, dict[str, bool]],
+    options: ConverterOptions,
     readers: Sequence[Reader],
 ) -> Tensor:
-    """Add the first form of a step that gives the ``expected`` matrix."""
-    by_column = isinstance(step, ColumnTransformer)
-    blocks = features.blocks if by_column else [features.whole()]
-    graph = blocks[0].tensor.graph
+    """Add a fitted step to the graph, and return its result.
+
+    Each precision is tried with each reader. The first conversion that gives the
+    ``expected`` matrix on the sample is kept.
+    """
+    takes_columns = isinstance(step, ColumnTransformer)
+    blocks = features.blocks if takes_columns else [features.whole()]
     for package in "skl2onnx", "onnxruntime":
         import_extra(package, "to_onnx")
     failures = []
-    for dtypes in _dtypes(blocks):
+    for dtypes in _dtypes_to_try(blocks):
         for read in readers:
             try:
-                model = _model(step, blocks, dtypes, options, read, expected)
-                feeds = {f"input{i}": block.values for i, block in enumerate(blocks)}
-                _compare(_run(model, feeds), expected)
+                model = _convert(step, blocks, dtypes, options, read, expected)
+                _check_agreement(_run(model, blocks), expected)
             except Exception as error:  # The converters' errors share no base.
                 failures.append(error)
             else:
-                return graph.inline(model, [block.tensor for block in blocks])
-    sentence = " ".join(str(failures[0]).split()).partition(". ")[0].rstrip(".")
-    reason = f"{type(failures[0]).__name__}: {sentence[:300]}"
+                return features.graph.inline(model, [block.tensor for block in blocks])
     raise ValueError(
         f"to_onnx cannot express {type(step).__name__}, as skl2onnx does not convert "
-        f"it faithfully ({reason}). You can still export the rule alone, from "
-        "decision_ or the pipeline's last step, and feed it the model's outputs."
+        f"it faithfully ({_summarize(failures[0])}). You can still export the rule "
+        "alone, from decision_ or the pipeline's last step, and feed it the model's "
+        "outputs."
     ) from failures[0]
 
 
-def _run(model: "ModelProto", feeds: dict[str, Array]) -> Array:
-    runtime = import_extra("onnxruntime", "to_onnx")
-    options = runtime.SessionOptions()
-    options.log_severity_level, options.intra_op_num_threads = 4, 1
-    session = runtime.InferenceSession(
-        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
-    )
-    return np.asarray(session.run(None, feeds)[0])
+def _unchanged(tensor: Tensor) -> Tensor:
+    return tensor
 
 
-def _dtypes(blocks: list[Block]) -> Iterator[tuple[np.dtype[np.generic], ...]]:
-    own = [block.values.dtype for block in blocks]
-    yield from dict.fromkeys(
-        tuple(
-            d if d.kind == "O" else np.dtype((floats if d.kind == "f" else others) or d)
-            for d in own
-        )
-        for floats, others in _PRECISIONS
-    )
+def _dtypes_to_try(blocks: list[Block]) -> list[Dtypes]:
+    """Return the blocks' dtypes in each precision, without repeats. Text stays text."""
+    candidates = []
+    for for_floats, for_integers in _PRECISIONS:
+        dtypes = []
+        for block in blocks:
+            dtype = block.values.dtype
+            wanted = for_floats if dtype.kind == "f" else for_integers
+            if wanted is not None and dtype.kind != "O":
+                dtype = np.dtype(wanted)
+            dtypes.append(dtype)
+        candidates.append(tuple(dtypes))
+    return list(dict.fromkeys(candidates))
 
 
-def _model(
+def _convert(
     step: BaseEstimator,
     blocks: list[Block],
-    dtypes: Sequence[np.dtype[np.generic]],
-    options: object,
+    dtypes: Dtypes,
+    options: ConverterOptions,
     read: Reader,
     expected: Array,
 ) -> "ModelProto":
-    types = import_extra("skl2onnx.common.data_types", "to_onnx")
-    kinds = {
-        "float32": types.FloatTensorType,
-        "float64": types.DoubleTensorType,
-        "int64": types.Int64TensorType,
-        "bool": types.BooleanTensorType,
-        "object": types.StringTensorType,
+    """Return a model of one step, which first casts the blocks to ``dtypes``."""
+    data_types = import_extra("skl2onnx.common.data_types", "to_onnx")
+    tensor_types = {
+        "float32": data_types.FloatTensorType,
+        "float64": data_types.DoubleTensorType,
+        "int64": data_types.Int64TensorType,
+        "bool": data_types.BooleanTensorType,
+        "object": data_types.StringTensorType,
     }
-    graph, inputs, declared = Graph(), [], []
+    graph = Graph()
+    inputs = []
+    initial_types = []
     for i, (block, dtype) in enumerate(zip(blocks, dtypes, strict=True)):
-        shape = block.values.shape[1:]
-        inputs.append(
-            graph.input(f"input{i}", block.values.dtype, *shape).astype(dtype)
-        )
-        declared.append((block.name, kinds[dtype.name]([None, *shape])))
-    # A form that fails is no concern of the user's.
+        row_shape = block.values.shape[1:]
+        given = graph.input(f"input{i}", block.values.dtype, *row_shape)
+        inputs.append(given.astype(dtype))
+        initial_types.append((block.name, tensor_types[dtype.name]([None, *row_shape])))
+    # This conversion may be discarded, so its warnings would only mislead.
     with warnings.catch_warnings(action="ignore"):
         model = import_extra("skl2onnx", "to_onnx").convert_sklearn(
-            step, initial_types=declared, target_opset=OPSETS, options=options
+            step, initial_types=initial_types, target_opset=OPSETS, options=options
         )
     result = read(graph.inline(model, inputs))
     if (result.dtype == object) != (expected.dtype == object):
@@ -150,15 +142,38 @@ def _model(
     return graph.finish(result.astype(expected.dtype), *expected.shape[1:])
 
 
-def _compare(found: Array, expected: Array) -> None:
+def _run(model: "ModelProto", blocks: list[Block]) -> Array:
+    """Return what a model from `_convert` gives for the sample."""
+    runtime = import_extra("onnxruntime", "to_onnx")
+    options = runtime.SessionOptions()
+    options.log_severity_level = 4  # Fatal errors only: the others are raised.
+    options.intra_op_num_threads = 1
+    session = runtime.InferenceSession(
+        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
+    feeds = {f"input{i}": block.values for i, block in enumerate(blocks)}
+    return np.asarray(session.run(None, feeds)[0])
+
+
+def _check_agreement(found: Array, expected: Array) -> None:
     if found.shape != expected.shape:
         raise ValueError(f"It gives shape {found.shape} in place of {expected.shape}.")
     if expected.dtype.kind == "f":
-        sizes = np.abs(np.nan_to_num(expected)).max(axis=1, keepdims=True)
-        slack = _TOLERANCE * np.maximum(sizes, np.median(sizes))
-        agree = np.isclose(found, expected, rtol=0, atol=slack, equal_nan=True)
+        row_sizes = np.abs(np.nan_to_num(expected)).max(axis=1, keepdims=True)
+        # A row that is all near 0 is judged on the scale of a typical row.
+        allowed = _TOLERANCE * np.maximum(row_sizes, np.median(row_sizes))
+        agree = np.isclose(found, expected, rtol=0, atol=allowed, equal_nan=True)
     else:
         agree = found == expected
-    n_off = int((~agree.all(axis=1)).sum())
-    if n_off > _MOST_OFF * len(expected):
-        raise ValueError(f"It gives other values on {n_off} of {len(found)} rows of X.")
+    n_wrong = int((~agree.all(axis=1)).sum())
+    if n_wrong > _MAX_WRONG_SHARE * len(expected):
+        raise ValueError(
+            f"It gives other values on {n_wrong} of {len(found)} rows of X."
+        )
+
+
+def _summarize(error: Exception) -> str:
+    """Return an error's type and its first sentence. The converters' run to pages."""
+    one_line = " ".join(str(error).split())
+    sentence = one_line.partition(". ")[0].rstrip(".")
+    return f"{type(error).__name__}: {sentence[:300]}"

@@ -8,12 +8,11 @@ from typing import Self
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.metrics import ConfusionMatrixDisplay
-from sklearn.utils import check_scalar
 
-from skordinal._data import Array, Data, Label, one_hot
+from skordinal._data import Array, Data, Label, check_parameter, one_hot
 from skordinal._stored import Stored
 from skordinal.inspection._comparison import Comparison, compare
-from skordinal.inspection._plotting import Axes, Option, axes, plotted
+from skordinal.inspection._plotting import Axes, Option, axes_or_new, plot_label
 from skordinal.metrics import LABEL, MATRIX, formulas
 
 _NORMALIZE_AXES: dict[str, int | tuple[int, int]] = {
@@ -21,6 +20,10 @@ _NORMALIZE_AXES: dict[str, int | tuple[int, int]] = {
     "pred": 0,
     "all": (0, 1),
 }
+# Longer names of classes would touch on the x axis, so they are slanted.
+_MAX_UPRIGHT_NAME = 3
+# The point of the colour scale from which a cell is dark, and needs light text.
+_DARK_CELL = 0.55
 
 
 class ConfusionComparisonDisplay(Stored):
@@ -106,18 +109,19 @@ class ConfusionComparisonDisplay(Stored):
         ConfusionComparisonDisplay
             The display.
         """
-        check_scalar(max_classes, "max_classes", Integral, min_val=2)
+        check_parameter(max_classes, "max_classes", Integral, min_val=2)
         if normalize is not None and normalize not in _NORMALIZE_AXES:
             raise ValueError(
                 f"normalize must be None or one of {list(_NORMALIZE_AXES)}, got "
                 f"{normalize!r}."
             )
-        both = compare(estimator, X, y, sample_weight, sensitive_features)
+        comparison = compare(estimator, X, y, sample_weight, sensitive_features)
         names: list[Label]
-        if label is not None or both.problem.target.multilabel:
-            matrices, names = _absent_or_present(both, label), ["absent", "present"]
+        if label is not None or comparison.problem.target.multilabel:
+            matrices = _binary_matrices(comparison, label)
+            names = ["absent", "present"]
         else:
-            matrices, names = _most_frequent(both, max_classes)
+            matrices, names = _class_matrices(comparison, max_classes)
         if normalize is not None:
             axis = _NORMALIZE_AXES[normalize]
             matrices = [
@@ -143,22 +147,21 @@ class ConfusionComparisonDisplay(Stored):
             The display.
         """
         matrices = np.array([self.untuned, self.tuned])
-        size = matrices.shape[1]
-        labels = range(size) if self.display_labels is None else self.display_labels
-        names = [plotted(label, 24) for label in labels]
-        longest = max(map(len, names))
-        side, margin = max(3.2, 0.48 * size), 0.6 + 0.075 * longest
-        figsize = (
-            2 * side + margin + 0.3,
-            side + 0.4 + (0.75 * margin if longest > 3 else 0.6),
-        )
-        ax = axes(ax, type(self).__name__, ncols=2, figsize=figsize)
-        self.ax_ = list(ax) if np.iterable(ax) else _halves(ax)
+        n_classes = matrices.shape[1]
+        labels = self.display_labels
+        if labels is None:
+            labels = range(n_classes)
+        names = [plot_label(label, 24) for label in labels]
+        longest_name = max(map(len, names))
+
+        figsize = _figure_size(n_classes, longest_name)
+        ax = axes_or_new(ax, type(self).__name__, ncols=2, figsize=figsize)
+        self.ax_ = list(ax) if np.iterable(ax) else _split_in_two(ax)
         self.figure_ = self.ax_[0].figure
 
         options = {"colorbar": False, "cmap": "Blues"} | kwargs
-        are_small = matrices.dtype.kind == "f" and matrices.max() < 100
-        options.setdefault("values_format", ".2f" if are_small else ".0f")
+        needs_decimals = matrices.dtype.kind == "f" and matrices.max() < 100
+        options.setdefault("values_format", ".2f" if needs_decimals else ".0f")
         options["im_kw"] = {"vmin": 0, "vmax": matrices.max()} | kwargs.get("im_kw", {})
         self.displays_ = []
         for matrix, panel, title in zip(
@@ -168,8 +171,8 @@ class ConfusionComparisonDisplay(Stored):
             self.displays_.append(display.plot(ax=panel, **options))
             panel.set_title(title)
             if display.text_ is not None and "text_kw" not in kwargs:
-                _recolour(display)
-            if longest > 3 and "xticks_rotation" not in kwargs:
+                _recolour_text(display)
+            if longest_name > _MAX_UPRIGHT_NAME and "xticks_rotation" not in kwargs:
                 for tick in panel.get_xticklabels():
                     tick.set(rotation=45, ha="right", rotation_mode="anchor")
         self.ax_[1].set_ylabel("")
@@ -177,36 +180,60 @@ class ConfusionComparisonDisplay(Stored):
         return self
 
 
-def _recolour(display: ConfusionMatrixDisplay) -> None:
-    """scikit-learn picks text colours by one matrix's range, not by the shared one."""
-    image = display.im_
-    for text, value in zip(
-        display.text_.flat, display.confusion_matrix.flat, strict=True
-    ):
-        text.set_color(image.cmap(0.0 if image.norm(value) > 0.55 else 1.0))
+def _figure_size(n_classes: int, longest_name: int) -> tuple[float, float]:
+    """Return the width and the height, in inches, of two panels with their labels."""
+    panel = max(3.2, 0.48 * n_classes)
+    left_margin = 0.6 + 0.075 * longest_name
+    bottom_margin = 0.75 * left_margin if longest_name > _MAX_UPRIGHT_NAME else 0.6
+    return 2 * panel + left_margin + 0.3, panel + 0.4 + bottom_margin
 
 
-def _halves(ax: Axes) -> list[Axes]:
+def _split_in_two(ax: Axes) -> list[Axes]:
+    """Hide the axes, and return two that stand side by side in their place."""
     ax.set_axis_off()
     return [ax.inset_axes((left, 0, 0.48, 1)) for left in (0, 0.52)]
 
 
-def _absent_or_present(both: Comparison, label: Label) -> list[Array]:
-    columns = slice(None) if label is None else [both.problem.target.position(label)]
-    sums = (counts[:, columns].sum(axis=1) for counts in both.confusions(LABEL))
-    return [np.array([[tn, fp], [fn, tp]]) for tp, fp, fn, tn in sums]
+def _recolour_text(display: ConfusionMatrixDisplay) -> None:
+    """Make each cell's number readable on the colour scale that the panels share.
+
+    scikit-learn picks the text's colour by the range of one matrix alone.
+    """
+    image = display.im_
+    for text, value in zip(
+        display.text_.flat, display.confusion_matrix.flat, strict=True
+    ):
+        text.set_color(image.cmap(0.0 if image.norm(value) > _DARK_CELL else 1.0))
 
 
-def _most_frequent(both: Comparison, most: int) -> tuple[list[Array], list[Label]]:
-    labels, sample = both.problem.target.labels, both.sample
-    if len(labels) <= most:
-        return both.confusions(MATRIX), labels
+def _binary_matrices(comparison: Comparison, label: Label) -> list[Array]:
+    """Return both matrices of absent against present, for one label or for all."""
+    target = comparison.problem.target
+    columns = slice(None) if label is None else [target.position(label)]
+    matrices = []
+    for counts in comparison.confusions(LABEL):
+        tp, fp, fn, tn = counts[:, columns].sum(axis=1)
+        matrices.append(np.array([[tn, fp], [fn, tp]]))
+    return matrices
+
+
+def _class_matrices(
+    comparison: Comparison, max_classes: int
+) -> tuple[list[Array], list[Label]]:
+    """Return both matrices and their labels, with the rarest classes merged to fit."""
+    labels = comparison.problem.target.labels
+    if len(labels) <= max_classes:
+        return comparison.confusions(MATRIX), labels
+
+    sample = comparison.sample
     support = sample.row_weights @ sample.truth
-    support[both.n_classes :] = np.inf
-    kept = np.sort(np.argsort(-support, kind="stable")[: most - 1])
-    places = np.full(len(labels), most - 1)
-    places[kept] = np.arange(most - 1)
-    merge = one_hot(places, most)
+    # An action is no row's true class, but it is always shown.
+    support[comparison.n_classes :] = np.inf
+    n_kept = max_classes - 1
+    kept = np.sort(np.argsort(-support, kind="stable")[:n_kept])
+    new_positions = np.full(len(labels), n_kept)
+    new_positions[kept] = np.arange(n_kept)
+    merge = one_hot(new_positions, max_classes)
     sample = replace(sample, truth=sample.truth @ merge, outputs=sample.outputs @ merge)
-    merged = replace(both, sample=sample, untuned=both.untuned @ merge)
+    merged = replace(comparison, sample=sample, untuned=comparison.untuned @ merge)
     return merged.confusions(MATRIX), [*(labels[j] for j in kept), "(other)"]

@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator
 
 from skordinal._data import Data
 from skordinal._stored import Stored
-from skordinal.inspection._plotting import Axes, Option, axes, plotted
+from skordinal.inspection._plotting import Axes, Option, axes_or_new, plot_label
 from skordinal.inspection._subject import Subject
 from skordinal.metrics import define
 
@@ -82,10 +82,10 @@ class ConvergenceDisplay(Stored):
         ConvergenceDisplay
             The display.
         """
-        self.ax_ = axes(ax, type(self).__name__)
+        self.ax_ = axes_or_new(ax, type(self).__name__)
         self.figure_ = self.ax_.figure
         kwargs.setdefault("marker", "o")
         (self.line_,) = self.ax_.plot(np.asarray(self.utilities), **kwargs)
-        self.ax_.set(xlabel="Step", ylabel=plotted(self.metric_name))
+        self.ax_.set(xlabel="Step", ylabel=plot_label(self.metric_name))
         self.ax_.locator_params(axis="x", integer=True, min_n_ticks=1)
         return self

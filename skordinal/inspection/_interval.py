@@ -7,137 +7,195 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import ndtri
 
-from skordinal._data import Csr, Floats, Indices, Label, Mask, one_hot
+from skordinal._data import Csr, Floats, Indices, Label, Mask, one_hot, row_slices
 from skordinal.inspection._comparison import Comparison
-from skordinal.metrics import LABEL, Rowwise, formulas
+from skordinal.metrics import LABEL, formulas
 
 # Resampling cannot show how much a count below this varies, least of all a count of 0.
-SCARCE = 5
-# Jeffreys' prior: half a row of each outcome.
-_PRIOR = 0.5
-_BATCH_CELLS = 2**21
+MIN_RELIABLE_COUNT = 5
+# Jeffreys' prior: each pseudo-row counts as half a row on average.
+_PSEUDO_COUNT = 0.5
+# The numbers that one batch of resamples holds. More is faster, and takes more memory.
+_MAX_BATCH_CELLS = 2**21
+# Rare labels are reported once they shift the resamples by this many standard
+# deviations, widen the interval by this factor, or are worth this many times as much as
+# the most frequent label. Lower values would also doubt intervals that are sound.
+_MAX_BIAS = 0.1
+_MAX_WIDENING = 1.5
+_MAX_RELATIVE_WORTH = 2
+# An interval this narrow is a point, up to rounding.
+_MIN_WIDTH = 1e-12
 
 
 @dataclass(frozen=True)
 class Interval:
-    """``too_rare`` are the labels that make it unreliable, if any do."""
+    """An interval, and the labels that are too rare for it to be reliable."""
 
     low: float
     high: float
     too_rare: list[Label]
 
 
+@dataclass(frozen=True)
+class _ClassCounts:
+    """How many rows of positive weight bear on each class or label."""
+
+    support: Floats
+    # Whether it is true of some row, or either side predicts it.
+    occurs: Mask
+    # The least of its hits and its misses, untuned and tuned.
+    smallest_count: Floats
+
+
 def gain_interval(
-    both: Comparison, n_resamples: int, level: float, rng: np.random.Generator
+    comparison: Comparison, n_resamples: int, level: float, rng: np.random.Generator
 ) -> Interval:
     """Return the smallest interval that holds several paired bootstrap intervals.
 
-    They are the percentile one; its mirror image about the gain, which undoes a bias;
-    the percentile one with imagined rows; and for a worst case, a simultaneous one.
+    They are the percentile interval; the basic interval, which is its mirror image
+    about the gain and so undoes a bias; the percentile interval with pseudo-rows for
+    the rare classes; and, for a metric of the worst class, a Bonferroni interval.
     """
-    gain, plain, smoothed = _resampled(both, n_resamples, rng)
-    tail, problem = (1 - level) / 2, both.problem
-    percentile = np.quantile(plain, [tail, 1 - tail])
-    ends = [*percentile, *(2 * gain - percentile)]
-    ends += [*np.quantile(smoothed, [tail, 1 - tail])]
+    problem = comparison.problem
+    counts = _count_classes(comparison)
+    gain, resampled, smoothed = _resample_gains(comparison, counts, n_resamples, rng)
+    tail = (1 - level) / 2
+    percentile = np.quantile(resampled, [tail, 1 - tail])
+    basic = 2 * gain - percentile
+    ends = [*percentile, *basic, *np.quantile(smoothed, [tail, 1 - tail])]
     width = np.ptp(ends)
-    even = problem.form.even(len(problem.target))
-    if not problem.metric.why_alone and problem.objective.has_kinks(even):
-        # Any class may be the worst by chance alone, so they share the tail.
-        reach = -ndtri(tail / both.n_classes) * plain.std()
-        ends += [gain - reach, gain + reach]
 
-    # Rare labels matter if they skew the resamples by more than chance would.
-    is_biased = abs(plain.mean() - gain) > (0.1 + 2 / n_resamples**0.5) * plain.std()
-    matter = is_biased or width > 1.5 * np.ptp(percentile)
-    support, occurs, _ = _evidence(both)
-    if problem.target.multilabel and not problem.metric.why_alone:
-        matter = matter or _favours_rare_labels(both, support)
-    rare = np.flatnonzero(occurs & (support < SCARCE) & matter & (width > 1e-12))
-    labels = problem.target.labels
-    return Interval(float(min(ends)), float(max(ends)), [labels[j] for j in rare])
+    even_counts = problem.form.even(len(problem.target))
+    if problem.metric.has_slope and problem.objective.has_kinks(even_counts):
+        # Any class may be the worst by chance alone, so the classes share the tail.
+        half_width = -ndtri(tail / comparison.n_classes) * resampled.std()
+        ends += [gain - half_width, gain + half_width]
+
+    # The second term is two standard errors of the resamples' mean.
+    allowed_bias = (_MAX_BIAS + 2 / n_resamples**0.5) * resampled.std()
+    rare_labels_matter = (
+        abs(resampled.mean() - gain) > allowed_bias
+        or width > _MAX_WIDENING * np.ptp(percentile)
+        or _favours_rare_tags(comparison, counts.support)
+    )
+    too_rare = []
+    if rare_labels_matter and width > _MIN_WIDTH:
+        is_rare = counts.occurs & (counts.support < MIN_RELIABLE_COUNT)
+        labels = problem.target.labels
+        too_rare = [labels[j] for j in np.flatnonzero(is_rare)]
+    return Interval(float(min(ends)), float(max(ends)), too_rare)
 
 
-def _resampled(
-    both: Comparison, n_resamples: int, rng: np.random.Generator
+def _count_classes(comparison: Comparison) -> _ClassCounts:
+    has_weight = (comparison.sample.row_weights > 0).astype(np.float64)
+    confusions = np.array(comparison.confusions(LABEL, has_weight))
+    # Each of these has a row for the untuned decisions and one for the tuned.
+    tp, fp, fn, _ = LABEL.label_counts(confusions[..., : comparison.n_classes])
+    return _ClassCounts(
+        support=tp[0] + fn[0],
+        occurs=(tp + fp + fn).any(axis=0),
+        smallest_count=np.minimum(tp, fn).min(axis=0),
+    )
+
+
+def _resample_gains(
+    comparison: Comparison,
+    counts: _ClassCounts,
+    n_resamples: int,
+    rng: np.random.Generator,
 ) -> tuple[float, Floats, Floats]:
-    """Return the gain, and each resample's without and with the imagined rows."""
-    weights, n_rows = both.sample.row_weights, len(both.sample)
+    """Return the gain, each resample's gain, and each one's with the pseudo-rows.
+
+    A resample is a weight for each row: its own, times how often it was drawn.
+    """
+    problem = comparison.problem
+    weights = comparison.sample.row_weights
+    n_rows = len(weights)
     present = np.flatnonzero(weights)
-    extended, worth = _with_imagined_rows(both)
-    gains = _gains(extended)
-    cells = max(n_rows, both.problem.form.even(len(both.problem.target)).size)
-    batch, plain, smoothed = max(1, _BATCH_CELLS // cells), [], []
-    for start in range(0, n_resamples, batch):
-        drawn = np.zeros((min(batch, n_resamples - start), n_rows + len(worth)))
-        for row in drawn:
+    extended, pseudo_weights = _with_pseudo_rows(comparison, counts)
+    n_pseudo_rows = len(pseudo_weights)
+    gains_for = _gain_function(extended)
+
+    cells_per_resample = max(n_rows, problem.form.even(len(problem.target)).size)
+    resampled = np.empty(n_resamples)
+    smoothed = np.empty(n_resamples) if n_pseudo_rows else resampled
+    for batch in row_slices(n_resamples, _MAX_BATCH_CELLS // cells_per_resample):
+        resamples = np.zeros((batch.stop - batch.start, n_rows + n_pseudo_rows))
+        for resample in resamples:
             picks = rng.integers(len(present), size=len(present))
-            row[present] = weights[present] * np.bincount(picks, minlength=len(present))
-        plain.append(gains(drawn))
-        if len(worth):
-            drawn[:, n_rows:] = worth * rng.gamma(_PRIOR, size=(len(drawn), len(worth)))
-            smoothed.append(gains(drawn))
-    gain = float(gains(np.r_[weights, 0 * worth][None])[0])
-    return gain, np.concatenate(plain), np.concatenate(smoothed or plain)
+            times_drawn = np.bincount(picks, minlength=len(present))
+            resample[present] = weights[present] * times_drawn
+        resampled[batch] = gains_for(resamples)
+        if n_pseudo_rows:
+            amounts = rng.gamma(_PSEUDO_COUNT, size=(len(resamples), n_pseudo_rows))
+            resamples[:, n_rows:] = pseudo_weights * amounts
+            smoothed[batch] = gains_for(resamples)
+
+    observed = np.concatenate([weights, np.zeros(n_pseudo_rows)])
+    return float(gains_for(observed[None])[0]), resampled, smoothed
 
 
-def _gains(both: Comparison) -> Callable[[Floats], Floats]:
-    """Return the gain as a function of a stack of weights on the rows."""
-    if isinstance(metric := both.problem.metric, Rowwise):
-        by_row = metric.by_row(both.sample.truth, both.sample.outputs)
-        by_row -= metric.by_row(both.sample.truth, both.untuned)
-        return lambda weights: weights @ by_row / weights.sum(axis=1)
-    form, objective = both.problem.form, both.problem.objective
-    counters = [
-        form.counter(both.sample.truth, decisions)
-        for decisions in (both.untuned, both.sample.outputs)
-    ]
+def _gain_function(comparison: Comparison) -> Callable[[Floats], Floats]:
+    """Return a function from weights of shape (n_resamples, n_rows) to their gains."""
+    problem = comparison.problem
+    truth = comparison.sample.truth
+    tuned = comparison.sample.outputs
+    if problem.metric.is_rowwise:
+        row_gains = problem.metric.by_row(truth, tuned)
+        row_gains -= problem.metric.by_row(truth, comparison.untuned)
+        return lambda weights: weights @ row_gains / weights.sum(axis=1)
+
+    count_untuned = problem.form.counter(truth, comparison.untuned)
+    count_tuned = problem.form.counter(truth, tuned)
 
     def gains(weights: Floats) -> Floats:
         shares = weights / weights.sum(axis=1, keepdims=True)
-        untuned, tuned = (objective.each(count(shares)) for count in counters)
-        return tuned - untuned
+        untuned_scores = problem.objective.each(count_untuned(shares))
+        return problem.objective.each(count_tuned(shares)) - untuned_scores
 
     return gains
 
 
-def _favours_rare_labels(both: Comparison, support: Floats) -> bool:
-    """Tell whether a hit on a rare label is worth several on the most frequent one."""
-    counts = both.confusions(LABEL)[1] / both.sample.row_weights.sum()
-    worth = np.abs(both.problem.objective.tangent(counts)[1][0])
-    is_even = (worth[support < SCARCE] <= 2 * worth[support.argmax()]).all()
-    return not is_even
+def _with_pseudo_rows(
+    comparison: Comparison, counts: _ClassCounts
+) -> tuple[Comparison, Floats]:
+    """Append two rows for each class with few hits or misses, and return their weights.
 
-
-def _evidence(both: Comparison) -> tuple[Floats, Mask, Floats]:
-    """Return each class's rows, if it is in play, and its fewest hits or misses."""
-    counted = (both.sample.row_weights > 0).astype(np.float64)
-    counts = np.array(both.confusions(LABEL, counted))[..., : both.n_classes]
-    tp, fp, fn, _ = LABEL.label_counts(counts)
-    return tp[0] + fn[0], (tp + fp + fn).any(axis=0), np.minimum(tp, fn).min(axis=0)
-
-
-def _with_imagined_rows(both: Comparison) -> tuple[Comparison, Floats]:
-    """Give each class with few hits or misses two rows, each right on one side only.
-
-    Return their weights too, each the mean of its class's.
+    Only the tuned decision is right on the first, and only the untuned on the second.
+    Both weigh as much as the class's rows do on average. Tags get no such rows.
     """
-    sample, weights = both.sample, both.sample.row_weights
-    if both.problem.target.multilabel:
-        return both, np.zeros(0)
-    support, occurs, fewest = _evidence(both)
-    right = np.flatnonzero(occurs & (fewest < SCARCE))
-    wrong = np.where(right < both.n_classes // 2, right + 1, right - 1) % both.n_classes
-    means = formulas.ratio((weights @ sample.truth)[right], support[right])
-    worth = np.where(means > 0, means, weights[weights > 0].mean())
+    if comparison.problem.target.multilabel:
+        return comparison, np.zeros(0)
+    sample = comparison.sample
+    weights = sample.row_weights
+    n_classes = comparison.n_classes
+    right = np.flatnonzero(counts.occurs & (counts.smallest_count < MIN_RELIABLE_COUNT))
+    # The mistake is the next class towards the middle of the scale.
+    wrong = np.where(right < n_classes // 2, right + 1, right - 1) % n_classes
+    class_means = formulas.ratio((weights @ sample.truth)[right], counts.support[right])
+    pseudo_weights = np.where(class_means > 0, class_means, weights[weights > 0].mean())
 
-    def extended(rows: Csr, *codes: Indices) -> Csr:
-        more = one_hot(np.concatenate(codes), rows.shape[1])
-        return sp.vstack([rows, more], format="csr")
+    truth = _append_rows(sample.truth, right, right)
+    tuned = _append_rows(sample.outputs, right, wrong)
+    untuned = _append_rows(comparison.untuned, wrong, right)
+    sample = replace(sample, truth=truth, outputs=tuned)
+    extended = replace(comparison, sample=sample, untuned=untuned)
+    return extended, np.tile(pseudo_weights, 2)
 
-    truth = extended(sample.truth, right, right)
-    sample = replace(
-        sample, truth=truth, outputs=extended(sample.outputs, right, wrong)
-    )
-    untuned = extended(both.untuned, wrong, right)
-    return replace(both, sample=sample, untuned=untuned), np.tile(worth, 2)
+
+def _append_rows(indicator: Csr, *codes: Indices) -> Csr:
+    new_rows = one_hot(np.concatenate(codes), indicator.shape[1])
+    return sp.vstack([indicator, new_rows], format="csr")
+
+
+def _favours_rare_tags(comparison: Comparison, support: Floats) -> bool:
+    """Return whether a hit on a rare tag is worth several on the most frequent one."""
+    problem = comparison.problem
+    if not (problem.target.multilabel and problem.metric.has_slope):
+        return False
+    _, tuned_counts = comparison.confusions(LABEL)
+    total_weight = comparison.sample.row_weights.sum()
+    _, gradient = problem.objective.tangent(tuned_counts / total_weight)
+    hit_worth = np.abs(gradient[0])
+    limit = _MAX_RELATIVE_WORTH * hit_worth[support.argmax()]
+    return not (hit_worth[support < MIN_RELIABLE_COUNT] <= limit).all()

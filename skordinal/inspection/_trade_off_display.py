@@ -5,12 +5,11 @@ from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.utils import check_scalar
 
-from skordinal._data import Data, Plain
+from skordinal._data import Data, Plain, check_parameter
 from skordinal._stored import Stored
 from skordinal.constraints import BaseConstraint
-from skordinal.inspection._plotting import Axes, Option, axes, plotted
+from skordinal.inspection._plotting import Axes, Option, axes_or_new, plot_label
 from skordinal.inspection._trade_off import sweep
 from skordinal.metrics import MetricLike
 
@@ -43,8 +42,8 @@ class TradeOffDisplay(Stored):
     >>> display = TradeOffDisplay.from_estimator(
     ...     model, X, y, against="balanced_accuracy", bounds=3
     ... )
-    >>> bool(display.scores[0] > display.scores[1])
-    True
+    >>> display.scores.round(2)
+    array([0.59, 0.57, 0.4 ])
     """
 
     def __init__(
@@ -114,8 +113,8 @@ class TradeOffDisplay(Stored):
             The display.
         """
         if np.isscalar(bounds):
-            check_scalar(bounds, "bounds", Integral, min_val=2)
-        ax = axes(ax, cls.__name__)
+            check_parameter(bounds, "bounds", Integral, min_val=2)
+        ax = axes_or_new(ax, cls.__name__)
         curve = sweep(
             estimator,
             X,
@@ -143,13 +142,13 @@ class TradeOffDisplay(Stored):
         TradeOffDisplay
             The display.
         """
-        self.ax_ = axes(ax, type(self).__name__)
+        self.ax_ = axes_or_new(ax, type(self).__name__)
         self.figure_ = self.ax_.figure
         points = np.array([self.values, self.scores])
         points = points[:, np.argsort(points[0])]
         kwargs.setdefault("marker", "o")
         (self.line_,) = self.ax_.plot(*points, **kwargs)
         self.ax_.set(
-            xlabel=plotted(self.against_name), ylabel=plotted(self.metric_name)
+            xlabel=plot_label(self.against_name), ylabel=plot_label(self.metric_name)
         )
         return self

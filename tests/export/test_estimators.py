@@ -26,8 +26,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.onnx_cases import differ, session_of
 from skordinal import DecisionRule, FrankWolfeMetricClassifier
+from skordinal._hashing._rows import row_draws
 from skordinal.constraints import DemographicParity
-from skordinal.decision import row_draws
 from skordinal.export import to_onnx
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
