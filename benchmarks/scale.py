@@ -56,7 +56,7 @@ def status(field):
 
 
 def growth():
-    """Five steps at each size, so that the work differs only by the rows."""
+    """Time five steps at two sizes, so that the work differs only by the rows."""
     for n_rows, n_labels, n_stored in [(100_000, 100, None), (50_000, 30_000, 100)]:
         seconds = []
         for size in (n_rows, 10 * n_rows):
@@ -129,7 +129,10 @@ def _fit_mapped(folder, fit, allowance):
 
 
 def memory_map(n_rows=10_000_000):
-    """`DecisionRule` holds the positive labels, and a few numbers for each row."""
+    """Fit on memory maps, with a limit on the heap.
+
+    `DecisionRule` gets more, for the positive labels and a few numbers for each row.
+    """
     fits = [("function", find, 20), ("DecisionRule", through_rule, 120)]
     with tempfile.TemporaryDirectory() as folder:
         _save_maps(folder, n_rows)
@@ -152,9 +155,12 @@ def _first_fit(multilabel):
 
 
 def start_up():
-    for multilabel, name in enumerate(["estimator on wine", "function on CSR"]):
-        with tempfile.TemporaryDirectory() as os.environ["NUMBA_CACHE_DIR"]:
-            cold, warm = (in_new_process(_first_fit, multilabel) for _ in range(2))
+    """Time a process's first fit, before and after the kernels are cached."""
+    for name, multilabel in [("estimator on wine", False), ("function on CSR", True)]:
+        with tempfile.TemporaryDirectory() as cache:
+            os.environ["NUMBA_CACHE_DIR"] = cache
+            cold = in_new_process(_first_fit, multilabel)
+            warm = in_new_process(_first_fit, multilabel)
         del os.environ["NUMBA_CACHE_DIR"]
         print(f"first fit, {name}: {cold:.1f} s cold, {warm:.2f} s warm")
 
@@ -194,9 +200,8 @@ def cluster(n_chunks=8, chunk=500_000):
     y_true, y_proba = lazy_data(n_chunks, chunk)
     gains = Gains(5, np.ones((1, 100)), np.zeros((1, 100)), np.float32)
     with two_workers():
-        seconds, counts = best_time(
-            partial(open_rows(y_true, y_proba, None, n_jobs=None).count, gains), 7
-        )
+        rows = open_rows(y_true, y_proba, None, n_jobs=None)
+        seconds, counts = best_time(partial(rows.count, gains), 7)
     print(
         f"two workers, {n_chunks} chunks of {chunk:,} x 100: "
         f"{n_chunks * chunk / seconds / 1e6:.0f} million rows a second; a rule is "
@@ -205,7 +210,7 @@ def cluster(n_chunks=8, chunk=500_000):
 
 
 def rule_growth(n_rows=200_000):
-    """A calibrated fit of three steps, on n_rows x 100 and on ten times the rows."""
+    """Time three calibrated steps, on n_rows x 100 and on ten times the rows."""
     fit = partial(through_rule, max_iter=3, tol=0)
 
     def report(name, inputs):

@@ -39,7 +39,9 @@ def macro_f1(tp, fp, fn, tn):
 
 def utility(rule, y_true, y_proba):
     """Score a mixture from its rules' decisions, whichever library found it."""
-    true, tp, predicted = sp.csr_array(y_true), 0, 0
+    true = sp.csr_array(y_true)
+    tp = 0
+    predicted = 0
     for a, b, share in zip(rule.a, rule.b, rule.p, strict=True):
         single = RandomizedWeightedClassifier(rule.k, [a], [b], [1])
         chosen = sp.csr_array(single.predict(y_proba), dtype=float)
@@ -74,7 +76,7 @@ def time_peer(y_true, y_proba, k, settings):
 
 
 def function(name, shrink, settings=DEFAULTS, **ours):
-    """Both libraries get ``settings``, and skordinal also ``ours``."""
+    """Time both libraries' functions with ``settings``. Ours also gets ``ours``."""
     y_true, y_proba, k = load(name, shrink)
     peer_fit, peer_predict, reached = time_peer(y_true, y_proba, k, settings)
     find = partial(
@@ -91,7 +93,7 @@ def function(name, shrink, settings=DEFAULTS, **ours):
 
 
 def seeds(shrink):
-    """How far the utility ends from the peer's on other draws of the CSR workload."""
+    """Compare the utility with the peer's on other draws of the CSR workload."""
     for seed in range(1, 6):
         y_true, y_proba, k = load("csr", shrink, seed)
         arguments = y_true, y_proba, macro_f1, k
@@ -105,7 +107,7 @@ def seeds(shrink):
 
 
 def decision_rule(shrink):
-    """The peer neither calibrates nor shrinks, so this is more work than it does."""
+    """Time `DecisionRule`, which calibrates and shrinks where the peer does not."""
     y_true, y_proba, k = load("dense", shrink)
     peer_fit, peer_predict, _ = time_peer(y_true, y_proba, k, DEFAULTS)
     for n_jobs in THREADS:
@@ -144,13 +146,14 @@ def serving(shrink):
 
 
 def memory(shrink):
-    """It needs Linux, and takes its sizes from the benchmark of scale."""
+    """Measure peak memory on the benchmark of scale's CSR matrix. It needs Linux."""
     from benchmarks.scale import large_csr
 
     large_csr(2_000_000 // shrink)
 
 
 def passes(shrink):
+    """Time one counting pass, against only reading the probabilities."""
     for name in WORKLOADS:
         y_true, y_proba, k = load(name, shrink)
         rule = find_classifier_using_fw(y_true, y_proba, macro_f1, k, seed=0)
@@ -164,7 +167,7 @@ def passes(shrink):
 
 
 def matrix_pass(n_rows, n_classes):
-    """xcolumns has no matrix form, so the peer is one pass written in NumPy."""
+    """Time a pass of a matrix rule against NumPy, as xcolumns has no such rule."""
     rng = np.random.default_rng(0)
     proba = rng.dirichlet(np.ones(n_classes), n_rows).astype(np.float32)
     codes = rng.integers(n_classes, size=n_rows)
@@ -210,7 +213,8 @@ if __name__ == "__main__":
         help="divide the rows of data by this, for a trial",
     )
     options = parser.parse_args()
-    if unknown := set(options.rows) - set(ROWS):
+    unknown = set(options.rows) - set(ROWS)
+    if unknown:
         parser.error(f"unknown rows {sorted(unknown)}; choose from {', '.join(ROWS)}")
     print(describe_machine())
     for row in options.rows or ROWS:

@@ -7,7 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from skordinal._data import Array, Csr, Indices, Matrix, float_dtype, is_sparse
+from skordinal._data import (
+    Array,
+    Csr,
+    Indices,
+    Matrix,
+    float_dtype,
+    is_sparse,
+    row_slices,
+)
 from skordinal._kernels._jit import helper, read_only
 
 # Larger blocks need fewer calls, but their temporary arrays no longer fit in the cache.
@@ -50,11 +58,12 @@ def cell_blocks(matrix: Matrix) -> Iterator[CellBlock]:
         indptr = matrix.indptr
         first_cells = np.arange(0, indptr[-1], _BLOCK_CELLS, dtype=indptr.dtype)
         edges = np.unique([0, *np.searchsorted(indptr, first_cells), n_rows])
+        cuts = [slice(start, stop) for start, stop in pairwise(edges.tolist())]
     else:
-        edges = np.append(np.arange(0, n_rows, _BLOCK_CELLS // n_labels + 1), n_rows)
+        cuts = row_slices(n_rows, _BLOCK_CELLS // n_labels + 1)
     dtype = float_dtype(matrix)
-    for start, stop in pairwise(edges.tolist()):
-        yield _read_block(matrix, slice(start, stop), dtype)
+    for rows in cuts:
+        yield _read_block(matrix, rows, dtype)
 
 
 def _read_block(matrix: Matrix, rows: slice, dtype: DTypeLike) -> CellBlock:

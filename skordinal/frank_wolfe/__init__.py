@@ -7,30 +7,30 @@ from skordinal.frank_wolfe._functions import (
     predict_using_randomized_weighted_classifier,
 )
 from skordinal.frank_wolfe._wrappers import FrankWolfeWrapper, make_frank_wolfe_wrapper
-from skordinal.frank_wolfe._wrappers import ready_made as _make
+from skordinal.frank_wolfe._wrappers import wrap_named_metric as _wrap
 
-find_classifier_optimizing_macro_precision_using_fw = _make("macro", "precision")
-find_classifier_optimizing_micro_precision_using_fw = _make("micro", "precision")
-find_classifier_optimizing_macro_recall_using_fw = _make("macro", "recall")
-find_classifier_optimizing_micro_recall_using_fw = _make("micro", "recall")
-find_classifier_optimizing_macro_f1_score_using_fw = _make("macro", "f1_score")
-find_classifier_optimizing_micro_f1_score_using_fw = _make("micro", "f1_score")
-find_classifier_optimizing_macro_jaccard_score_using_fw = _make(
+find_classifier_optimizing_macro_precision_using_fw = _wrap("macro", "precision")
+find_classifier_optimizing_micro_precision_using_fw = _wrap("micro", "precision")
+find_classifier_optimizing_macro_recall_using_fw = _wrap("macro", "recall")
+find_classifier_optimizing_micro_recall_using_fw = _wrap("micro", "recall")
+find_classifier_optimizing_macro_f1_score_using_fw = _wrap("macro", "f1_score")
+find_classifier_optimizing_micro_f1_score_using_fw = _wrap("micro", "f1_score")
+find_classifier_optimizing_macro_jaccard_score_using_fw = _wrap(
     "macro", "jaccard_score"
 )
-find_classifier_optimizing_micro_jaccard_score_using_fw = _make(
+find_classifier_optimizing_micro_jaccard_score_using_fw = _wrap(
     "micro", "jaccard_score"
 )
-find_classifier_optimizing_macro_balanced_accuracy_using_fw = _make(
+find_classifier_optimizing_macro_balanced_accuracy_using_fw = _wrap(
     "macro", "balanced_accuracy"
 )
-find_classifier_optimizing_micro_balanced_accuracy_using_fw = _make(
+find_classifier_optimizing_micro_balanced_accuracy_using_fw = _wrap(
     "micro", "balanced_accuracy"
 )
-find_classifier_optimizing_macro_gmean_using_fw = _make("macro", "gmean")
-find_classifier_optimizing_micro_gmean_using_fw = _make("micro", "gmean")
-find_classifier_optimizing_macro_hmean_using_fw = _make("macro", "hmean")
-find_classifier_optimizing_micro_hmean_using_fw = _make("micro", "hmean")
+find_classifier_optimizing_macro_gmean_using_fw = _wrap("macro", "gmean")
+find_classifier_optimizing_micro_gmean_using_fw = _wrap("micro", "gmean")
+find_classifier_optimizing_macro_hmean_using_fw = _wrap("macro", "hmean")
+find_classifier_optimizing_micro_hmean_using_fw = _wrap("micro", "hmean")
 
 __all__ = [
     "RandomizedWeightedClassifier",

@@ -8,11 +8,12 @@ from skordinal._data import warn
 from skordinal.frank_wolfe._functions import Found, MetricFunc, find_classifier_using_fw
 from skordinal.metrics import get_metric
 
+# The parameters of `find_classifier_using_fw` that a wrapper does not take.
 _FIXED = ("metric_func", "maximize", "skip_tn")
 
 
 class FrankWolfeWrapper:
-    """An object, not a closure, so that it pickles."""
+    """`find_classifier_using_fw` for one metric. Unlike a closure, it pickles."""
 
     def __init__(
         self,
@@ -23,13 +24,11 @@ class FrankWolfeWrapper:
     ) -> None:
         self._arguments = metric_func, metric_name, maximize, warn_k_eq_0
         slug = re.sub(r"\W+", "_", metric_name)
-        self.__name__ = self.__qualname__ = (
-            f"find_classifier_optimizing_{slug}_using_fw"
-        )
+        self.__name__ = f"find_classifier_optimizing_{slug}_using_fw"
+        self.__qualname__ = self.__name__
         full = inspect.signature(find_classifier_using_fw)
-        self.__signature__ = full.replace(
-            parameters=[p for p in full.parameters.values() if p.name not in _FIXED]
-        )
+        free = [p for p in full.parameters.values() if p.name not in _FIXED]
+        self.__signature__ = full.replace(parameters=free)
         self.__doc__ = _docstring(metric_name, maximize)
 
     def __call__(self, *args: object, **kwargs: object) -> Found:
@@ -93,7 +92,7 @@ def make_frank_wolfe_wrapper(
     return FrankWolfeWrapper(metric_func, metric_name, maximize, warn_k_eq_0)
 
 
-def ready_made(average: str, name: str) -> Callable[..., Found]:
+def wrap_named_metric(average: str, name: str) -> Callable[..., Found]:
     """Return the wrapper for a named per-label metric."""
     return make_frank_wolfe_wrapper(
         get_metric(f"{name.removesuffix('_score')}_{average}"),
@@ -103,9 +102,11 @@ def ready_made(average: str, name: str) -> Callable[..., Found]:
 
 
 def _docstring(metric_name: str, maximize: bool) -> str:
-    """Reuse the full function's sections, less the fixed parameters and the example."""
+    """Return the full function's docstring, without fixed parameters or examples."""
     full = inspect.getdoc(find_classifier_using_fw) or ""
-    sections = full.partition("\n\n")[2].partition("\n\nExamples")[0]
+    _, _, after_summary = full.partition("\n\n")
+    sections, _, _ = after_summary.partition("\n\nExamples")
+    # A parameter's entry is its "name : type" line, and the indented lines below it.
     sections = re.sub(rf"(?m)^({'|'.join(_FIXED)}) :.*\n(    .*\n)*", "", sections)
     verb = "maximises" if maximize else "minimises"
     return f"Find the randomized classifier that {verb} {metric_name}.\n\n{sections}\n"

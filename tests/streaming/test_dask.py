@@ -1,11 +1,13 @@
 import os
 
+import dask
 import dask.array as da
 import joblib
 import numpy as np
 import pytest
 import scipy.sparse as sp
 import sparse
+from dask.core import flatten
 from distributed import Client, LocalCluster, get_worker
 from sklearn.naive_bayes import GaussianNB
 
@@ -105,3 +107,18 @@ def test_a_cluster_gives_the_in_memory_result_even_if_it_loses_a_worker(
     assert not workers <= set(client.nthreads())
     assert same_rule(rule, expected)
     np.testing.assert_array_equal(rule.predict(p, seed=0), expected.predict(P, seed=0))
+
+
+def test_labels_and_weights_are_never_fetched_from_the_workers():
+    fetched = []
+
+    def schedule(graph, keys, **options):
+        results = dask.get(graph, keys, **options)
+        fetched.extend(flatten(results))
+        return results
+
+    y, p, weights = (da.from_array(values, 500) for values in (Y, P, WEIGHTS))
+    with dask.config.set(scheduler=schedule):
+        find(y, p, sample_weight=weights)
+    # The largest array is a pass's counts: the decisions and hits of each label.
+    assert max(a.size for a in fetched if isinstance(a, np.ndarray)) == 2 * 12
