@@ -1,5 +1,5 @@
 """Deciding a batch of rows together, for the best expected metric on them."""
 
-from skordinal._batch._search import decide_together
+from skordinal._batch._decide import decide_batch
 
-__all__ = ["decide_together"]
+__all__ = ["decide_batch"]

@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from skordinal._batch._compiled import best_changes
 from skordinal._batch._counts import Batch, rows_and_labels
 from skordinal._data import Csr, Floats, Indices, Mask, budget_range, dense, row_slices
+from skordinal._rules import gain_form
 from skordinal.metrics import LABEL, Confusion
 
 _NO_LABEL = -1
@@ -138,7 +139,7 @@ def _best_changes(
     """Return `best_changes` for a gradient in either form."""
     offsets = np.where(banned, -np.inf, 0)
     if batch.problem.form is LABEL:
-        gains = LABEL.gains(slopes, np.zeros_like(banned))
+        gains = gain_form(LABEL).from_gradient(slopes, np.zeros_like(banned))
         gains[:, 1] += offsets
         return best_changes(batch.proba, decisions, gains, batch.membership)
 

@@ -12,7 +12,7 @@ from skordinal._calibration._multinomial import (
 )
 from skordinal._calibration._pooled import PooledCalibrator, fit_pooled
 from skordinal._calibration._priors import PriorShift
-from skordinal._data import Field, Matrix, Plain, Sample, Target
+from skordinal._data import Field, Floats, Matrix, Plain, Sample, Target
 
 _METHODS = "auto", "multinomial", "pooled"
 
@@ -46,6 +46,9 @@ class Calibration:
 
     def transform(self, outputs: Matrix) -> Matrix:
         return self.correct(self.link.transform(outputs))
+
+    def position(self, outputs: Matrix) -> Floats:
+        return self.link.position(outputs)
 
     def correct(self, proba: Matrix) -> Matrix:
         """Apply the calibrators alone, to probabilities that the link gave."""

@@ -39,6 +39,7 @@ from skordinal._data._interrupts import stop_on_ctrl_c
 from skordinal._data._names import (
     check_fitted_columns,
     check_same_columns,
+    has_misplaced_name,
     is_partly_named,
     is_unnamed,
     match_names,
@@ -154,6 +155,7 @@ __all__ = [
     "field_names",
     "fitted_steps",
     "float_dtype",
+    "has_misplaced_name",
     "has_records",
     "import_extra",
     "in_order",

@@ -17,7 +17,6 @@ from skordinal._kernels._gains import (
     gain_matrices,
     pad,
     padded,
-    untuned_gains,
 )
 from skordinal._kernels._heap import Heap, pop, push
 from skordinal._kernels._jit import helper, kernel, read_only
@@ -48,6 +47,5 @@ __all__ = [
     "push",
     "read_only",
     "spans",
-    "untuned_gains",
     "value_of",
 ]

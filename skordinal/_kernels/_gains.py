@@ -14,11 +14,6 @@ FIRST_RULE = np.empty(0, dtype=np.intp)
 _CACHE_LINE_BYTES = 64
 
 
-def untuned_gains(n_labels: int) -> Array:
-    """Return the a and b that choose the top k, or the probabilities above 0.5."""
-    return np.outer([1, -0.5], np.ones(n_labels))
-
-
 def padded(size: int) -> int:
     """Round a size up to a whole number of vectors."""
     return -(-size // LANES) * LANES

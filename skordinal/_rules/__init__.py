@@ -1,31 +1,30 @@
 """The three kinds of fitted rule (cuts, gains and sets), and how they are applied."""
 
-from skordinal._rules._randomized import (
+from skordinal._rules._base import Query, Rules, decision_variances
+from skordinal._rules._cuts import CutRules
+from skordinal._rules._gains import GainRules, gain_form
+from skordinal._rules._public import (
     Randomized,
     RandomizedMatrixClassifier,
-    as_coefficients,
-    decisions_of,
-    drawn,
-    gains_of,
-    policy_of,
-    ranking_of,
-)
-from skordinal._rules._weighted import (
     RandomizedWeightedClassifier,
-    marker_of,
+    as_coefficients,
+    drawn,
     name_tags,
 )
+from skordinal._rules._sets import SetRules
 
 __all__ = [
+    "CutRules",
+    "GainRules",
+    "Query",
     "Randomized",
     "RandomizedMatrixClassifier",
     "RandomizedWeightedClassifier",
+    "Rules",
+    "SetRules",
     "as_coefficients",
-    "decisions_of",
+    "decision_variances",
     "drawn",
-    "gains_of",
-    "marker_of",
+    "gain_form",
     "name_tags",
-    "policy_of",
-    "ranking_of",
 ]

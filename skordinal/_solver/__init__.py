@@ -1,14 +1,13 @@
 """Finding the best mixture of rules for a problem, on a sample of rows."""
 
-from skordinal._solver._best import Effort
-from skordinal._solver._cuts import CutOracle
-from skordinal._solver._goal import Goal
-from skordinal._solver._loop import History, Solution, Stop, solve
-from skordinal._solver._mixture import Mixture, Rule
-from skordinal._solver._oracle import GainOracle, Oracle
+from skordinal._solver._cut_oracle import CutOracle
+from skordinal._solver._gain_oracle import GainOracle, SampleGainOracle
+from skordinal._solver._line_search import LineSearch, brent, ternary, uniform
+from skordinal._solver._loop import History, Solution, Stop, frank_wolfe
+from skordinal._solver._oracle import Goal, SampleOracle
 from skordinal._solver._problem import Problem, budget_of
-from skordinal._solver._promise import promised_mixture
-from skordinal._solver._steps import Search, brent, ternary, uniform
+from skordinal._solver._search import Effort, solve
+from skordinal._solver._tightening import solve_constrained
 
 __all__ = [
     "CutOracle",
@@ -16,17 +15,17 @@ __all__ = [
     "GainOracle",
     "Goal",
     "History",
-    "Mixture",
-    "Oracle",
+    "LineSearch",
     "Problem",
-    "Rule",
-    "Search",
+    "SampleGainOracle",
+    "SampleOracle",
     "Solution",
     "Stop",
     "brent",
     "budget_of",
-    "promised_mixture",
+    "frank_wolfe",
     "solve",
+    "solve_constrained",
     "ternary",
     "uniform",
 ]

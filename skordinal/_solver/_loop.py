@@ -1,7 +1,7 @@
 """The Frank-Wolfe loop."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal, Self, TypedDict
 
@@ -9,17 +9,16 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from skordinal._data import warn
-from skordinal._solver._goal import Goal
+from skordinal._solver._line_search import Line, LineSearch, brent
 from skordinal._solver._master import Master
-from skordinal._solver._mixture import Mixture
-from skordinal._solver._oracle import Oracle
-from skordinal._solver._steps import Line, Search, brent
+from skordinal._solver._oracle import Goal, Mixture, Oracle
+from skordinal.constraints import Result
 
 # A kink is a sharp peak: missing it by a little costs in proportion.
 _KINK_PRECISION = 1e-9
-# The share of its last value at which an emptied count is differentiated.
-_TRACE = 0.01
-
+# A count that a step emptied is differentiated at this share of its last value. With
+# less, the next rule floods that label; with more, the gradient is further from true.
+_EMPTIED_SHARE = 0.01
 
 # Why a search ended.
 Stop = Literal["converged", "max_iter", "swept"]
@@ -35,23 +34,26 @@ class History(TypedDict):
 
 @dataclass
 class Solution:
-    """A mixture, and the run that led to it."""
+    """A mixture, the run that led to it, and what it reaches on each bound."""
 
     mixture: Mixture
     history: History
     stop: Stop = "converged"
+    results: list[Result] = field(default_factory=list)
 
     @classmethod
     def at(cls, goal: Goal, start: Mixture) -> Self:
+        """Return a run that has taken no step yet."""
         first = goal.metric(start.confusion)
         history = History(alphas=[], utilities=[first], classifiers_utilities=[first])
         return cls(start, history)
 
     @classmethod
-    def of_one_step(cls, goal: Goal, start: Mixture, swept: Mixture) -> Self:
+    def of_sweep(cls, goal: Goal, start: Mixture, best: Mixture) -> Self:
+        """Return a run whose one step goes to the best of all the cuts."""
         run = cls.at(goal, start)
-        if swept is not start:
-            run.step(goal, swept, 1.0)
+        if best is not start:
+            run.step(goal, best, 1.0)
         run.stop = "swept"
         return run
 
@@ -62,24 +64,25 @@ class Solution:
         self.history["classifiers_utilities"].append(goal.metric(target.confusion))
 
 
-def solve(
+def frank_wolfe(
     oracle: Oracle,
     goal: Goal,
     start: Mixture,
     *,
-    search: Search | None,
+    line_search: LineSearch | None,
     min_step: float,
     max_iter: int,
     tol: float,
     verbose: bool = False,
 ) -> Solution:
-    """Climb from ``start``. Without a search, step i has the size 2 / (i + 1)."""
-    direction: Callable[[Mixture], Mixture] = _Response(oracle, goal, start).to
-    if search and (goal.margins or goal.objective.has_kinks(start.confusion)):
+    """Climb from ``start``. Without a line search, step i has the size 2 / (i + 1)."""
+    direction: Callable[[Mixture], Mixture] = _BestResponse(oracle, goal, start)
+    if line_search and (goal.margins or goal.objective.has_kinks(start.confusion)):
         direction = Master(oracle, goal, start, tol).best_mixture
-        search, min_step = partial(brent, precision=_KINK_PRECISION), 0
+        line_search = partial(brent, precision=_KINK_PRECISION)
+        min_step = 0
 
-    utility = goal(start.confusion)
+    value = goal.of(start)
     run = Solution.at(goal, start)
     utilities = run.history["utilities"]
     with tqdm(total=max_iter, desc=goal.objective.name, disable=not verbose) as bar:
@@ -87,42 +90,44 @@ def solve(
             bar.set_postfix_str(f"utility={utilities[-1]:.5f}", refresh=False)
             target = direction(run.mixture)
             line = _line(goal, run.mixture, target)
-            step = search(line) if search else 2 / (i + 1)
-            leaving = step == 0 and _leaves_corner(goal, run.mixture, target, line)
-            if leaving:
+            step = line_search(line) if line_search else 2 / (i + 1)
+            is_level = step == 0 and _leads_uphill(goal, run.mixture, target, line)
+            if is_level:
                 step = 0.5
             if step == 0 or step < min_step:
                 break
 
             run.step(goal, target, step)
-            before, utility = utility, goal(run.mixture.confusion)
+            previous = value
+            value = goal.of(run.mixture)
             bar.update()
-            if search and not leaving and utility - before < tol:
+            if line_search and not is_level and value - previous < tol:
                 break
         else:
             run.stop = "max_iter"
         bar.total = bar.n
         bar.set_postfix_str(f"utility={utilities[-1]:.5f}", refresh=False)
 
-    if utility < goal(start.confusion):
+    if value < goal.of(start):
         return Solution.at(goal, start)
     return run
 
 
-class _Response:
+class _BestResponse:
     """Finds the best rule for the gradient at each mixture of a run.
 
     A full step can leave a rare label no hit. Its false positives then look free, and
-    the next rule floods it. So a count that was emptied keeps a trace in the gradient.
+    the next rule floods it. So a count that was emptied stays above 0 in the gradient.
     """
 
     def __init__(self, oracle: Oracle, goal: Goal, start: Mixture) -> None:
-        self._oracle, self._objective = oracle, goal.objective
+        self._oracle = oracle
+        self._objective = goal.objective
         self._point = start.confusion
 
-    def to(self, mixture: Mixture) -> Mixture:
+    def __call__(self, mixture: Mixture) -> Mixture:
         confusion = mixture.confusion
-        self._point = np.where(confusion == 0, _TRACE * self._point, confusion)
+        self._point = np.where(confusion == 0, _EMPTIED_SHARE * self._point, confusion)
         _, gradient = self._objective.tangent(self._point)
         if not gradient.any():
             warn(
@@ -134,14 +139,16 @@ class _Response:
 
 
 def _line(goal: Goal, mixture: Mixture, target: Mixture) -> Line:
-    origin, change = mixture.confusion, target.confusion - mixture.confusion
-    return lambda step: goal(origin + step * change)
+    """Return the goal as a function of the step towards a target."""
+    change = target.confusion - mixture.confusion
+    return lambda step: goal(mixture.confusion + step * change)
 
 
-def _leaves_corner(goal: Goal, mixture: Mixture, target: Mixture, line: Line) -> bool:
-    """Tell a level step that fills an empty count, and is uphill once all are filled.
+def _leads_uphill(goal: Goal, mixture: Mixture, target: Mixture, line: Line) -> bool:
+    """Return whether to take a step that gains nothing yet.
 
-    G-mean is 0 until every class has a hit, which can take more than one rule.
+    G-mean stays 0 until every class has a hit, so the first hits look useless alone.
+    Such a step fills an empty count, and the gradient points along it.
     """
     fills = np.any((mixture.confusion == 0) & (target.confusion > 0))
     if not fills or line(0.5) != line(0):

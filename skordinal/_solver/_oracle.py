@@ -1,26 +1,63 @@
-"""The oracle: from a gradient to a rule, and from a rule to its confusion."""
+"""The solver's vocabulary: rules, mixtures, the goal, and the oracle that it asks.
+
+A confusion here is a stack of them, whose layers `Layers` names.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 
-from skordinal._data import Budget, Floats, Mask, Sample, Traced, float_dtype
-from skordinal._rules import Randomized
-from skordinal._solver._mixture import Mixture, Rule
-from skordinal._solver._problem import Problem
-from skordinal._streaming import Counted, count_rows, exact_weights, widened
-from skordinal.metrics import Confusion, Form
+from skordinal._data import Array, Csr, Floats, Mask, Sample, Traced
+from skordinal._rules import Rules
+from skordinal.constraints import Bound
+from skordinal.metrics import Confusion, Utility
+
+
+@dataclass(frozen=True, eq=False)
+class Vertex:
+    """One deterministic rule: for each group, its gains or the places of its cuts."""
+
+    values: Array
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """Rules with positive weights that sum to 1, and the confusion that they give."""
+
+    weights: dict[Vertex, float]
+    confusion: Confusion
+
+    @property
+    def values(self) -> Array:
+        """The rules' values, stacked."""
+        return np.array([rule.values for rule in self.weights])
+
+    @property
+    def shares(self) -> Floats:
+        weights = np.array(list(self.weights.values()))
+        return weights / weights.sum()
+
+    def towards(self, other: "Mixture", step: float) -> "Mixture":
+        """Mix in a share ``step`` of another mixture."""
+        if step == 1:
+            return other
+        weights = {rule: (1 - step) * weight for rule, weight in self.weights.items()}
+        for rule, weight in other.weights.items():
+            weights[rule] = weights.get(rule, 0) + step * weight
+        confusion = self.confusion + step * (other.confusion - self.confusion)
+        return Mixture(weights, confusion)
 
 
 @dataclass(frozen=True)
 class Layers:
-    """What each confusion in the solver's stack is.
+    """Says what each confusion in the solver's stack is.
 
-    The objective sees all rows, with a share of expected counts in place of observed
-    ones if they are ``shrunk``. The bounds see each group's observed counts. With one
-    group and no shrinkage those are the same, and the stack has one layer.
+    The first layer is the objective's. It counts all rows and, if they are ``shrunk``,
+    has a share of expected counts in place of observed ones. The others are the
+    bounds': each sensitive group's observed counts. With one group and no shrinkage
+    those are the same, and the stack has one layer.
     """
 
     n_groups: int = 1
@@ -47,150 +84,109 @@ class Layers:
 
     def split(self, gradient: Confusion) -> tuple[Confusion, Confusion]:
         """Return the slopes on the objective's counts, and further ones by group."""
-        return self.objective(gradient), self.groups(gradient) * (not self.is_single)
+        by_group = self.groups(gradient)
+        if self.is_single:
+            by_group = np.zeros_like(by_group)
+        return self.objective(gradient), by_group
+
+
+@dataclass(frozen=True)
+class Goal:
+    """What the solver maximises: an objective, minus a penalty on broken bounds.
+
+    A bound is broken where its margin is below 0. The penalty is exact: once it is
+    above the constraints' multipliers, the goal's maximum is the constrained one.
+    The objective is the user's metric divided by ``unit``. ``gaps`` holds the bounds
+    that compare groups, by the position of their margins.
+    """
+
+    objective: Utility
+    margins: Sequence[Utility] = ()
+    penalty: float = 0.0
+    unit: float = 1.0
+    gaps: dict[int, Bound] = field(default_factory=dict)
+
+    def __call__(self, confusion: Confusion) -> float:
+        value = self.objective(confusion)
+        for margin in self.margins:
+            value += self.penalty * min(margin(confusion), 0)
+        return value
+
+    def of(self, mixture: Mixture) -> float:
+        return self(mixture.confusion)
+
+    def each(self, confusions: Confusion) -> Floats:
+        """Evaluate the goal along a first axis."""
+        values = self.objective.each(confusions)
+        for margin in self.margins:
+            values = values + self.penalty * np.minimum(margin.each(confusions), 0)
+        return values
+
+    def metric(self, confusion: Confusion) -> float:
+        """Return the objective in the user's units."""
+        return self.unit * self.objective(confusion)
 
 
 class Oracle(Protocol):
-    """A family of rules, counted on a sample. A confusion here is a stack of layers."""
+    """A family of rules, counted on some rows: all that the Frank-Wolfe loop asks."""
 
     layers: Layers
 
-    def untuned(self) -> Rule:
+    def untuned(self) -> Vertex:
         """Return the rule that takes the most probable decisions."""
 
-    def evaluate(self, rule: Rule) -> Mixture:
+    def evaluate(self, rule: Vertex) -> Mixture:
         """Count a rule's decisions."""
 
-    def parts(self, rule: Rule) -> Confusion:
+    def parts(self, rule: Vertex) -> Confusion:
         """Return, for each group, its part of the objective's counts and its own."""
 
-    def best_rule(self, gradient: Confusion, informed: bool = True) -> Rule:
+    def best_rule(self, gradient: Confusion, informed: bool = True) -> Vertex:
         """Return the rule with the largest gain under a gradient.
 
         If not ``informed``, it must not trust the probabilities to rule out any row.
         """
 
-    def blend(self, weights: dict[Rule, float]) -> Rule:
+    def blend(self, weights: dict[Vertex, float]) -> Vertex:
         """Return one rule that acts like a mix of several."""
 
 
-class GainOracle:
-    """Rules that choose the largest gains, which are linear in the probabilities.
+class SampleOracle(Oracle, Protocol):
+    """An oracle on a sample of calibrated probabilities, which a whole fit can use."""
 
-    ``shrinkage`` is each label's share of expected counts. With ``only_seen``, a class
-    that has no weight is never predicted.
-    """
+    sample: Sample
 
-    def __init__(
-        self,
-        groups: Sequence[Counted],
-        form: Form,
-        dtype: np.dtype[np.generic],
-        k: Budget,
-        shrinkage: Floats | None = None,
-        only_seen: bool = False,
-    ) -> None:
-        self._groups, self._form, self._dtype, self._k = groups, form, dtype, k
-        self._total = sum(rows.total for rows in groups)
-        self.layers = Layers(len(groups), groups[0].expected)
-        positives = np.sum([rows.positives for rows in groups], axis=0)
-        share = np.zeros(positives.shape[1]) if shrinkage is None else shrinkage
-        self._shrinkage = share
-        self._unseen = (1 - share) * positives[0] + share * positives[-1] == 0
-        self._banned = self._unseen & only_seen
+    @property
+    def sweeps(self) -> bool:
+        """Whether `best_single_rule` tries every place for each cut."""
 
-    @classmethod
-    def on(
-        cls,
-        problem: Problem,
-        sample: Sample,
-        shrinkage: Floats | None = None,
-        n_jobs: int | None = None,
-    ) -> Self:
-        """Build it on a sample whose outputs are probabilities."""
-        form, expected = problem.form, shrinkage is not None and bool(shrinkage.any())
-        weights = exact_weights(sample.row_weights) if sample.is_weighted else None
-        exact = replace(
-            sample,
-            weights=weights,
-            tilt=None,
-            outputs=widened(sample.outputs, len(problem.target)),
-            truth=widened(sample.truth, len(problem.target)),
-        )
-        groups = [
-            count_rows(
-                form.kernel_truth(part.truth),
-                part.outputs,
-                part.weights,
-                expected=expected,
-                n_jobs=n_jobs,
-            )
-            for part in exact.by_group(len(problem.groups))
-        ]
-        dtype = float_dtype(sample.outputs)
-        return cls(groups, form, dtype, problem.k, shrinkage, problem.only_seen)
+    @property
+    def has_lone_cut(self) -> bool:
+        """Whether a rule is one cut, so that `best_single_rule` needs no mixture."""
 
-    def plain(self) -> Rule:
-        """Return the untuned rule, even where it takes a class that has no weight."""
-        return Rule(
-            np.array([self._form.untuned(len(self._unseen))] * len(self._groups))
-        )
+    @property
+    def n_free_cuts(self) -> int:
+        """How many of a group's parameters can follow the noise in its labels."""
 
-    def untuned(self) -> Rule:
-        return self.rule(self._form.untuned(len(self._unseen)))
+    def best_single_rule(self, goal: Goal, mixture: Mixture, start: Mixture) -> Mixture:
+        """Return the best single rule that is found from a mixture and its start."""
 
-    def evaluate(self, rule: Rule) -> Mixture:
-        if self.layers.is_single:
-            (confusion,) = self._count(rule)
-            return Mixture({rule: 1.0}, confusion / self._total)
-        shrunk, observed = self.parts(rule).swapaxes(0, 1)
-        return Mixture({rule: 1.0}, self.layers.join(shrunk.sum(axis=0), observed))
+    def rules(self, mixture: Mixture) -> Rules:
+        """Return a mixture in the form in which it is stored and applied."""
 
-    def parts(self, rule: Rule) -> Confusion:
-        counts = np.array(self._count(rule)) / self._total
-        shrunk = self._form.shrunk(counts[:, 0], counts[:, -1], self._shrinkage)
-        return np.stack([shrunk, counts[:, 0]], axis=1)
-
-    def _count(self, rule: Rule) -> list[Floats]:
-        return [
-            self._form.count(rows, gains, self._k, self._dtype)
-            for rows, gains in zip(self._groups, rule.values, strict=True)
-        ]
-
-    def best_rule(self, gradient: Confusion, informed: bool = True) -> Rule:
-        gains = self._form.gains(np.add(*self.layers.split(gradient)), self._unseen)
-        if not informed:
-            priors = np.array([rows.positives[0] / rows.total for rows in self._groups])
-            gains = self._form.constant(gains, priors)
-        return Rule(ban(gains, self._banned))
-
-    def blend(self, weights: dict[Rule, float]) -> Rule:
-        total: Floats = np.zeros(())
-        for rule, weight in weights.items():
-            total = total + weight * rule.values / _peaks(rule.values)
-        return Rule(ban(total, self._banned))
-
-    def rule(self, gains: Floats) -> Rule:
-        """Return the rule that gives every group the same gains."""
-        repeated = np.array([gains] * len(self._groups), dtype=np.float64)
-        return Rule(ban(repeated, self._banned))
-
-    def classifiers(self, mixture: Mixture) -> list[Randomized]:
-        """Return the mixture as one randomized classifier for each group."""
-        by_group = mixture.values.swapaxes(0, 1)
-        return [
-            self._form.mixture(self._k, gains, mixture.shares) for gains in by_group
-        ]
+    def policy(self, mixture: Mixture) -> Csr:
+        """Return the probability of each decision for each of the sample's rows."""
 
 
 def ban(gains: Floats, banned: Mask) -> Floats:
     """Lower, in place, the gains of some decisions so far that none is taken."""
     if banned.any():
         gains[..., banned] = 0
-        gains[..., banned] = -3 * _peaks(gains)
+        gains[..., banned] = -3 * largest_gains(gains)
     return gains
 
 
-def _peaks(gains: Floats) -> Floats:
+def largest_gains(gains: Floats) -> Floats:
+    """Return each rule's largest absolute gain, or 1 if all are 0."""
     peaks = np.abs(gains).max(axis=(-2, -1), keepdims=True)
-    return peaks + (peaks == 0)
+    return np.where(peaks == 0, 1.0, peaks)

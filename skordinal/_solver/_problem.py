@@ -1,10 +1,12 @@
 """What to optimise and subject to what, checked against a target."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Self
 
-from skordinal._data import Budget, Csr, Sample, Target, check_budget, warn
-from skordinal._solver._recalls import by_label
+import numpy as np
+
+from skordinal._data import Budget, Csr, Sample, Target, Traced, check_budget, warn
 from skordinal._streaming import widened
 from skordinal.constraints import (
     BaseConstraint,
@@ -17,21 +19,28 @@ from skordinal.constraints import (
     metrics_of,
 )
 from skordinal.metrics import (
+    LABEL,
+    MAX_MATRIX_CLASSES,
     Definition,
     Form,
-    Rowwise,
     Utility,
     common_actions,
     common_form,
+    formulas,
     with_actions,
 )
+
+# A matrix rule and its counts hold classes x classes numbers, and the solver keeps
+# hundreds of them. Past this many classes, it uses per-label counts where it can.
+_MAX_CLASSES_AS_MATRIX = 200
 
 
 @dataclass(frozen=True)
 class Problem:
-    """``objective`` is the metric, a loss negated, on one confusion in ``form``.
+    """A metric and its constraints, as functions of the counts in one ``form``.
 
-    The classes of ``target`` end with any actions.
+    ``objective`` is the metric of one confusion, negated if it is a loss. The classes
+    of ``target`` end with any actions, which count as classes that no row has.
     """
 
     target: Target
@@ -51,22 +60,30 @@ class Problem:
         constraints: list[BaseConstraint],
         groups: Groups,
         k: Budget | None,
-        form: Form | None = None,
     ) -> Self:
-        """Check the settings. The form is by default the smallest that serves."""
-        k, metrics = budget_of(k, target), [metric, *metrics_of(constraints)]
-        smaller = by_label(metric, target)
-        if form is None and common_form([smaller, *metrics[1:]]) is smaller.form:
-            metrics[0] = metric = smaller
-        form = form or common_form(metrics)
-        target = with_actions(target, common_actions(metrics))
+        """Check that the parts suit the target, and take the smallest form for them."""
+        k = budget_of(k, target)
+        bounded = metrics_of(constraints)
+        if common_form(bounded) is LABEL:
+            metric = _in_label_form(metric, target)
+        form = common_form([metric, *bounded])
+        target = with_actions(target, common_actions([metric, *bounded]))
         objective = metric.objective(target, form)
         bounds = bounds_of(constraints, target, form, groups)
         return cls(target, metric, constraints, groups, k, form, objective, bounds)
 
+    def with_metric(self, metric: Definition) -> Self:
+        """Return the problem for another metric of the same form."""
+        objective = metric.objective(self.target, self.form)
+        return replace(self, metric=metric, objective=objective)
+
     def in_form(self, form: Form) -> Self:
-        settings = self.target, self.metric, self.constraints, self.groups, self.k
-        return self.pose(*settings, form)
+        """Return the same problem on a larger form of counts."""
+        if form is self.form:
+            return self
+        objective = self.metric.objective(self.target, form)
+        bounds = bounds_of(self.constraints, self.target, form, self.groups)
+        return replace(self, form=form, objective=objective, bounds=bounds)
 
     @property
     def only_seen(self) -> bool:
@@ -84,8 +101,9 @@ class Problem:
 
     def score(self, sample: Sample, policy: Csr) -> float:
         """Return the objective of decisions, or of their probabilities."""
-        weights, truth = sample.row_weights, widened(sample.truth, len(self.target))
-        if isinstance(self.metric, Rowwise):
+        weights = sample.row_weights
+        truth = widened(sample.truth, len(self.target))
+        if self.metric.is_rowwise:
             return float(weights @ self.metric.by_row(truth, policy) / weights.sum())
         confusion = self.form.of_decisions(truth, policy, weights)
         return self.objective(confusion / weights.sum())
@@ -96,13 +114,16 @@ class Problem:
         return [measure(bound, evidence) for bound in self.bounds]
 
     def evidence(self, sample: Sample, policy: Csr) -> Evidence:
-        weights, truth = sample.row_weights, widened(sample.truth, len(self.target))
-        members, shares = sample.members(len(self.groups)), weights / weights.sum()
+        """Return what the bounds are measured on, for decisions on a sample's rows."""
+        weights = sample.row_weights
+        truth = widened(sample.truth, len(self.target))
+        members = sample.members(len(self.groups))
+        shares = weights / weights.sum()
         return Evidence(self.form, truth, policy, shares, members, sample.rows)
 
 
 def budget_of(k: object, target: Target) -> Budget:
-    """Check the parameter ``k``."""
+    """Check the parameter ``k``, and return how many labels a row gets."""
     if target.multilabel:
         return check_budget(0 if k is None else k, len(target))
     if k is not None and check_budget(k, len(target)) != 1:
@@ -111,3 +132,40 @@ def budget_of(k: object, target: Target) -> Budget:
             "sets of classes, give y as a multi-label indicator."
         )
     return 1
+
+
+def _mean(values: Traced, occurs: Traced) -> Traced:
+    return np.sum(values * occurs, axis=-1) / np.sum(occurs, axis=-1)
+
+
+# The matrix metrics that read only the recalls of the classes that occur.
+_OF_RECALLS: dict[object, Callable[[Traced, Traced], Traced]] = {
+    formulas.min_recall: lambda r, occurs: np.min(r, axis=-1),
+    formulas.balanced_accuracy: _mean,
+    formulas.gmean: lambda r, occurs: np.exp(_mean(np.log(r), occurs)),
+    formulas.hmean: lambda r, occurs: 1 / _mean(1 / r, occurs),
+    formulas.qmean: lambda r, occurs: 1 - np.sqrt(_mean((1 - r) ** 2, occurs)),
+}
+
+
+def _in_label_form(metric: Definition, target: Target) -> Definition:
+    """Restate a metric of recalls on per-label counts, if the classes are many.
+
+    Its best rule scales each probability, in either form. Past the limit on matrices
+    the metric stays as it is, and so is refused, because nothing could score the rule.
+    """
+    has_many = _MAX_CLASSES_AS_MATRIX < len(target) <= MAX_MATRIX_CLASSES
+    if target.multilabel or not has_many:
+        return metric
+    # A user's function need not be hashable, so it is compared by identity.
+    of_recalls = next((f for key, f in _OF_RECALLS.items() if key is metric.func), None)
+    if of_recalls is None:
+        return metric
+
+    def func(tp: Traced, fp: Traced, fn: Traced, tn: Traced) -> Traced:
+        occurs = tp + fn > 0
+        # A class that never occurs gets a recall of 2, which is never the minimum.
+        recalls = formulas.recall(tp, fp, fn, tn) + np.where(occurs, 0, 2)
+        return of_recalls(recalls, occurs)
+
+    return replace(metric, func=func, form=LABEL)

@@ -13,6 +13,8 @@ from skordinal._streaming._streamed import (
     map_rows,
     on_whole,
     opened,
+    row_blocks,
+    rows_of,
     threaded_map,
     widened,
 )
@@ -37,6 +39,8 @@ __all__ = [
     "on_whole",
     "open_rows",
     "opened",
+    "row_blocks",
+    "rows_of",
     "threaded_map",
     "widened",
 ]

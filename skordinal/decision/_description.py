@@ -4,17 +4,17 @@ import numpy as np
 
 from skordinal._data import Floats, Label, short
 from skordinal.constraints import Result, promise_of
-from skordinal.decision._cut_policy import CutPolicy
 from skordinal.decision._outputs import Layout
 from skordinal.decision._tuned import Tuned
-from skordinal.metrics import Rowwise, define
+from skordinal.metrics import define
 
-_MOST_LINES = 12
+_MAX_LINES = 12
 _STOPS = {
     "converged": "no further step gained more than tol",
     "max_iter": "it reached max_iter",
     "swept": "it had tried every cut",
 }
+# By response, for one column and for two.
 _POSITIONS = {
     "proba": ("the probability of {second}", "the probability of {second}"),
     "logits": ("the logit", "the second logit less the first"),
@@ -23,60 +23,69 @@ _POSITIONS = {
 
 
 def describe(tuned: Tuned) -> str:
-    metric, summary = define(tuned.settings.metric), tuned.summary
-    before, after = (
-        metric.sign * summary.baseline_score,
-        metric.sign * summary.best_score,
-    )
+    """Return the text of `DecisionRule.describe`."""
+    metric = define(tuned.settings.metric)
+    summary = tuned.summary
+    before = metric.sign * summary.baseline_score
+    after = metric.sign * summary.best_score
     gain = summary.best_score - summary.baseline_score
     lines = [
         f"Metric: {short(metric.name, 60)}, {before:.4g} untuned and {after:.4g} tuned "
         f"(gain {gain:+.3g}) on the tuning rows",
-        f"Calibration: {tuned.policy.calibration.describe()}",
+        f"Calibration: {tuned.calibration.describe()}",
         *(_cuts(tuned) or _effects(tuned)),
         f"Randomised: {_randomized(tuned)}",
     ]
-    if isinstance(metric, Rowwise):
+    if metric.is_rowwise:
         lines.append("Each row gets the labels with the best expected score.")
     if summary.constraint_results:
-        lines += [
-            "Constraints:",
-            *_listed(list(map(_bound, summary.constraint_results))),
-        ]
+        lines.append("Constraints:")
+        lines += _listed([_bound(result) for result in summary.constraint_results])
     if summary.stop:
         lines.append(f"The solver stopped because {_STOPS[summary.stop]}.")
     return "\n".join(lines)
 
 
 def _cuts(tuned: Tuned) -> list[str]:
-    policy, groups = tuned.policy, tuned.groups
-    if not isinstance(policy, CutPolicy):
+    """Return a line for each group's cut below each class, if the rules have cuts."""
+    thresholds = tuned.rules.thresholds
+    if thresholds is None:
         return []
     lines = []
-    for group, cuts in zip(groups.names, policy.cuts.swapaxes(0, 1), strict=True):
-        where = f"in group {_name(group)}: " if groups.features else ""
+    for group, cuts in zip(tuned.groups.names, thresholds.swapaxes(0, 1), strict=True):
+        where = f"in group {_name(group)}: " if tuned.groups.features else ""
         for label, options in zip(tuned.target.labels[1:], cuts.T, strict=True):
-            decision = _name(label) + " or higher" * (len(tuned.target) > 2)
+            decision = _name(label)
+            if len(tuned.target) > 2:
+                decision += " or higher"
             lines.append(f"{where}{decision} {_above(options)}")
-    layout, x = tuned.layout, "the blended probability"
-    if isinstance(layout, Layout):
-        x = _POSITIONS[layout.response][layout.n_columns - 1]
-        x = x.format(second=_name(tuned.target.labels[-1]))
-    return [f"Cuts on {x}:", *_listed(lines)]
+    return [f"Cuts on {_position(tuned)}:", *_listed(lines)]
+
+
+def _position(tuned: Tuned) -> str:
+    """Name the number that is cut."""
+    layout = tuned.layout
+    if not isinstance(layout, Layout):
+        return "the blended probability"
+    template = _POSITIONS[layout.response][layout.n_columns - 1]
+    return template.format(second=_name(tuned.target.labels[-1]))
 
 
 def _above(cuts: Floats) -> str:
-    low, high = cuts.min(), cuts.max()
+    low = cuts.min()
+    high = cuts.max()
     if low < high:
         return f"above a cut drawn from {low:.6g} to {high:.6g}"
     return {-np.inf: "always", np.inf: "never"}.get(low, f"above {low:.6g}")
 
 
 def _effects(tuned: Tuned) -> list[str]:
+    """Return a line for each of the labels whose share of the rows changed most."""
     if tuned.summary.rates is None:
         return []
-    (before, after), labels = tuned.summary.rates, tuned.decisions.labels
-    largest = np.sort(np.argsort(-np.abs(after - before), kind="stable")[:_MOST_LINES])
+    before, after = tuned.summary.rates
+    labels = tuned.decisions.labels
+    largest = np.sort(np.argsort(-np.abs(after - before), kind="stable")[:_MAX_LINES])
     lines = [f"{_name(labels[j])}: {before[j]:.1%} -> {after[j]:.1%}" for j in largest]
     return [
         "Share of rows given each label, untuned -> tuned:",
@@ -85,11 +94,11 @@ def _effects(tuned: Tuned) -> list[str]:
 
 
 def _randomized(tuned: Tuned) -> str:
-    if not tuned.is_randomized:
+    if not tuned.rules.is_randomized:
         return "no rows, as it is a single rule"
     share = tuned.summary.randomized_share
     rows = "some rows" if share is None else f"about {share:.1%} of rows"
-    return f"{rows}, by a mixture of {len(tuned.policy.shares)} rules"
+    return f"{rows}, by a mixture of {len(tuned.rules.shares)} rules"
 
 
 def _bound(result: Result) -> str:
@@ -102,10 +111,12 @@ def _bound(result: Result) -> str:
 
 
 def _listed(lines: list[str], total: int | None = None) -> list[str]:
-    more = (total or len(lines)) - _MOST_LINES
-    return [
-        f"  {line}" for line in lines[:_MOST_LINES] + [f"and {more} more"] * (more > 0)
-    ]
+    """Indent the first lines, and say how many of the ``total`` are left out."""
+    shown = lines[:_MAX_LINES]
+    n_more = (total or len(lines)) - _MAX_LINES
+    if n_more > 0:
+        shown.append(f"and {n_more} more")
+    return [f"  {line}" for line in shown]
 
 
 def _name(label: Label) -> str:

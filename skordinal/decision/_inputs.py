@@ -1,4 +1,6 @@
-"""The arguments of a rule's methods, checked."""
+"""The arguments of a rule's methods, checked at the public edge."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,101 +19,101 @@ from skordinal._data import (
     as_weights,
     check_same_length,
     column_labels,
-    is_a,
+    dense,
+    is_dask,
     is_indicator,
     is_mapping,
     n_rows_of,
     shape_of,
+    sorted_places,
     to_host,
+    warn,
 )
 from skordinal._streaming import Source, Streamed, gathered, opened
-from skordinal.constraints import Columns
-from skordinal.decision._direction import check_direction
-from skordinal.decision._held_out import HeldOut
+from skordinal.constraints import Columns, Groups
 from skordinal.decision._members import Members
-from skordinal.decision._outputs import (
-    Layout,
-    order_by_labels,
-    with_named_classes,
-)
-from skordinal.decision._policy import Rows
+from skordinal.decision._outputs import Layout, order_by_labels, with_named_classes
 from skordinal.decision._settings import Settings
-from skordinal.decision._tuned import Tuned
 
-_GROUPS = "sensitive_features"
+_SENSITIVE = "sensitive_features"
+# The labels must contradict the order of the columns by this many standard errors.
+_Z_THRESHOLD = 3
+# That test reads about this many cells, evenly spaced, which are plenty for it.
+_TESTED_CELLS = 2**22
 
 
-def read_held_out(
+def read_labels(
+    X: Data, y: Data, classes: Data, n_jobs: int | None
+) -> tuple[Target, Csr]:
+    """Return the target of ``fit``, and y as an indicator."""
+    tags = _stream_tags(y, n_jobs)
+    if tags is not None:
+        return Target.of(tags.example, classes), tags.joined(as_indicator)
+    target = with_named_classes(Target.of(y, classes), X)
+    if not target.multilabel:
+        y = as_training_labels(y)
+    return target, target.encode(y)
+
+
+def read_layout(
+    X: Data, response: str | dict[str, str], target: Target, n_jobs: int | None
+) -> tuple[Layout | Members, Source]:
+    """Describe the X of ``fit``, and return it checked, in the classes' order."""
+    if is_mapping(X):
+        return Members.of(X, response, target)
+    if not isinstance(response, str):
+        raise ValueError(
+            f"X must be a dict with the outputs of {list(response)}, as in response, "
+            f"got {type(X).__name__}."
+        )
+    return Layout.of(stream_if_large(X, n_jobs), response, target)
+
+
+def read_sample(
     settings: Settings,
-    classes: Data,
-    X: Data,
-    y: Data,
+    outputs: Source,
+    truth: Csr,
     sample_weight: Data,
     sensitive_features: Data,
-    n_jobs: int | None,
-) -> HeldOut:
-    """Check the arguments of ``fit``, and drop the rows that have no weight."""
-    target, truth = _read_labels(X, y, classes, n_jobs)
-    layout: Layout | Members
-    if is_mapping(X):
-        layout, outputs = Members.of(X, settings.response, target)
-    elif isinstance(settings.response, str):
-        layout, outputs = Layout.of(_open(X, n_jobs), settings.response, target)
-    else:
-        raise ValueError(
-            f"X must be a dict with the outputs of {list(settings.response)}, as in "
-            f"response, got {type(X).__name__}."
-        )
+) -> tuple[Sample, Groups]:
+    """Return the rows that have any weight, and the sensitive groups among them."""
     n_rows = outputs.shape[0]
     check_same_length(n_rows, truth.shape[0])
-    table = _table(sensitive_features, settings.features, n_rows)
-    columns = Columns.read(table, settings.features, _GROUPS)
+    table = _as_table(sensitive_features, settings.features, n_rows)
+    columns = Columns.read(table, settings.features, _SENSITIVE)
     if isinstance(outputs, Streamed):
         # Cuts need the rows sorted, and so few columns are no larger than the labels.
         outputs = gathered(outputs) if outputs.shape[1] <= 2 else outputs.settled()
-    sample = Sample(
-        outputs, truth, as_weights(sample_weight, n_rows), np.arange(n_rows)
-    )
-    if sample.weights is not None and not sample.weights.all():
-        sample = sample.take(np.flatnonzero(sample.weights))
-    if isinstance(layout, Layout):
-        _check_order(X, layout.response, sample, target)
-    elif is_mapping(X):
+    weights = as_weights(sample_weight, n_rows)
+    sample = Sample(outputs, truth, weights, np.arange(n_rows))
+    if weights is not None and not weights.all():
+        sample = sample.take(np.flatnonzero(weights))
+    groups, membership = Groups.of(columns.take(sample.rows), settings.features)
+    return replace(sample, membership=membership), groups
+
+
+def check_column_order(
+    X: Foreign, layout: Layout | Members, sample: Sample, target: Target
+) -> None:
+    """Warn or raise where the labels show that X's columns are not as declared."""
+    if isinstance(layout, Members):
         for member in layout.members:
             own = sample.reading(sample.outputs[:, member.columns])
-            _check_order(X[member.name], member.response, own, target)
-    return HeldOut(target, layout, sample, columns.take(sample.rows))
+            check_column_order(X[member.name], layout.layouts[member.name], own, target)
+        return
+    is_named = order_by_labels(column_labels(X), target) is not None
+    if not is_named and not target.multilabel and len(target) > 1:
+        _check_direction(sample, target, layout.response)
+    if layout.response == "score" and layout.n_columns == 1:
+        target.warn_if_alphabetical()
 
 
-def read_rows(
-    tuned: Tuned, X: Data, sensitive_features: Data, n_jobs: int | None
-) -> Rows:
-    """Check the arguments of ``predict``."""
-    outputs = read_outputs(tuned, X, n_jobs)
-    return Rows(
-        outputs, read_groups(tuned, sensitive_features, outputs.shape[0]), n_jobs
-    )
-
-
-def read_outputs(tuned: Tuned, X: Data, n_jobs: int | None) -> Source:
-    """Check X. What is streamed has its values checked as they are read."""
-    return tuned.layout.read(_open(X, n_jobs), tuned.target)
-
-
-def is_streamed(X: Data) -> bool:
-    return opened(X, "X", None) is not None
-
-
-def compact_labels(y: Data, n_jobs: int | None) -> Data:
-    """Return an indicator that can be streamed as CSR, and other labels as they are."""
-    tags = _open_tags(y, n_jobs)
-    return y if tags is None else tags.joined(as_indicator)
-
-
-def read_groups(tuned: Tuned, sensitive_features: Data, n_rows: int) -> Indices | None:
-    """Return each row's group, or None if the rule has no groups."""
-    table = _table(sensitive_features, tuned.groups.features, n_rows)
-    return tuned.groups.assign(table, _GROUPS)
+def read_membership(
+    groups: Groups, sensitive_features: Data, n_rows: int
+) -> Indices | None:
+    """Return each row's sensitive group, or None if the rule has only one."""
+    table = _as_table(sensitive_features, groups.features, n_rows)
+    return groups.assign(table, _SENSITIVE)
 
 
 def check_draws(draws: Data, n_rows: int) -> Floats | None:
@@ -127,10 +129,10 @@ def check_draws(draws: Data, n_rows: int) -> Floats | None:
 
 
 def read_draws(draws: Foreign, outputs: Source) -> Floats | None:
-    """Do as `check_draws`, but leave a Dask array lazy beside streamed outputs."""
+    """Do as `check_draws`, but leave a Dask array lazy beside lazy outputs."""
     n_rows = outputs.shape[0]
-    is_lazy = is_a(draws, "dask.array", "Array") and draws.shape == (n_rows,)
-    if not (is_lazy and isinstance(outputs, Streamed) and outputs.is_lazy):
+    is_lazy = isinstance(outputs, Streamed) and outputs.is_lazy
+    if not (is_lazy and is_dask(draws) and draws.shape == (n_rows,)):
         return check_draws(draws, n_rows)
     checked: Floats = draws.map_blocks(
         lambda part: check_draws(part, len(part)), meta=np.empty(0)
@@ -138,51 +140,83 @@ def read_draws(draws: Foreign, outputs: Source) -> Floats | None:
     return checked
 
 
-def _open(X: Data, n_jobs: int | None) -> Data:
+def stream_if_large(X: Data, n_jobs: int | None) -> Data:
+    """Stream a Dask array or a long memory map, and return other data as it is."""
     return opened(X, "X", n_jobs) or X
 
 
-def _open_tags(y: Data, n_jobs: int | None) -> Streamed | None:
+def compact_labels(y: Data, n_jobs: int | None) -> Data:
+    """Return an indicator that can be streamed as CSR, and other labels as they are."""
+    tags = _stream_tags(y, n_jobs)
+    return y if tags is None else tags.joined(as_indicator)
+
+
+def _stream_tags(y: Data, n_jobs: int | None) -> Streamed | None:
     return opened(y, "y", n_jobs) if is_indicator(y) else None
 
 
-def _read_labels(
-    X: Data, y: Data, classes: Data, n_jobs: int | None
-) -> tuple[Target, Csr]:
-    if (tags := _open_tags(y, n_jobs)) is not None:
-        return Target.of(tags.example, classes), tags.joined(as_indicator)
-    target = with_named_classes(Target.of(y, classes), X)
-    return target, target.encode(y if target.multilabel else as_training_labels(y))
+def _check_direction(sample: Sample, target: Target, response: str) -> None:
+    """Compare unnamed columns with the labels, in the declared and the sorted order."""
+    step = len(sample) * sample.outputs.shape[1] // _TESTED_CELLS + 1
+    sample = sample.take(np.arange(0, len(sample), step))
+    values = dense(gathered(sample.outputs)).clip(-1e30, 1e30).astype(np.float64)
+    values -= values.mean(axis=0)
+    codes = sample.codes
+    places = sorted_places(target.classes) if target.declared else None
+    if places is not None and (places == np.arange(len(target))).all():
+        places = None
+
+    if values.shape[1] == 1:
+        if not _is_clearly_positive(values[:, 0] * (codes.mean() - codes)):
+            return
+        if places is None or len(target) > 2:
+            warn(
+                f"X falls as the classes rise through {target.labels[:20]}, but a "
+                f"single column with response={response!r} must rise with them."
+            )
+            return
+    else:
+        if places is None:
+            return
+        rows = np.arange(len(sample))
+        if not _is_clearly_positive(values[rows, places[codes]] - values[rows, codes]):
+            return
+    raise ValueError(
+        f"The labels show that X's columns are in sorted order, as scikit-learn gives "
+        f"them, and not in the declared order {target.labels[:20]}. Pass a DataFrame "
+        "whose columns are named after the classes, as in pandas.DataFrame(X, "
+        "columns=model.classes_), or reorder the columns."
+    )
 
 
-def _check_order(X: Data, response: str, sample: Sample, target: Target) -> None:
-    if order_by_labels(column_labels(X), target) is None:
-        check_direction(sample, target, response)
-    if response == "score" and sample.outputs.shape[1] == 1:
-        target.warn_if_alphabetical()
+def _is_clearly_positive(values: Floats) -> bool:
+    """Return whether the mean is above 0 by more than chance and rounding explain."""
+    scaled_mean = values.mean() * np.sqrt(len(values))
+    return bool(scaled_mean > _Z_THRESHOLD * values.std() + 1e-12)
 
 
-def _table(given: Data, features: list[Label], n_rows: int) -> Data:
+def _as_table(given: Data, features: list[Label], n_rows: int) -> Data:
     """Let a dict of columns, or the one column that is needed, stand for a table."""
     if not features:
         return None
     if given is None:
         raise ValueError(
-            f"The constraints read the features {features}, so {_GROUPS} must be given."
+            f"The constraints read the features {features}, so {_SENSITIVE} must be "
+            "given."
         )
     if not is_mapping(given) and len(shape_of(given)) == 1:
         name = getattr(given, "name", None)
         is_named = bool(name) and isinstance(features[0], str)
         given = {name if is_named else features[0]: given}
     if not is_mapping(given):
-        check_same_length(n_rows, n_rows_of(given), f"X and {_GROUPS}")
+        check_same_length(n_rows, n_rows_of(given), f"X and {_SENSITIVE}")
         return given
-    if missing := [feature for feature in features if feature not in given]:
+    missing = [feature for feature in features if feature not in given]
+    if missing:
         raise ValueError(
-            f"{_GROUPS} must have the columns {missing}, got {list(given)}."
+            f"{_SENSITIVE} must have the columns {missing}, got {list(given)}."
         )
-    for feature, values in given.items():
-        if feature in features:
-            n_values = len(as_labels(values, f"feature {feature!r}"))
-            check_same_length(n_rows, n_values, f"X and {_GROUPS}")
+    for feature in features:
+        n_values = len(as_labels(given[feature], f"feature {feature!r}"))
+        check_same_length(n_rows, n_values, f"X and {_SENSITIVE}")
     return given

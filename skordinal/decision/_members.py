@@ -1,9 +1,8 @@
 """Several models' outputs in one dict, checked and put side by side."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -37,30 +36,30 @@ class Members:
         cls, X: Mapping[str, Data], response: str | dict[str, str], target: Target
     ) -> tuple[Self, Matrix]:
         """Describe the X of ``fit``, and read it."""
-        responses = (
-            dict.fromkeys(X, response) if isinstance(response, str) else response
-        )
+        responses = _by_model(response, X)
         if not X or not all(isinstance(name, str) for name in X):
             raise ValueError(
                 f"X must map models' names to their outputs, got {list(X)}."
             )
         _check_names(X, responses, "response")
-        layouts, parts = {}, []
+        layouts = {}
+        parts = []
         for name in sorted(X):
-            with _naming(name):
+            with _blaming(name):
                 layouts[name], outputs = Layout.of(X[name], responses[name], target)
             parts.append(outputs)
-        return cls(layouts), _joined(parts)
+        return cls(layouts), _side_by_side(parts)
 
     @property
     def members(self) -> list[Member]:
-        edges = np.cumsum([0, *(layout.n_columns for layout in self.layouts.values())])
-        return [
-            Member(name, layout.response, slice(*ends))
-            for (name, layout), ends in zip(
-                self.layouts.items(), pairwise(edges.tolist()), strict=True
-            )
-        ]
+        """Each model's name and response, and its columns among all of them."""
+        members = []
+        start = 0
+        for name, layout in self.layouts.items():
+            stop = start + layout.n_columns
+            members.append(Member(name, layout.response, slice(start, stop)))
+            start = stop
+        return members
 
     @property
     def n_columns(self) -> int:
@@ -76,9 +75,9 @@ class Members:
         assert is_mapping(X)
         parts = []
         for name, layout in self.layouts.items():
-            with _naming(name):
+            with _blaming(name):
                 parts.append(layout.read(X[name], target))
-        return _joined(parts)
+        return _side_by_side(parts)
 
     def to_data(self) -> Plain:
         return {
@@ -90,9 +89,7 @@ class Members:
         cls, data: Field, response: str | dict[str, str], target: Target
     ) -> Self:
         fields = data["members"].fields()
-        responses = (
-            dict.fromkeys(fields, response) if isinstance(response, str) else response
-        )
+        responses = _by_model(response, fields)
         is_whole = fields and fields.keys() == responses.keys()
         data["members"].require(is_whole, "have the models that response names")
         return cls(
@@ -101,6 +98,10 @@ class Members:
                 for n in sorted(fields)
             }
         )
+
+
+def _by_model(response: str | dict[str, str], names: Iterable[str]) -> dict[str, str]:
+    return dict.fromkeys(names, response) if isinstance(response, str) else response
 
 
 def _check_names(
@@ -114,14 +115,14 @@ def _check_names(
 
 
 @contextmanager
-def _naming(name: str) -> Iterator[None]:
+def _blaming(name: str) -> Iterator[None]:
     try:
         yield
     except ValueError as error:
         raise ValueError(f"In the outputs of {name!r}: {error}") from error
 
 
-def _joined(parts: list[Matrix]) -> Matrix:
+def _side_by_side(parts: list[Matrix]) -> Matrix:
     for part in parts:
         check_same_length(parts[0].shape[0], part.shape[0], "The models' outputs")
         if is_sparse(part) and part.shape[0] * part.shape[1] > _MAX_SPARSE_CELLS:

@@ -1,6 +1,7 @@
 """The estimator that turns a model's outputs into decisions."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Self, cast
 
 import numpy as np
@@ -16,31 +17,34 @@ from skordinal._data import (
     Field,
     Floats,
     Indices,
+    Label,
     Matrix,
     Plain,
+    Sample,
     Seed,
     as_json,
 )
-from skordinal._solver import History
+from skordinal._rules import Query
+from skordinal._solver import History, Problem
 from skordinal._stored import Stored
 from skordinal._streaming import for_threads, gathered
 from skordinal.constraints import Constraints, Result
-from skordinal.decision._batch import decide_batch
 from skordinal.decision._description import describe
-from skordinal.decision._held_out import HeldOut
 from skordinal.decision._inputs import (
+    check_column_order,
     compact_labels,
-    is_streamed,
     read_draws,
-    read_held_out,
-    read_outputs,
-    read_rows,
+    read_labels,
+    read_layout,
+    read_membership,
+    read_sample,
+    stream_if_large,
 )
-from skordinal.decision._policy import Rows
+from skordinal.decision._members import Members
+from skordinal.decision._outputs import Layout
 from skordinal.decision._settings import Settings
-from skordinal.decision._ties import warn_of_ties
 from skordinal.decision._tuned import Tuned
-from skordinal.decision._tuning import tune
+from skordinal.decision._tuning import tune, warn_of_ties
 from skordinal.metrics import Metric, MetricLike, is_binary
 
 
@@ -150,7 +154,7 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
     array([3, 5])
     """
 
-    _tuned: Tuned
+    _fitted: Tuned
 
     def __init__(
         self,
@@ -211,16 +215,15 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         self
             The fitted rule.
         """
-        held_out = read_held_out(
-            settings_of(self),
-            self.classes,
-            X,
-            y,
-            sample_weight,
-            sensitive_features,
-            self.n_jobs,
+        settings = Settings.of(self.get_params(deep=False))
+        target, truth = read_labels(X, y, self.classes, self.n_jobs)
+        layout, outputs = read_layout(X, settings.response, target, self.n_jobs)
+        sample, groups = read_sample(
+            settings, outputs, truth, sample_weight, sensitive_features
         )
-        warn_of_ties(fit_rule(self, held_out), held_out)
+        check_column_order(X, layout, sample, target)
+        self._fit_sample(sample, layout, settings, settings.pose(target, groups))
+        warn_of_ties(self._tuned, sample)
         return self
 
     def predict(
@@ -244,8 +247,8 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         ndarray or sparse matrix
             Decisions, in the labels, dtype and sparsity of the y that was fitted.
         """
-        tuned, rows = tuned_of(self), self._rows(X, sensitive_features)
-        return rows.through(tuned.predict, self._draws(rows, draws))
+        query = self._with_draws(self._query(X, sensitive_features), draws)
+        return query.map(self._tuned.predict)
 
     def predict_batch(self, X: Data, *, sensitive_features: Data = None) -> Matrix:
         """Decide all the rows together, for the best expected metric on them.
@@ -269,10 +272,8 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         ndarray or sparse matrix
             Decisions, as from ``predict``. A row's depend on the other rows.
         """
-        tuned, rows = tuned_of(self), self._rows(X, sensitive_features)
-        rows = replace(rows, outputs=gathered(rows.outputs))
-        decisions = decide_batch(tuned, rows, self._draws(rows, None))
-        return tuned.decisions.decode(decisions)
+        query = self._query(X, sensitive_features).in_memory()
+        return self._tuned.predict_batch(self._with_draws(query, None))
 
     def predict_ranking(
         self,
@@ -300,11 +301,8 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         ndarray of shape (n_samples, n_labels)
             Positions in ``decisions_``. A row begins with what ``predict`` gives it.
         """
-        policy, rows = tuned_of(self).policy, self._rows(X, sensitive_features)
-        return rows.through(
-            lambda block, own: policy.ranking(block, n_labels, own),
-            self._draws(rows, draws),
-        )
+        query = self._with_draws(self._query(X, sensitive_features), draws)
+        return query.map(partial(self._tuned.predict_ranking, n_labels=n_labels))
 
     def predict_policy(self, X: Data, *, sensitive_features: Data = None) -> Matrix:
         """Return the probability with which ``predict`` takes each decision.
@@ -321,10 +319,7 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         ndarray or sparse matrix of shape (n_samples, n_decisions)
             In the order of ``decisions_``; sparse if the fitted y was.
         """
-        tuned, rows = tuned_of(self), self._rows(X, sensitive_features)
-        return rows.through(
-            lambda block, _: tuned.target.like_y(tuned.policy.probabilities(block))
-        )
+        return self._query(X, sensitive_features).map(self._tuned.predict_policy)
 
     def predict_untuned(self, X: Data) -> Matrix:
         """Return the decisions that ``baseline_score_`` scores.
@@ -343,10 +338,7 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         ndarray or sparse matrix
             Decisions, as from ``predict``.
         """
-        tuned = tuned_of(self)
-        return self._ungrouped(X).through(
-            lambda block, _: tuned.target.decode(tuned.decide_untuned(block))
-        )
+        return self._ungrouped_query(X).map(self._tuned.predict_untuned)
 
     def calibrate(self, X: Data) -> Matrix:
         """Return the calibrated probabilities.
@@ -362,10 +354,7 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
             In the order of ``classes_``. Sparse ones stay sparse, except under
             multinomial calibration.
         """
-        tuned = tuned_of(self)
-        return self._ungrouped(X).through(
-            lambda block, _: tuned.probabilities(block.outputs)
-        )
+        return self._ungrouped_query(X).map(self._tuned.predict_proba)
 
     def estimate_class_prior(self, X: Data) -> Floats:
         """Estimate the classes' frequencies among unlabelled rows, for ``class_prior``.
@@ -384,7 +373,7 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         ndarray of shape (n_classes,)
             In the order of ``classes_``.
         """
-        return tuned_of(self).estimate_prior(gathered(self._ungrouped(X).outputs))
+        return self._tuned.estimate_prior(gathered(self._ungrouped_query(X).outputs))
 
     def score(
         self,
@@ -415,15 +404,11 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         float
             Greater is better.
         """
-        tuned = tuned_of(self)
-        if is_streamed(X):
-            rows = self._rows(X, sensitive_features)
-            decide = tuned.policy.decide if tuned.target.multilabel else tuned.predict
-            predicted = rows.gather(decide, self._draws(rows, draws))
-        else:
-            predicted = self.predict(
-                X, sensitive_features=sensitive_features, draws=draws
-            )
+        tuned = self._tuned
+        query = self._with_draws(self._query(X, sensitive_features), draws)
+        # Tags are scored as a sparse indicator, which is small even for streamed rows.
+        decide = tuned.rules.decide if tuned.target.multilabel else tuned.predict
+        predicted = query.collect(decide)
         return tuned.score(compact_labels(y, self.n_jobs), predicted, sample_weight)
 
     def describe(self) -> str:
@@ -435,7 +420,7 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
             The metric and its gain, the calibration, the cuts or each class's effect,
             the randomised share, the constraints, and why the solver stopped.
         """
-        return describe(tuned_of(self))
+        return describe(self._tuned)
 
     def to_dict(self) -> Plain:
         """Return the fitted rule, calibration included, as strict JSON data.
@@ -445,7 +430,7 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         dict
             It has a format number. Your own metric function is stored by name only.
         """
-        return cast(Plain, as_json(tuned_of(self).to_data()))
+        return cast(Plain, as_json(self._tuned.to_data()))
 
     @classmethod
     def from_dict(cls, data: Plain) -> Self:
@@ -464,20 +449,20 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         """
         tuned = Tuned.from_data(Field(data))
         rule = cls(**tuned.parameters())
-        rule._tuned = tuned
+        rule._fitted = tuned
         return rule
 
     @property
     def classes_(self) -> Array:
-        return tuned_of(self).target.classes
+        return self._tuned.target.classes
 
     @property
     def decisions_(self) -> Array:
-        return tuned_of(self).decisions.classes
+        return self._tuned.decisions.classes
 
     @property
     def weights_(self) -> dict[str, float]:
-        link = tuned_of(self).policy.calibration.link
+        link = self._tuned.calibration.link
         if not isinstance(link, BlendLink):
             raise AttributeError("weights_ needs X to be a dict of models' outputs.")
         names = (member.name for member in link.members)
@@ -485,93 +470,114 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
 
     @property
     def metric_(self) -> Metric:
-        return tuned_of(self).settings.metric
+        return self._tuned.settings.metric
 
     @property
     def thresholds_(self) -> Floats:
-        return tuned_of(self).thresholds()
+        return self._tuned.thresholds()
 
     @property
     def best_score_(self) -> float:
-        return tuned_of(self).summary.best_score
+        return self._tuned.summary.best_score
 
     @property
     def baseline_score_(self) -> float:
-        return tuned_of(self).summary.baseline_score
+        return self._tuned.summary.baseline_score
 
     @property
     def constraint_results_(self) -> list[Result]:
-        return tuned_of(self).summary.constraint_results
+        return self._tuned.summary.constraint_results
 
     @property
     def history_(self) -> History:
-        return tuned_of(self).summary.history
+        return self._tuned.summary.history
 
     @property
     def n_iter_(self) -> int:
-        return tuned_of(self).summary.n_iter
+        return self._tuned.summary.n_iter
 
     @property
     def n_features_in_(self) -> int:
-        return tuned_of(self).layout.n_columns
+        return self._tuned.layout.n_columns
 
     @property
     def feature_names_in_(self) -> Array:
-        if not (names := tuned_of(self).layout.names):
+        names = self._tuned.layout.names
+        if not names:
             raise AttributeError("X had no column names in fit.")
         return np.array(names, dtype=object)
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_tuned" in vars(self)
+        return "_fitted" in vars(self)
 
     def __sklearn_tags__(self) -> Tags:
-        tags, many = super().__sklearn_tags__(), not is_binary(self.metric)
-        tags.input_tags.sparse = tags.input_tags.positive_only = (
-            self.response == "proba"
-        )
-        tags.classifier_tags.multi_class = tags.classifier_tags.multi_label = many
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = self.response == "proba"
+        tags.input_tags.positive_only = self.response == "proba"
+        tags.classifier_tags.multi_class = not is_binary(self.metric)
+        tags.classifier_tags.multi_label = not is_binary(self.metric)
         return tags
 
-    def _rows(self, X: Data, sensitive_features: Data) -> Rows:
-        return read_rows(tuned_of(self), X, sensitive_features, self.n_jobs)
+    def _fit_sample(
+        self,
+        sample: Sample,
+        layout: Layout | Members,
+        settings: Settings,
+        problem: Problem,
+        seed: int | None = None,
+    ) -> None:
+        """Fit on rows that are checked already. The meta-estimator enters here."""
+        if seed is None:
+            seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        self._fitted = tune(
+            sample,
+            layout,
+            settings,
+            problem,
+            seed=seed,
+            n_jobs=self.n_jobs,
+            verbose=bool(self.verbose),
+        )
 
-    def _ungrouped(self, X: Data) -> Rows:
-        return Rows(read_outputs(tuned_of(self), X, self.n_jobs), n_jobs=self.n_jobs)
+    @property
+    def _tuned(self) -> Tuned:
+        """The fitted state, which ``set_params`` does not change."""
+        if "_fitted" not in vars(self):
+            check_is_fitted(self)
+        return self._fitted
 
-    def _draws(self, rows: Rows, draws: Data) -> Floats | None:
-        given = read_draws(draws, rows.outputs)
-        if given is not None:
-            return given
-        return tuned_of(self).draws(for_threads(rows.outputs, self.n_jobs))
+    @property
+    def _tag_names(self) -> list[Label]:
+        return self._tuned.target.names
+
+    def _ungrouped_query(self, X: Data) -> Query:
+        """Check X. What is streamed has its values checked as they are read."""
+        tuned = self._tuned
+        outputs = tuned.layout.read(stream_if_large(X, self.n_jobs), tuned.target)
+        return Query(outputs, tuned.calibration, n_jobs=self.n_jobs)
+
+    def _query(self, X: Data, sensitive_features: Data) -> Query:
+        query = self._ungrouped_query(X)
+        membership = read_membership(self._tuned.groups, sensitive_features, len(query))
+        return query if membership is None else replace(query, membership=membership)
+
+    def _with_draws(self, query: Query, given: Data) -> Query:
+        draws = read_draws(given, query.outputs)
+        if draws is None:
+            draws = self._tuned.draws(for_threads(query.outputs, self.n_jobs))
+        return query if draws is None else replace(query, draws=draws)
 
     def _to_state(self, attributes: Plain) -> Plain:
-        if "_tuned" in attributes:
-            attributes["_tuned"] = self._tuned.to_data()
+        if "_fitted" in attributes:
+            attributes["_tuned"] = attributes.pop("_fitted").to_data()
         return attributes
 
     def _from_state(self, state: Plain, version: int) -> Plain:
         if "_tuned" in state:
-            state["_tuned"] = Tuned.from_data(Field(state["_tuned"]))
+            state["_fitted"] = Tuned.from_data(Field(state.pop("_tuned")))
         return state
 
 
-def settings_of(rule: DecisionRule) -> Settings:
-    """Return a rule's current parameters, checked."""
-    return Settings.of(rule.get_params(deep=False))
-
-
-def fit_rule(rule: DecisionRule, held_out: HeldOut, seed: int | None = None) -> Tuned:
-    """Fit a rule, in place, on rows that are checked already."""
-    if seed is None:
-        seed = int(check_random_state(rule.random_state).randint(2**31 - 1))
-    rule._tuned = tune(
-        settings_of(rule), held_out, seed, rule.n_jobs, bool(rule.verbose)
-    )
-    return rule._tuned
-
-
 def tuned_of(rule: DecisionRule) -> Tuned:
-    """Return a rule's fitted state, which ``set_params`` does not change."""
-    if "_tuned" not in vars(rule):
-        check_is_fitted(rule)
+    """Return a fitted rule's state, for the packages that read it."""
     return rule._tuned

@@ -1,20 +1,28 @@
 """A rule's parameters, checked, as they were when it was fitted."""
 
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
 from typing import Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils import check_scalar
 
 from skordinal._calibration import RESPONSES, check_calibration
-from skordinal._data import Budget, Data, Field, Indices, Label, Plain, Sample, Target
+from skordinal._data import (
+    Budget,
+    Data,
+    Field,
+    Floats,
+    Label,
+    Plain,
+    Sample,
+    Target,
+    check_parameter,
+)
 from skordinal._solver import Problem, budget_of
 from skordinal.constraints import (
     BaseConstraint,
-    Columns,
     Groups,
     as_constraints,
     check_fractions,
@@ -23,12 +31,10 @@ from skordinal.constraints import (
     features_of,
     metrics_of,
 )
-from skordinal.decision._priors import as_prior
-from skordinal.decision._shrinkage import check_shrinkage
 from skordinal.metrics import (
+    Definition,
     Form,
     Metric,
-    Rowwise,
     common_actions,
     common_form,
     define,
@@ -36,6 +42,9 @@ from skordinal.metrics import (
     rebuild,
     with_actions,
 )
+
+# A prior that was typed by hand, such as three times 0.33, may miss 1 by this much.
+_PRIOR_TOLERANCE = 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,22 +64,16 @@ class Settings:
 
     @classmethod
     def of(cls, params: Plain) -> Self:
-        """Check what can be checked without data."""
-        response = params["response"]
-        kinds = response.values() if isinstance(response, dict) else [response]
-        if not all(isinstance(kind, str) and kind in RESPONSES for kind in kinds):
-            raise ValueError(
-                f"response must be one of {list(RESPONSES)}, or a dict of them by "
-                f"model, got {response!r}."
-            )
-        check_shrinkage(params["shrinkage"])
-        check_scalar(params["max_iter"], "max_iter", Integral, min_val=0)
-        check_scalar(params["tol"], "tol", Real, min_val=0)
-        check_scalar(params["randomize"], "randomize", (bool, np.bool_))
-        kept = {name: copy(params[name]) for name in cls.__dataclass_fields__}
-        kept["metric"] = get_metric(params["metric"])
-        kept["constraints"] = clone(as_constraints(params["constraints"]))
-        return cls(**kept)
+        """Check what can be checked without data, and copy the values."""
+        _check_response(params["response"])
+        _check_shrinkage(params["shrinkage"])
+        check_parameter(params["max_iter"], "max_iter", Integral, min_val=0)
+        check_parameter(params["tol"], "tol", Real, min_val=0, allow_inf=True)
+        check_parameter(params["randomize"], "randomize", (bool, np.bool_))
+        values = {field.name: copy(params[field.name]) for field in fields(cls)}
+        values["metric"] = get_metric(params["metric"])
+        values["constraints"] = clone(as_constraints(params["constraints"]))
+        return cls(**values)
 
     @property
     def features(self) -> list[Label]:
@@ -80,11 +83,29 @@ class Settings:
     @property
     def actions(self) -> tuple[Label, ...]:
         """The decisions that are not classes."""
-        return common_actions([define(self.metric), *metrics_of(self.constraints)])
+        return common_actions(self._metrics)
 
     @property
     def form(self) -> Form:
-        return common_form([define(self.metric), *metrics_of(self.constraints)])
+        return common_form(self._metrics)
+
+    def pose(self, target: Target, groups: Groups) -> Problem:
+        """Check the settings against the data, and return the problem of a new fit."""
+        check_calibration(self.calibration, target)
+        check_fractions(self.constraints)
+        self.prior(target)
+        for bounded in metrics_of(self.constraints):
+            bounded.require_counts("a constraint")
+        if self.constraints and define(self.metric).is_rowwise:
+            define(self.metric).require_counts("a rule with constraints")
+        problem = self.problem(target, groups)
+        problem.metric.check_budget(target, problem.k)
+        return problem
+
+    def problem(self, target: Target, groups: Groups) -> Problem:
+        """Return the problem of settings that a fit has accepted, in any release."""
+        metric = define(self.metric)
+        return Problem.pose(target, metric, self.constraints, groups, self.k)
 
     def informed(self, sample: Sample) -> Self:
         """Fill in what the metric derives from the tuning labels."""
@@ -92,43 +113,84 @@ class Settings:
         informed = metric.informed(sample.truth, sample.evidence)
         return self if informed is metric else replace(self, metric=Metric(informed))
 
-    def pose(self, target: Target, columns: Columns) -> tuple[Problem, Indices | None]:
-        """Check them against the data. Return the problem, and each row's group."""
-        check_calibration(self.calibration, target)
-        check_fractions(self.constraints)
-        as_prior(self.class_prior, target)
-        groups, membership = Groups.of(columns, self.features)
-        metric = define(self.metric)
-        for bounded in metrics_of(self.constraints):
-            bounded.require_counts("a constraint")
-        if self.constraints and isinstance(metric, Rowwise):
-            metric.require_counts("a rule with constraints")
-        problem = Problem.pose(target, metric, self.constraints, groups, self.k)
-        metric.check_budget(target, problem.k)
-        return problem, membership
+    def prior(self, target: Target) -> Floats | None:
+        """Return ``class_prior`` by class, from a list, a dict or a Series."""
+        if self.class_prior is None:
+            return None
+        if target.multilabel:
+            raise ValueError(
+                "class_prior needs one class per row, but y is multi-label."
+            )
+        values = self.class_prior
+        if hasattr(values, "items"):
+            by_label = dict(values.items())
+            if by_label.keys() != set(target.labels):
+                raise ValueError(
+                    f"class_prior must have the classes {target.labels[:20]} as its "
+                    f"keys, got {list(by_label)[:20]}."
+                )
+            values = [by_label[label] for label in target.labels]
+        prior = np.array(values, dtype=np.float64)
+        is_valid = prior.shape == (len(target),) and (prior >= 0).all()
+        if not (is_valid and abs(prior.sum() - 1) <= _PRIOR_TOLERANCE):
+            raise ValueError(
+                f"class_prior must be {len(target)} non-negative frequencies that sum "
+                f"to 1, one for each of {target.labels[:20]}, got {self.class_prior!r}."
+            )
+        return prior / prior.sum()
 
     def to_data(self, target: Target) -> Plain:
         return vars(self) | {
             "metric": define(self.metric).recipe,
             "constraints": list(map(constraint_to_data, self.constraints)),
-            "class_prior": as_prior(self.class_prior, target),
+            "class_prior": self.prior(target),
         }
 
     @classmethod
     def from_data(cls, data: Field, target: Target) -> Self:
-        params = {name: data[name].value for name in cls.__dataclass_fields__} | {
-            "metric": Metric(rebuild(data["metric"])),
-            "constraints": list(map(constraint_from_data, data["constraints"].items())),
-            "class_prior": data["class_prior"].optional(
-                lambda p: p.shares(len(target))
-            ),
-            "k": data["k"].optional(lambda k: _read_budget(k, target)),
-        }
+        params = {field.name: data[field.name].value for field in fields(cls)}
+        params["metric"] = Metric(rebuild(data["metric"]))
+        params["constraints"] = [
+            constraint_from_data(constraint)
+            for constraint in data["constraints"].items()
+        ]
+        params["class_prior"] = data["class_prior"].optional(
+            lambda prior: prior.shares(len(target))
+        )
+        params["k"] = data["k"].optional(lambda k: _read_budget(k, target))
         with data.blamed():
             check_calibration(params["calibration"], target)
             settings = cls.of(params)
             with_actions(target, settings.actions)
         return settings
+
+    @property
+    def _metrics(self) -> list[Definition]:
+        return [define(self.metric), *metrics_of(self.constraints)]
+
+
+def is_auto(setting: object) -> bool:
+    return isinstance(setting, str) and setting == "auto"
+
+
+def _check_response(response: object) -> None:
+    kinds = list(response.values()) if isinstance(response, dict) else [response]
+    if not all(isinstance(kind, str) and kind in RESPONSES for kind in kinds):
+        raise ValueError(
+            f"response must be one of {list(RESPONSES)}, or a dict of them by model, "
+            f"got {response!r}."
+        )
+
+
+def _check_shrinkage(shrinkage: object) -> None:
+    if is_auto(shrinkage):
+        return
+    if isinstance(shrinkage, bool) or not (
+        isinstance(shrinkage, Real) and 0 <= float(shrinkage) <= 1
+    ):
+        raise ValueError(
+            f"shrinkage must be 'auto' or a number from 0 to 1, got {shrinkage!r}."
+        )
 
 
 def _read_budget(data: Field, target: Target) -> Budget:

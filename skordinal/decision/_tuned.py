@@ -1,12 +1,13 @@
-"""Everything that a fitted rule is, and the same as plain data."""
+"""Everything that a fitted rule is: what it answers, and the same as plain data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from numbers import Integral
+from typing import Self, cast, get_args
 
-import numpy as np
 from sklearn.base import clone
 
+from skordinal._batch import decide_batch
 from skordinal._calibration import (
     BlendLink,
     Calibration,
@@ -20,36 +21,91 @@ from skordinal._data import (
     Data,
     Field,
     Floats,
+    Indices,
     Matrix,
     Plain,
     Target,
     check_fitted_columns,
+    check_parameter,
     is_sparse,
 )
 from skordinal._hashing import HASH_VERSION, row_draws
-from skordinal._rules import decisions_of
-from skordinal._solver import Problem, budget_of
+from skordinal._rules import CutRules, GainRules, Query, Rules, SetRules
+from skordinal._solver import History, Problem, Stop, budget_of
 from skordinal._stored import FORMAT, check_format
-from skordinal.constraints import Groups
-from skordinal.decision._cut_policy import CutPolicy
+from skordinal.constraints import Groups, Result, result_from_data
 from skordinal.decision._members import Members
 from skordinal.decision._outputs import Layout
-from skordinal.decision._policy import GainPolicy, Policy, Rows
-from skordinal.decision._rowwise import SetPolicy
 from skordinal.decision._settings import Settings
-from skordinal.decision._summary import Summary
-from skordinal.metrics import LABEL, Rowwise, define, with_actions
+from skordinal.metrics import Form, define, with_actions
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Summary:
+    """What a fit found on its own rows. Scores are on observed labels, a loss negated.
+
+    ``rates`` holds each label's share of the rows: untuned, and then tuned. The classes
+    had ``frequencies`` in rows that were worth ``n_rows`` observations. ``counts`` is
+    the confusion that the solver's objective saw, in the problem's form. Release 0.1.0
+    did not record the fields that can be None.
+    """
+
+    best_score: float
+    baseline_score: float
+    constraint_results: list[Result]
+    history: History
+    n_iter: int
+    stop: Stop | None = None
+    randomized_share: float | None = None
+    rates: Floats | None = None
+    frequencies: Floats | None = None
+    n_rows: float | None = None
+    counts: Floats | None = None
+
+    def to_data(self) -> Plain:
+        return dict(vars(self))
+
+    @classmethod
+    def from_data(cls, data: Field, n_labels: int, n_actions: int, form: Form) -> Self:
+        n_decisions = n_labels + n_actions
+        history = {
+            key: data["history"][key].array(None).tolist()
+            for key in History.__annotations__
+        }
+        results = data["constraint_results"].items()
+        stop = data["stop"].optional(lambda stop: stop.text(*get_args(Stop)))
+        return cls(
+            best_score=data["best_score"].number(),
+            baseline_score=data["baseline_score"].number(),
+            constraint_results=list(map(result_from_data, results)),
+            history=cast(History, history),
+            n_iter=data["n_iter"].integer(),
+            stop=cast(Stop, stop),
+            randomized_share=data["randomized_share"].optional(Field.number),
+            rates=data["rates"].optional(lambda rates: rates.array(2, n_decisions)),
+            frequencies=data["frequencies"].optional(lambda f: f.shares(n_labels)),
+            n_rows=data["n_rows"].optional(_read_positive),
+            counts=data["counts"].optional(
+                lambda counts: counts.array(*form.hits(n_decisions).shape)
+            ),
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Tuned:
-    """``seed`` and ``hash_version`` say how a row's values become its draw."""
+    """A calibration and the rules behind it, with what they were fitted for.
+
+    The rule and the meta-estimator each check their own input, make a `Query` of it,
+    and get every answer from here. ``seed`` and ``hash_version`` say how a row's values
+    become its draw.
+    """
 
     settings: Settings
     target: Target
     layout: Layout | Members
     groups: Groups
-    policy: Policy
+    calibration: Calibration
+    rules: Rules
     seed: int
     hash_version: int = HASH_VERSION
     summary: Summary
@@ -63,94 +119,106 @@ class Tuned:
     def k(self) -> Budget:
         return budget_of(self.settings.k, self.target)
 
-    @property
-    def is_randomized(self) -> bool:
-        return len(self.policy.shares) > 1
+    def draws(self, X: Data, columns: list[str] | None = None) -> Floats | None:
+        """Hash each row, unless there is a single rule. ``columns`` order a frame's."""
+        if not self.rules.is_randomized:
+            return None
+        return row_draws(X, self.seed, self.hash_version, columns=columns or [])
 
-    def draws(self, X: Data) -> Floats | None:
-        """Hash each row, unless there is a single rule."""
-        return (
-            row_draws(X, self.seed, self.hash_version) if self.is_randomized else None
-        )
-
-    def predict(self, rows: Rows, draws: Floats | None) -> Matrix:
+    def predict(self, query: Query) -> Matrix:
         """Return decisions in the labels, dtype and container of y."""
-        policy, target = self.policy, self.target
-        if not target.multilabel:
-            return self.decisions.classes[policy.choose(rows, draws)]
-        is_dense = target.container == "dense" and not is_sparse(rows.outputs)
-        if is_dense and isinstance(policy, GainPolicy) and rows.membership is None:
-            zeros = np.zeros((rows.outputs.shape[0], len(target)), target.dtype)
-            return policy.mark(rows, draws, zeros)
-        return target.decode(policy.decide(rows, draws))
+        if not self.target.multilabel:
+            return self.decisions.classes[self.rules.choose(query)]
+        if self.target.container == "dense":
+            return self.rules.mark(query, self.target.dtype)
+        return self.target.decode(self.rules.decide(query))
 
-    def probabilities(self, outputs: Matrix) -> Matrix:
+    def predict_policy(self, query: Query) -> Matrix:
+        return self.target.like_y(self.rules.policy(query))
+
+    def predict_ranking(self, query: Query, n_labels: int) -> Indices:
+        n_decisions = len(self.decisions)
+        check_parameter(n_labels, "n_labels", Integral, min_val=1, max_val=n_decisions)
+        return self.rules.rank(query, int(n_labels))
+
+    def predict_untuned(self, query: Query) -> Matrix:
+        decisions = decide_untuned(self.calibration.link, self.k, query)
+        return self.target.decode(decisions)
+
+    def predict_batch(self, query: Query) -> Matrix:
+        decisions = self.rules.decide(query)
+        if not define(self.settings.metric).is_rowwise:
+            problem = self.settings.problem(self.target, self.groups)
+            decisions = decide_batch(
+                problem,
+                self._batch_probabilities(query, problem),
+                decisions,
+                query.membership,
+                self.summary.counts,
+                self.summary.n_rows,
+            )
+        return self.decisions.decode(decisions)
+
+    def predict_proba(self, query: Query) -> Matrix:
         """Return calibrated probabilities that share no memory with the outputs."""
-        calibration = self.policy.calibration
-        proba = calibration.transform(outputs)
-        return proba.copy() if proba is outputs or is_sparse(proba) else proba
+        proba = query.probabilities()
+        return proba.copy() if proba is query.outputs or is_sparse(proba) else proba
 
     def estimate_prior(self, outputs: Matrix) -> Floats:
-        frequencies, n_rows = self.summary.frequencies, self.summary.n_rows
+        summary = self.summary
         if self.target.multilabel:
             raise ValueError(
                 "A class prior needs one class per row, but y was multi-label."
             )
-        if frequencies is None or n_rows is None:
+        if summary.frequencies is None or summary.n_rows is None:
             raise ValueError(
                 "Release 0.1.0 did not record the classes' frequencies, which the "
                 "estimate needs. Fit the model again."
             )
-        proba = self.policy.calibration.without_prior().transform(outputs)
-        return estimate_prior(proba, frequencies, n_rows)
+        proba = self.calibration.without_prior().transform(outputs)
+        return estimate_prior(proba, summary.frequencies, summary.n_rows)
+
+    def score(self, y: Data, predicted: Data, sample_weight: Data) -> float:
+        metric = define(self.settings.metric)
+        target = with_actions(self.target.including(y), self.settings.actions)
+        check_fitted_columns(y, target.names)
+        return metric.sign * metric.evaluate(y, predicted, target, sample_weight)
+
+    def problem(self, y: Data) -> Problem:
+        """Return the fitted problem for new labels, which may hold further classes."""
+        check_fitted_columns(y, self.target.names)
+        return self.settings.problem(self.target.including(y), self.groups)
 
     def thresholds(self) -> Floats:
-        policy, reason = self.policy, None
-        has_position = policy.calibration.link.has_position
-        if not has_position or isinstance(self.layout, Members):
+        """Return the cuts of a single rule, or say why there are none."""
+        cuts = self.rules.thresholds
+        if not self.calibration.link.has_position or isinstance(self.layout, Members):
             reason = "only one model's score or two classes have cuts"
         elif self.settings.actions:
             reason = "its actions have no place in the order of the classes"
-        elif not isinstance(policy, CutPolicy):
+        elif cuts is None:
             reason = "it needs both classes in y, and a fit by release 0.2 or later"
         elif self.groups.features:
             reason = "each group has its own cuts, which describe() and to_dict() give"
-        elif self.is_randomized:
+        elif self.rules.is_randomized:
             reason = "it is a mixture of rules. Fit it with randomize=False"
         else:
-            return policy.cuts[0, 0].copy()
+            return cuts[0, 0].copy()
         raise AttributeError(f"This rule has no thresholds_: {reason}.")
 
     def parameters(self) -> Plain:
         """Return parameters with which `DecisionRule` would be fitted this way."""
+        params = dict(vars(self.settings))
         metric = define(self.settings.metric)
-        return vars(self.settings) | {
-            "metric": metric.name
-            if metric.recipe["kind"] == "named"
-            else self.settings.metric,
-            "constraints": clone(self.settings.constraints) or None,
-            "classes": self.target.labels if self.target.declared else None,
-        }
+        if metric.recipe["kind"] == "named":
+            params["metric"] = metric.name
+        params["constraints"] = clone(self.settings.constraints) or None
+        params["classes"] = self.target.labels if self.target.declared else None
+        return params
 
-    def decide_untuned(self, rows: Rows) -> Csr:
-        """Take the argmax, the top k, or what is above 0.5, before any calibrator."""
-        gains, k = LABEL.untuned(len(self.target)), self.k
-        values = self.policy.calibration.link.untuned(rows.outputs)
-        plain = LABEL.mixture(k, gains[None], np.ones(1))
-        return decisions_of(plain, values, None, rows.n_jobs)
-
-    def problem(self, y: Data) -> Problem:
-        """Pose the fitted problem for new labels, which may hold further classes."""
-        check_fitted_columns(y, self.target.names)
-        settings, target = self.settings, self.target.including(y)
-        metric, constraints = define(settings.metric), settings.constraints
-        return Problem.pose(target, metric, constraints, self.groups, settings.k)
-
-    def score(self, y: Data, predicted: Data, sample_weight: Data) -> float:
-        metric, target = define(self.settings.metric), self.target.including(y)
-        target = with_actions(target, self.settings.actions)
-        check_fitted_columns(y, target.names)
-        return metric.sign * metric.evaluate(y, predicted, target, sample_weight)
+    def with_scores(self, best: float, baseline: float) -> Self:
+        summary = replace(self.summary, best_score=best, baseline_score=baseline)
+        return replace(self, summary=summary)
 
     def to_data(self) -> Plain:
         return {
@@ -159,28 +227,27 @@ class Tuned:
             "target": self.target.to_data(),
             "inputs": self.layout.to_data(),
             "groups": self.groups.to_data(),
-            "calibration": self.policy.calibration.to_data(),
-            "policy": self.policy.to_data(),
+            "calibration": self.calibration.to_data(),
+            "policy": self.rules.to_data(),
             "draws": {"seed": self.seed, "hash": self.hash_version},
             "summary": self.summary.to_data(),
         }
 
     @classmethod
     def from_data(cls, data: Field) -> Self:
+        """Check every part of what `to_data` wrote, since a user may have edited it."""
         check_format(data["format"].integer(2), "This rule")
-        target, groups = (
-            Target.from_data(data["target"]),
-            Groups.from_data(data["groups"]),
-        )
+        target = Target.from_data(data["target"])
+        groups = Groups.from_data(data["groups"])
         settings = Settings.from_data(data["settings"], target)
         layout, link = _read_inputs(data, settings.response, target)
-        calibration = Calibration.from_data(data["calibration"], link, target)
         return cls(
             settings=settings,
             target=target,
             layout=layout,
             groups=groups,
-            policy=_read_policy(data["policy"], settings, calibration, target, groups),
+            calibration=Calibration.from_data(data["calibration"], link, target),
+            rules=_read_rules(data["policy"], settings, link, target, len(groups)),
             seed=data["draws"]["seed"].integer(),
             hash_version=data["draws"]["hash"].integer(1, HASH_VERSION),
             summary=Summary.from_data(
@@ -188,32 +255,54 @@ class Tuned:
             ),
         )
 
+    def _batch_probabilities(self, query: Query, problem: Problem) -> Matrix:
+        """Calibrate, and leave out the classes that tuning ruled out."""
+        proba = query.probabilities()
+        frequencies = self.summary.frequencies
+        rates = self.summary.rates
+        if frequencies is None or rates is None or not problem.only_seen:
+            return proba
+        is_kept = frequencies + rates[1, : proba.shape[1]] > 0
+        if is_kept.all():
+            return proba
+        return proba.multiply(is_kept).tocsr() if is_sparse(proba) else proba * is_kept
 
-def _read_policy(
-    data: Field,
-    settings: Settings,
-    calibration: Calibration,
-    target: Target,
-    groups: Groups,
-) -> Policy:
-    metric, k = define(settings.metric), budget_of(settings.k, target)
-    if isinstance(metric, Rowwise):
+
+def decide_untuned(link: Link, k: Budget, query: Query) -> Csr:
+    """Take the argmax, the top k, or what is above 0.5, before any calibrator."""
+    values = link.untuned(query.outputs)
+    rules = GainRules.untuned(values.shape[1], k)
+    return rules.decide(Query(values, n_jobs=query.n_jobs))
+
+
+def _read_rules(
+    data: Field, settings: Settings, link: Link, target: Target, n_groups: int
+) -> Rules:
+    metric = define(settings.metric)
+    k = budget_of(settings.k, target)
+    if metric.is_rowwise:
         data["kind"].text("sets")
         data.require(target.multilabel, "be for a multi-label target")
-        return SetPolicy(calibration, metric, k)
-    may_cut = calibration.link.has_position and not settings.actions
-    parts = data, calibration, target, len(groups)
-    if data["kind"].text("gains", *["cuts"] * may_cut) == "cuts":
-        return CutPolicy.from_data(*parts)
-    return GainPolicy.from_data(*parts, k, len(settings.actions))
+        return SetRules(metric, k)
+    may_cut = link.has_position and not settings.actions
+    kinds = ("gains", "cuts") if may_cut else ("gains",)
+    if data["kind"].text(*kinds) == "cuts":
+        return CutRules.from_data(data, target, n_groups)
+    return GainRules.from_data(data, target, n_groups, k, len(settings.actions))
 
 
 def _read_inputs(
     data: Field, response: str | dict[str, str], target: Target
 ) -> tuple[Layout | Members, Link]:
-    inputs, link = data["inputs"], data["calibration"]["link"]
+    inputs = data["inputs"]
+    link = data["calibration"]["link"]
     if isinstance(response, dict) or "members" in inputs.fields():
         members = Members.from_data(inputs, response, target)
         return members, BlendLink.from_data(link, members.members, target)
     layout = Layout.from_data(inputs, response, target)
     return layout, link_from_data(link, response, target, layout.n_columns)
+
+
+def _read_positive(data: Field) -> float:
+    data.require(data.number() > 0, "be above 0")
+    return data.number()

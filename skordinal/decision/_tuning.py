@@ -1,7 +1,8 @@
-"""From held-out outputs to a calibration and a mixture of rules."""
+"""From a sample and a posed problem to a fitted rule: calibrate, solve and sum up."""
 
-from collections.abc import Callable
-from dataclasses import replace
+import math
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -14,16 +15,19 @@ from skordinal._calibration import (
     fit_calibrator,
     fit_link,
 )
-from skordinal._data import Csr, Floats, Sample, dense, is_sparse
+from skordinal._data import Floats, Mask, Matrix, Sample, Target, dense, is_sparse, warn
+from skordinal._hashing import row_hashes
+from skordinal._rules import Query, Rules, SetRules, decision_variances
 from skordinal._solver import (
     CutOracle,
     Effort,
-    GainOracle,
-    Mixture,
-    Oracle,
+    History,
     Problem,
+    SampleGainOracle,
+    SampleOracle,
     Solution,
-    promised_mixture,
+    solve,
+    solve_constrained,
 )
 from skordinal._streaming import (
     Source,
@@ -34,237 +38,363 @@ from skordinal._streaming import (
     map_rows,
     widened,
 )
-from skordinal.constraints import Result
-from skordinal.decision._cut_policy import CutPolicy, cuts_between
-from skordinal.decision._held_out import HeldOut
+from skordinal.decision._members import Members
 from skordinal.decision._outputs import Layout
-from skordinal.decision._policy import GainPolicy, Policy, Rows
-from skordinal.decision._priors import as_prior, ratios_to
-from skordinal.decision._rowwise import SetPolicy
-from skordinal.decision._settings import Settings
-from skordinal.decision._shrinkage import is_auto, is_plentiful, shares
-from skordinal.decision._summary import Summary
-from skordinal.decision._ties import glimpse, randomized_share
-from skordinal.decision._tuned import Tuned
-from skordinal.decision._unseen import readmitted, unseen_classes
-from skordinal.metrics import MATRIX, Confusion, Form, Rowwise, without_actions
+from skordinal.decision._settings import Settings, is_auto
+from skordinal.decision._tuned import Summary, Tuned, decide_untuned
+from skordinal.metrics import MATRIX, Confusion, Form, define, without_actions
 
-# With more stored probabilities, each pass calibrates them again and no copy is held.
-_MOST_HELD = 2**27
+# With more stored probabilities than this, no calibrated copy is held, and each pass of
+# the solver calibrates them again. That takes about twice the time.
+_MAX_HELD_VALUES = 2**27
+# Under shrinkage="auto", a label with this many positives counts half against its
+# labels, which are noisy, and half against its probabilities, which may be biased.
+_HALF_SHRUNK_POSITIVES = 300.0
+# One rising curve fits two classes well, while the best of many cuts is mostly luck.
+_HALF_SHRUNK_POSITIVES_OF_TWO = 3000.0
+# With this many positives for every label, an observed score can be believed.
+_MIN_RELIABLE_POSITIVES = 100
+# The randomised share is estimated on this many rows, or fewer if the labels are many.
+_MAX_PROBE_ROWS = 2000
+_MIN_PROBE_ROWS = 50
+_MAX_PROBE_CELLS = 2**20
+# Equal rows draw a warning if they make the share of a decision vary by this much from
+# seed to seed, and by this many times what independent draws would.
+_NOTABLE_SPREAD = 0.005
+_NOTABLE_RATIO = 3
 
 
 def tune(
-    settings: Settings, held_out: HeldOut, seed: int, n_jobs: int | None, verbose: bool
+    sample: Sample,
+    layout: Layout | Members,
+    settings: Settings,
+    problem: Problem,
+    *,
+    seed: int,
+    n_jobs: int | None,
+    verbose: bool,
 ) -> Tuned:
-    """Calibrate, then search for the best rule."""
-    settings = settings.informed(held_out.sample)
-    problem, membership = settings.pose(held_out.target, held_out.columns)
+    """Calibrate the outputs, and find the best rules on them."""
     problem.warn_if_degenerate()
-    sample = replace(held_out.sample, membership=membership)
-    smooth = problem.metric.smoothed(float(sample.evidence.sum()))
-    climbed = problem
-    if smooth is not problem.metric:
-        climbed = replace(problem, metric=smooth).in_form(problem.form)
-    tuner = _Tuner(settings, climbed, sample, _link(held_out, problem), n_jobs, verbose)
+    target = without_actions(problem.target)
+    informed = settings.informed(sample)
+    if informed is not settings:
+        settings = informed
+        problem = problem.with_metric(define(settings.metric))
+    link = _fit_link(layout, sample, problem)
+    tuner = _Tuner.of(sample, link, settings, problem, n_jobs, verbose)
 
-    policy, summary = tuner.run(settings.calibration)
-    # With rare labels, a score below the baseline is mostly noise, and the calibrated
-    # rule still wins on new rows. With plenty, the observed labels have the last word.
-    free = is_auto(settings.calibration) and is_auto(settings.shrinkage)
-    lost = summary.best_score < summary.baseline_score and not problem.bounds
-    if free and lost and is_plentiful(sample):
-        policy, summary = tuner.run(None)
+    calibration, rules, summary = tuner.run(settings.calibration)
+    if _calibration_did_harm(settings, problem, sample, summary):
+        calibration, rules, summary = tuner.run(None)
     tuned = Tuned(
         settings=settings,
-        target=held_out.target,
-        layout=held_out.layout,
+        target=target,
+        layout=layout,
         groups=problem.groups,
-        policy=policy,
+        calibration=calibration,
+        rules=rules,
         seed=seed,
         summary=summary,
     )
-    return tuned if smooth is problem.metric else _rescored(tuned, problem, sample)
+    if tuner.problem is not problem:
+        # The solver climbed a smooth stand-in, so its scores are not the metric's.
+        tuned = tuned.with_scores(*_score_decisions(tuned, problem, sample))
+    return tuned
 
 
-def _rescored(tuned: Tuned, problem: Problem, sample: Sample) -> Tuned:
-    """Score the decisions themselves, after the solver has climbed a stand-in."""
-    rows = Rows(sample.outputs, sample.membership)
-    decisions = rows.through(tuned.policy.decide, tuned.draws(sample.outputs))
-    untuned = rows.through(lambda block, _: tuned.decide_untuned(block))
-    untuned = widened(untuned, len(problem.target))
-    best, baseline = (problem.score(sample, side) for side in (decisions, untuned))
-    summary = replace(tuned.summary, best_score=best, baseline_score=baseline)
-    return replace(tuned, summary=summary)
+@dataclass(frozen=True)
+class _Tuner:
+    """What does not depend on the method of calibration.
+
+    The sample's outputs are the model's own, and its weights follow any class prior.
+    ``untuned`` counts the model's own decisions.
+    """
+
+    sample: Sample
+    link: Link
+    settings: Settings
+    problem: Problem
+    effort: Effort
+    untuned: Confusion
+    n_jobs: int | None
+
+    @classmethod
+    def of(
+        cls,
+        sample: Sample,
+        link: Link,
+        settings: Settings,
+        problem: Problem,
+        n_jobs: int | None,
+        verbose: bool,
+    ) -> "_Tuner":
+        n_rows = float(sample.evidence.sum())
+        smooth = problem.metric.smoothed(n_rows)
+        if smooth is not problem.metric:
+            problem = problem.with_metric(smooth)
+        target = without_actions(problem.target)
+        prior = settings.prior(target)
+        if prior is not None:
+            sample = replace(sample, tilt=_prior_ratios(prior, sample, target))
+        # With shrinkage=0 the user has said to take the counts as they are.
+        n_trusted = np.inf if settings.shrinkage == 0 else n_rows
+        effort = Effort(
+            settings.randomize, settings.max_iter, settings.tol, verbose, n_trusted
+        )
+        own = map_rows(link.untuned, sample.outputs)
+        ungrouped = replace(sample, outputs=own, membership=None)
+        untuned = SampleGainOracle(problem, ungrouped, n_jobs=n_jobs).count_untuned()
+        problem.metric.warn_if_undefined(untuned)
+        return cls(sample, link, settings, problem, effort, untuned, n_jobs)
+
+    def run(self, method: str | None) -> tuple[Calibration, Rules, Summary]:
+        """Tune behind one method of calibration."""
+        problem = self.problem
+        linked = self.sample.reading(map_rows(self.link.transform, self.sample.outputs))
+        unseen = _unseen_classes(problem, linked)
+        calibration = self._fit_calibration(method, linked)
+        if problem.metric.is_rowwise:
+            sets = SetRules(problem.metric, problem.k)
+            return calibration, sets, self._summarize_sets(calibration, sets)
+
+        calibrated = linked.reading(self._calibrate(calibration, linked.outputs))
+        shrinkage = self._shrinkage(is_calibrated=method is not None)
+        has_actions = bool(self.settings.actions)
+        oracle: SampleOracle
+        if self.link.has_position and not has_actions and not unseen.any():
+            oracle = self._cut_oracle(calibrated, shrinkage)
+            problem = problem.in_form(MATRIX)
+            solution = self._solve(problem, oracle)
+        else:
+            oracle = SampleGainOracle(problem, calibrated, shrinkage, self.n_jobs)
+            solution = self._solve(problem, oracle)
+            if unseen.any():
+                solution.mixture = oracle.admit(solution.mixture, unseen)
+        rules = oracle.rules(solution.mixture)
+        share = _randomized_share(calibration, rules, self.sample)
+        return calibration, rules, self._summarize(problem, oracle, solution, share)
+
+    def _fit_calibration(self, method: str | None, linked: Sample) -> Calibration:
+        steps: list[Calibrator] = []
+        if method is not None:
+            target = without_actions(self.problem.target)
+            ordinal = self.problem.metric.ordinal
+            steps.append(fit_calibrator(method, linked, target, ordinal, self.n_jobs))
+        if linked.tilt is not None:
+            steps.append(PriorShift(linked.tilt))
+        return Calibration(self.link, tuple(steps))
+
+    def _calibrate(self, calibration: Calibration, proba: Source) -> Source:
+        """Apply the calibrators now, or on each pass if a copy would be too large."""
+        if isinstance(proba, Streamed) or not calibration.calibrators:
+            return map_rows(calibration.correct, proba)
+        if not is_sparse(proba):
+            blocks = for_threads(proba, self.n_jobs)
+            return gathered(map_rows(calibration.correct, blocks))
+        if proba.nnz > _MAX_HELD_VALUES:
+            return in_blocks(proba, self.n_jobs).map(calibration.correct)
+        return calibration.correct(proba)
+
+    def _shrinkage(self, is_calibrated: bool) -> Floats:
+        """Return each label's share of expected counts."""
+        target = self.problem.target
+        positives = self.sample.evidence @ widened(self.sample.truth, len(target))
+        shares: str | float | Floats
+        if not is_auto(self.settings.shrinkage):
+            shares = self.settings.shrinkage
+        elif not is_calibrated:
+            # Expected counts are only as good as the probabilities behind them.
+            shares = 0.0
+        elif target.is_binary:
+            half = _HALF_SHRUNK_POSITIVES_OF_TWO
+            shares = half / (half + positives.min())
+        else:
+            shares = _HALF_SHRUNK_POSITIVES / (_HALF_SHRUNK_POSITIVES + positives)
+        # A tag with no positive is still in the metric, and only its probabilities can
+        # guide it. A class that never occurs is not, and constraints see neither.
+        keeps_empty = target.multilabel and not self.problem.bounds
+        return np.where((positives > 0) | keeps_empty, shares, 0.0)
+
+    def _cut_oracle(self, calibrated: Sample, shrinkage: Floats) -> CutOracle:
+        positions = self.link.position(self.sample.outputs).astype(np.float64)
+        sample = calibrated.reading(dense(gathered(calibrated.outputs)))
+        return CutOracle(self.problem, sample, shrinkage, positions, self.link.midpoint)
+
+    def _solve(self, problem: Problem, oracle: SampleOracle) -> Solution:
+        solver = solve_constrained if problem.bounds else solve
+        return solver(problem, oracle, self.effort)
+
+    def _summarize(
+        self,
+        solved: Problem,
+        oracle: SampleOracle,
+        solution: Solution,
+        randomized_share: float,
+    ) -> Summary:
+        """``solved`` is the problem in the form of the oracle's counts."""
+        observed = oracle.layers.observed(solution.mixture.confusion)
+        shrunk = oracle.layers.objective(solution.mixture.confusion)
+        if solved.form is not self.problem.form:
+            shrunk = np.array(solved.form.label_counts(shrunk))
+        rates = [_rates(self.problem.form, self.untuned), _rates(solved.form, observed)]
+        is_multilabel = self.problem.target.multilabel
+        return Summary(
+            best_score=solved.objective(observed),
+            baseline_score=self.problem.objective(self.untuned),
+            constraint_results=solution.results,
+            history=solution.history,
+            n_iter=min(len(solution.history["alphas"]) + 1, self.effort.max_iter),
+            stop=solution.stop,
+            randomized_share=randomized_share,
+            rates=np.array(rates),
+            frequencies=None if is_multilabel else _frequencies(self.sample),
+            n_rows=float(self.sample.evidence.sum()),
+            counts=shrunk,
+        )
+
+    def _summarize_sets(self, calibration: Calibration, sets: SetRules) -> Summary:
+        sample = self.sample
+        query = Query(sample.outputs, calibration, n_jobs=self.n_jobs)
+        untuned = query.collect(partial(decide_untuned, self.link, self.problem.k))
+        decisions = query.collect(sets.decide)
+        shares = sample.row_weights / sample.row_weights.sum()
+        by_row = self.problem.metric.by_row
+        best = float(shares @ by_row(sample.truth, decisions))
+        return Summary(
+            best_score=best,
+            baseline_score=float(shares @ by_row(sample.truth, untuned)),
+            constraint_results=[],
+            history=History(alphas=[], utilities=[best], classifiers_utilities=[best]),
+            n_iter=0,
+            randomized_share=0.0,
+            rates=np.array([shares @ untuned, shares @ decisions]),
+            n_rows=float(sample.evidence.sum()),
+        )
 
 
-def _link(held_out: HeldOut, problem: Problem) -> Link:
-    layout, sample, target = held_out.layout, held_out.sample, held_out.target
+def _fit_link(layout: Layout | Members, sample: Sample, problem: Problem) -> Link:
+    target = without_actions(problem.target)
     if isinstance(layout, Layout):
         return fit_link(layout.response, sample, target)
     loss = "rps" if problem.metric.ordinal else "brier"
     return BlendLink.fit(layout.members, sample, target, loss)
 
 
-class _Tuner:
-    def __init__(
-        self,
-        settings: Settings,
-        problem: Problem,
-        sample: Sample,
-        link: Link,
-        n_jobs: int | None,
-        verbose: bool,
-    ) -> None:
-        self._settings, self._problem, self._link = settings, problem, link
-        self._target, self._n_jobs = without_actions(problem.target), n_jobs
-        evidence = sample.evidence
-        self._n_rows, self._frequencies = float(evidence.sum()), None
-        if not self._target.multilabel:
-            self._frequencies = evidence @ sample.truth / self._n_rows
-            if (prior := as_prior(settings.class_prior, self._target)) is not None:
-                tilt = ratios_to(prior, self._frequencies, self._target)
-                sample = replace(sample, tilt=tilt)
-        self._sample = sample
-        # With shrinkage=0 the user has said to take the counts as they are.
-        n_rows = np.inf if settings.shrinkage == 0 else self._n_rows
-        self._effort = Effort(
-            settings.randomize, settings.max_iter, settings.tol, verbose, n_rows
+def _frequencies(sample: Sample) -> Floats:
+    evidence = sample.evidence
+    return evidence @ sample.truth / float(evidence.sum())
+
+
+def _prior_ratios(prior: Floats, sample: Sample, target: Target) -> Floats:
+    """Return each class's frequency in the prior over its frequency in the sample."""
+    frequencies = _frequencies(sample)
+    is_missing = (prior > 0) & (frequencies == 0)
+    if is_missing.any():
+        raise ValueError(
+            f"class_prior must be 0 for {target.classes[is_missing][:20].tolist()}, as "
+            "there are no rows of theirs to tune on."
         )
-        self._untuned = self._count_untuned()
+    return prior / np.where(frequencies == 0, 1, frequencies)
 
-    def run(self, method: str | None) -> tuple[Policy, Summary]:
-        """Tune behind one method of calibration."""
-        problem = self._problem
-        linked = self._sample.reading(
-            map_rows(self._link.transform, self._sample.outputs)
+
+def _unseen_classes(problem: Problem, linked: Sample) -> Mask:
+    """Mark the classes that the model knows and the rows lack, which tuning bans.
+
+    They are let in again afterwards. Under constraints they stay banned, and none is
+    marked, because the bounds were met without them.
+    """
+    is_lacking = linked.row_weights @ linked.truth == 0
+    if not problem.only_seen or not is_lacking.any():
+        return np.zeros_like(is_lacking)
+    unseen = is_lacking & (in_blocks(linked.outputs, None).summed(_column_sums) > 0)
+    if problem.bounds and unseen.any():
+        labels = without_actions(problem.target).classes[unseen]
+        warn(
+            f"y has no rows of {labels[:20].tolist()}, so no constraint can be checked "
+            "on them, and they are never predicted."
         )
-        unseen, calibration = (
-            unseen_classes(problem, linked),
-            self._calibration(method, linked),
-        )
-        if isinstance(problem.metric, Rowwise):
-            sets = SetPolicy(calibration, problem.metric, problem.k)
-            return sets, sets.summary(self._sample, self._n_jobs)
-        seen = linked.reading(self._corrected(calibration, linked.outputs))
-        seen = replace(
-            seen,
-            outputs=widened(seen.outputs, len(problem.target)),
-            truth=widened(seen.truth, len(problem.target)),
-        )
-        shrinkage = shares(self._settings.shrinkage, problem, seen, method is not None)
-        n_actions = len(problem.target) - len(self._target)
-        if self._link.has_position and not n_actions and not unseen.any():
-            return self._with_cuts(calibration, seen, shrinkage)
-
-        oracle = GainOracle.on(problem, seen, shrinkage, self._n_jobs)
-
-        def policy_of(mixture: Mixture) -> Policy:
-            classifiers = oracle.classifiers(mixture)
-            return GainPolicy(calibration, problem.form, classifiers, n_actions)
-
-        solution, results = self._solve(problem, oracle, seen, policy_of)
-        mixture = solution.mixture
-        if unseen.any():
-            mixture = readmitted(mixture, unseen, oracle, problem.form)
-        policy, counts = policy_of(mixture), _counts(oracle, mixture)
-        return policy, self._summary(policy, problem, counts, solution, results)
-
-    def _corrected(self, calibration: Calibration, proba: Source) -> Source:
-        if isinstance(proba, Streamed) or not calibration.calibrators:
-            return map_rows(calibration.correct, proba)
-        if not is_sparse(proba):
-            blocks = for_threads(proba, self._n_jobs)
-            return gathered(map_rows(calibration.correct, blocks))
-        if proba.nnz > _MOST_HELD:
-            return in_blocks(proba, self._n_jobs).map(calibration.correct)
-        return calibration.correct(proba)
-
-    def _with_cuts(
-        self, calibration: Calibration, seen: Sample, shrinkage: Floats
-    ) -> tuple[Policy, Summary]:
-        x = self._link.position(self._sample.outputs).astype(np.float64)
-        counted = self._problem.in_form(MATRIX)
-        seen = seen.reading(dense(gathered(seen.outputs)))
-        oracle = CutOracle(counted, seen, x, shrinkage)
-
-        def policy_of(mixture: Mixture) -> Policy:
-            cuts = cuts_between(calibration, *oracle.gaps(mixture))
-            return CutPolicy(calibration, self._problem.form, mixture.shares, cuts)
-
-        solution, results = self._solve(counted, oracle, seen, policy_of)
-        mixture = solution.mixture
-        policy, counts = policy_of(mixture), _counts(oracle, mixture)
-        return policy, self._summary(policy, counted, counts, solution, results)
-
-    def _solve(
-        self,
-        problem: Problem,
-        oracle: Oracle,
-        seen: Sample,
-        policy_of: Callable[[Mixture], Policy],
-    ) -> tuple[Solution, list[Result]]:
-        rows = Rows(self._sample.outputs, seen.membership, self._n_jobs)
-
-        def chances(mixture: Mixture) -> Csr:
-            policy = policy_of(mixture)
-            return rows.through(lambda block, _: policy.probabilities(block))
-
-        return promised_mixture(problem, oracle, self._effort, seen, chances)
-
-    def _calibration(self, method: str | None, linked: Sample) -> Calibration:
-        steps: list[Calibrator] = []
-        if method is not None:
-            ordinal = self._problem.metric.ordinal
-            steps.append(
-                fit_calibrator(method, linked, self._target, ordinal, self._n_jobs)
-            )
-        if linked.tilt is not None:
-            steps.append(PriorShift(linked.tilt))
-        return Calibration(self._link, tuple(steps))
-
-    def _count_untuned(self) -> Confusion:
-        """Count the model's own decisions, before any calibrator."""
-        values = map_rows(self._link.untuned, self._sample.outputs)
-        sample = replace(self._sample, outputs=values, membership=None)
-        oracle = GainOracle.on(self._problem, sample, n_jobs=self._n_jobs)
-        confusion = oracle.layers.observed(oracle.evaluate(oracle.plain()).confusion)
-        self._problem.metric.warn_if_undefined(confusion)
-        return confusion
-
-    def _summary(
-        self,
-        policy: Policy,
-        counted: Problem,
-        counts: tuple[Confusion, Confusion],
-        solution: Solution,
-        results: list[Result],
-    ) -> Summary:
-        """``counts`` are in the form of ``counted``."""
-        problem, sample, (observed, shrunk) = self._problem, self._sample, counts
-        if counted.form is not problem.form:
-            shrunk = np.array(counted.form.label_counts(shrunk))
-        rates = _rates(problem.form, self._untuned), _rates(counted.form, observed)
-        return Summary(
-            best_score=counted.objective(observed),
-            baseline_score=problem.objective(self._untuned),
-            constraint_results=results,
-            history=solution.history,
-            n_iter=min(len(solution.history["alphas"]) + 1, self._effort.max_iter),
-            stop=solution.stop,
-            randomized_share=randomized_share(policy, glimpse(sample)),
-            rates=np.array(rates),
-            frequencies=self._frequencies,
-            n_rows=self._n_rows,
-            counts=shrunk,
-        )
+        return np.zeros_like(unseen)
+    return unseen
 
 
-def _counts(oracle: Oracle, mixture: Mixture) -> tuple[Confusion, Confusion]:
-    """Return the observed counts, and those that the objective saw."""
-    layers = oracle.layers
-    return layers.observed(mixture.confusion), layers.objective(mixture.confusion)
+def _column_sums(proba: Matrix) -> Floats:
+    return np.ravel(proba.sum(axis=0))
 
 
 def _rates(form: Form, confusion: Confusion) -> Floats:
+    """Return the share of the rows that is given each label."""
     tp, fp, _, _ = form.label_counts(confusion)
     return tp + fp
+
+
+def _calibration_did_harm(
+    settings: Settings, problem: Problem, sample: Sample, summary: Summary
+) -> bool:
+    """Return whether the default settings lost to the untuned rule beyond doubt.
+
+    With rare labels, a score below the baseline is mostly noise, and the calibrated
+    rule still wins on new rows. With plenty, the observed labels have the last word.
+    """
+    if not is_auto(settings.calibration) or not is_auto(settings.shrinkage):
+        return False
+    if problem.bounds or summary.best_score >= summary.baseline_score:
+        return False
+    positives = sample.evidence @ sample.truth
+    return bool(np.all((positives == 0) | (positives >= _MIN_RELIABLE_POSITIVES)))
+
+
+def _score_decisions(
+    tuned: Tuned, problem: Problem, sample: Sample
+) -> tuple[float, float]:
+    """Return the metric of the drawn decisions, and of the untuned ones."""
+    draws = tuned.draws(sample.outputs)
+    query = Query(sample.outputs, tuned.calibration, sample.membership, draws)
+    decisions = query.collect(tuned.rules.decide)
+    untuned = query.collect(partial(decide_untuned, tuned.calibration.link, tuned.k))
+    untuned = widened(untuned, len(problem.target))
+    return problem.score(sample, decisions), problem.score(sample, untuned)
+
+
+def _probe_rows(sample: Sample) -> Sample:
+    """Return evenly spaced rows in memory, enough to estimate a share."""
+    affordable = max(_MIN_PROBE_ROWS, _MAX_PROBE_CELLS // sample.truth.shape[1])
+    step = math.ceil(len(sample) / min(_MAX_PROBE_ROWS, affordable))
+    probe = sample.take(np.arange(0, len(sample), step))
+    return probe.reading(gathered(probe.outputs))
+
+
+def _variances(calibration: Calibration, rules: Rules, sample: Sample) -> Floats:
+    query = Query(sample.outputs, calibration, sample.membership)
+    return decision_variances(rules.policy(query))
+
+
+def _randomized_share(calibration: Calibration, rules: Rules, sample: Sample) -> float:
+    """Return the weighted share of rows whose decision depends on the draw."""
+    if not rules.is_randomized:
+        return 0.0
+    probe = _probe_rows(sample)
+    is_random = _variances(calibration, rules, probe) > 0
+    return float(np.average(is_random, weights=probe.row_weights))
+
+
+def warn_of_ties(tuned: Tuned, sample: Sample) -> None:
+    """Warn if rows that are served one at a time would share only a few draws."""
+    if not tuned.rules.is_randomized:
+        return
+    probe = _probe_rows(sample)
+    _, kinds, counts = np.unique(
+        row_hashes(probe.outputs), return_inverse=True, return_counts=True
+    )
+    if counts.max() <= _NOTABLE_RATIO**2:
+        return
+    variances = _variances(tuned.calibration, tuned.rules, probe)
+    independent = variances.sum()
+    tied = variances @ counts[kinds]
+    if tied > max(_NOTABLE_RATIO**2 * independent, (_NOTABLE_SPREAD * len(probe)) ** 2):
+        warn(
+            "Many of the rows that this rule decides at random have equal outputs. "
+            "Equal rows that are predicted one at a time all get the same draw, which "
+            "shifts the rates. Pass predict a number in [0, 1) for each row as draws=, "
+            "such as a hash of its id, or set randomize=False."
+        )

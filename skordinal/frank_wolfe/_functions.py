@@ -24,7 +24,15 @@ from skordinal._data import (
     to_host,
 )
 from skordinal._rules import RandomizedWeightedClassifier, as_coefficients, name_tags
-from skordinal._solver import GainOracle, Goal, Search, brent, solve, ternary, uniform
+from skordinal._solver import (
+    GainOracle,
+    Goal,
+    LineSearch,
+    brent,
+    frank_wolfe,
+    ternary,
+    uniform,
+)
 from skordinal._streaming import open_rows
 from skordinal.metrics import LABEL, Definition, Metric, define, of_function
 
@@ -158,17 +166,20 @@ def find_classifier_using_fw(
         start = oracle.rule(
             _start(init_classifier, rows.positives[0] / rows.total, seed)
         )
-    solution = solve(
+    solution = frank_wolfe(
         oracle,
         Goal(objective.of(oracle.layers.objective)),
         oracle.evaluate(start),
-        search=search if search_for_best_alpha else None,
+        line_search=search if search_for_best_alpha else None,
         min_step=alpha_tolerance,
         max_iter=max_iters,
         tol=tolerance,
         verbose=verbose,
     )
-    (classifier,) = oracle.classifiers(solution.mixture)
+    slopes, offsets = solution.mixture.values[:, 0].swapaxes(0, 1)
+    classifier = RandomizedWeightedClassifier(
+        k, slopes, offsets, solution.mixture.shares
+    )
     name_tags(classifier, y_proba, y_true)
     if not return_meta:
         return classifier
@@ -250,7 +261,7 @@ def _total_weight(sample_weight: Data, n_rows: int) -> float:
     return float(np.sum(to_host(sample_weight), dtype=np.float64))
 
 
-def _search(name: str, tolerance: float, spacing: float) -> Search:
+def _search(name: str, tolerance: float, spacing: float) -> LineSearch:
     check_scalar(tolerance, "alpha_tolerance", Real, min_val=0, max_val=1)
     check_scalar(spacing, "alpha_uniform_search_step", Real, min_val=1e-6, max_val=1)
     precision = max(tolerance, 1e-9)

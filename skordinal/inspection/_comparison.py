@@ -7,9 +7,10 @@ import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 
 from skordinal._data import Csr, Data, Floats, Sample, as_weights, in_order
+from skordinal._rules import decision_variances
 from skordinal._solver import Problem
 from skordinal.constraints import Result
-from skordinal.decision import tuned_of, undecided
+from skordinal.decision import tuned_of
 from skordinal.inspection._subject import Subject
 from skordinal.metrics import Confusion, Form, without_actions
 
@@ -71,7 +72,7 @@ def compare(
         as_weights(sample_weight, len(rows)),
         subject.membership(X, sensitive_features, len(rows)),
     )
-    is_random = undecided(sp.csr_array(model.predict_policy(X, **groups))) > 0
+    is_random = decision_variances(sp.csr_array(model.predict_policy(X, **groups))) > 0
     return Comparison(
         problem,
         Sample(tuned, truth, weights, rows, membership),

@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from skordinal._data import Data, Indices, Plain
-from skordinal.decision import DecisionRule, read_groups, tuned_of
+from skordinal.decision import DecisionRule, read_membership, tuned_of
 from skordinal.meta import FrankWolfeMetricClassifier
 
 
@@ -73,5 +73,5 @@ class Subject:
     ) -> Indices | None:
         tuned = tuned_of(self.rule)
         if isinstance(self.model, DecisionRule):
-            return read_groups(tuned, sensitive_features, n_rows)
+            return read_membership(tuned.groups, sensitive_features, n_rows)
         return tuned.groups.assign(X, "X")

@@ -17,9 +17,9 @@ from skordinal.constraints import (
     Measured,
     as_constraints,
 )
-from skordinal.decision import DecisionRule, fit_rule
+from skordinal.decision import DecisionRule
 from skordinal.inspection._subject import Subject
-from skordinal.meta import hold_out, rule_of
+from skordinal.meta import rule_of, tune_out_of_fold
 from skordinal.metrics import MetricLike, define
 
 _LIMITS = "at_least", "at_most", "tolerance"
@@ -99,11 +99,11 @@ def _tuner(
     if isinstance(model, DecisionRule):
         fit = {"sample_weight": sample_weight} | params
         return lambda **changes: clone(model).set_params(**changes).fit(X, y, **fit)
-    held_out = hold_out(model, X, y, sample_weight, params).held_out
+    run = tune_out_of_fold(model, X, y, sample_weight, params)
 
     def retune(**changes: object) -> DecisionRule:
         rule = rule_of(model).set_params(**changes)
-        fit_rule(rule, held_out)
+        run.outputs.retune(run.rule, rule, None)
         return rule
 
     return retune

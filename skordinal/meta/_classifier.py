@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from copy import copy, deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -16,7 +17,6 @@ from sklearn.utils.validation import check_is_fitted
 from skordinal._data import (
     Array,
     Budget,
-    Csr,
     Data,
     Floats,
     Indices,
@@ -34,22 +34,12 @@ from skordinal._fitting import (
     Splitter,
     router_of,
 )
-from skordinal._rules import Randomized
+from skordinal._rules import Query, Randomized
 from skordinal._solver import History
 from skordinal._stored import Stored
 from skordinal.constraints import Constraints, Result, as_constraints
-from skordinal.decision import (
-    DecisionRule,
-    HeldOut,
-    Rows,
-    Tuned,
-    check_draws,
-    decide_batch,
-    fit_rule,
-    settings_of,
-    tuned_of,
-)
-from skordinal.meta._held_out import hold_out, rule_of
+from skordinal.decision import DecisionRule, Tuned, check_draws, tuned_of
+from skordinal.meta._held_out import StoredOutputs, rule_of, tune_out_of_fold
 from skordinal.meta._released import migrated
 from skordinal.meta._source import Mode, Source, mode_of
 from skordinal.metrics import MetricLike, is_binary
@@ -225,14 +215,12 @@ class FrankWolfeMetricClassifier(
         self
             The fitted estimator.
         """
-        rule, mode = rule_of(self), self._mode()
+        mode = self._mode()
         keep_models = self.store_outputs or mode != "refit"
-        run = hold_out(self, X, y, sample_weight, params, keep_models)
-        fit_rule(rule, run.held_out)
+        run = tune_out_of_fold(self, X, y, sample_weight, params, keep_models)
         self.estimator_ = run.refit()
-        self._keep(
-            rule, Source(run.base, mode, run.models, field_names(X)), run.held_out
-        )
+        source = Source(run.base, mode, run.models, field_names(X))
+        self._keep(run.rule, source, run.outputs)
         return self
 
     def retune(self, **params: object) -> Self:
@@ -250,23 +238,20 @@ class FrankWolfeMetricClassifier(
         FrankWolfeMetricClassifier
             The copy, which shares the fitted models with this one.
         """
-        seed, held_out = self._tuned.seed, self._held_out
+        tuned = self._tuned
+        held_out = self._held_out
         if held_out is None:
             raise ValueError("retune needs a model fitted with store_outputs=True.")
-        if fixed := [name for name in params if name.partition("__")[0] in _FIXED]:
+        fixed = [name for name in params if name.partition("__")[0] in _FIXED]
+        if fixed:
             raise ValueError(f"retune cannot change {fixed}, which need a new fit.")
         retuned = copy(self)
         # A nested parameter must change neither our constraints nor the caller's.
         constraints = clone(params.get("constraints", self.constraints), safe=False)
         retuned.set_params(**params | {"constraints": constraints})
-        rule = rule_of(retuned).set_params(response=self._tuned.settings.response)
-        kept = list(held_out.columns.values)
-        if missing := [f for f in settings_of(rule).features if f not in kept]:
-            raise ValueError(
-                f"retune cannot read the columns {missing} of X, as only those that "
-                f"the fitted constraints name were kept: {kept}. Fit again."
-            )
-        fit_rule(rule, held_out, None if "random_state" in params else seed)
+        rule = rule_of(retuned).set_params(response=tuned.settings.response)
+        seed = None if "random_state" in params else tuned.seed
+        held_out.retune(self.decision_, rule, seed)
         retuned._keep(rule, replace(self._source, mode=retuned._mode()), held_out)
         return retuned
 
@@ -285,11 +270,7 @@ class FrankWolfeMetricClassifier(
         ndarray or sparse matrix
             Decisions, in the labels, dtype and sparsity of the y that was fitted.
         """
-        decisions = self._drawing(self._tuned.predict, X, draws)
-        # Joining batches makes any sparse result an array, where y may be a matrix.
-        return (
-            self._tuned.target.like_y(decisions) if is_sparse(decisions) else decisions
-        )
+        return self._like_y(self._with_draws(self._tuned.predict, X, draws))
 
     def predict_batch(self, X: Data) -> Matrix:
         """Decide all the rows together, as :meth:`DecisionRule.predict_batch`.
@@ -304,9 +285,8 @@ class FrankWolfeMetricClassifier(
         ndarray or sparse matrix
             Decisions, as from ``predict``. A row's depend on the other rows.
         """
-        tuned, rows = self._tuned, self._rows(X)
-        draws = self._source.draws(X, tuned)
-        return tuned.decisions.decode(decide_batch(tuned, rows, draws))
+        query = self._query(X)
+        return self._tuned.predict_batch(replace(query, draws=self._draws(X)))
 
     def predict_ranking(self, X: Data, n_labels: int, *, draws: Data = None) -> Indices:
         """Return each row's best labels, best first, by the rule that it draws.
@@ -325,8 +305,8 @@ class FrankWolfeMetricClassifier(
         ndarray of shape (n_samples, n_labels)
             Positions in ``decisions_``. A row begins with what ``predict`` gives it.
         """
-        rank = self._tuned.policy.ranking
-        return self._drawing(lambda rows, own: rank(rows, n_labels, own), X, draws)
+        rank = partial(self._tuned.predict_ranking, n_labels=n_labels)
+        return self._with_draws(rank, X, draws)
 
     def predict_policy(self, X: Data) -> Matrix:
         """Return the probability with which ``predict`` takes each decision.
@@ -341,8 +321,7 @@ class FrankWolfeMetricClassifier(
         ndarray or sparse matrix of shape (n_samples, n_decisions)
             In the order of ``decisions_``; sparse if the fitted y was.
         """
-        tuned = self._tuned
-        return tuned.target.like_y(self._in_batches(tuned.policy.probabilities, X))
+        return self._like_y(self._in_batches(self._tuned.predict_policy, X))
 
     def predict_untuned(self, X: Data) -> Matrix:
         """Return the model's own decisions, as :meth:`DecisionRule.predict_untuned`.
@@ -357,8 +336,7 @@ class FrankWolfeMetricClassifier(
         ndarray or sparse matrix
             Decisions, as from ``predict``.
         """
-        tuned = self._tuned
-        return tuned.target.decode(self._in_batches(tuned.decide_untuned, X))
+        return self._like_y(self._in_batches(self._tuned.predict_untuned, X))
 
     @available_if(_offers_probabilities)
     def predict_proba(self, X: Data) -> Matrix:
@@ -379,7 +357,8 @@ class FrankWolfeMetricClassifier(
         """
         tuned = self._tuned
         warn_if_unsorted(self.classes_)
-        return tuned.probabilities(self._source.outputs(self.estimator_, X, tuned))
+        outputs = self._source.outputs(self.estimator_, X, tuned)
+        return tuned.predict_proba(Query(outputs, tuned.calibration))
 
     def estimate_class_prior(self, X: Data) -> Floats:
         """Estimate class frequencies, as :meth:`DecisionRule.estimate_class_prior`.
@@ -394,7 +373,7 @@ class FrankWolfeMetricClassifier(
         ndarray of shape (n_classes,)
             In the order of ``classes_``.
         """
-        return self._tuned.estimate_prior(self._rows(X).outputs)
+        return self._tuned.estimate_prior(self._query(X).outputs)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Return the target metric of ``predict(X)``, a loss negated.
@@ -436,10 +415,11 @@ class FrankWolfeMetricClassifier(
 
     @property
     def rule_(self) -> Randomized | dict[Label, Randomized]:
-        groups, rules = self._tuned.groups, self._tuned.policy.classifiers()
-        return (
-            dict(zip(groups.names, rules, strict=True)) if groups.features else rules[0]
-        )
+        tuned = self._tuned
+        by_group = tuned.rules.as_classifiers(tuned.calibration)
+        if not tuned.groups.features:
+            return by_group[0]
+        return dict(zip(tuned.groups.names, by_group, strict=True))
 
     @property
     def classes_(self) -> Array:
@@ -513,10 +493,13 @@ class FrankWolfeMetricClassifier(
         frozen = isinstance(self.estimator, FrozenEstimator)
         return mode_of(self.ensemble, bool(as_constraints(self.constraints)), frozen)
 
-    def _keep(self, rule: DecisionRule, source: Source, held_out: HeldOut) -> None:
+    def _keep(
+        self, rule: DecisionRule, source: Source, held_out: StoredOutputs
+    ) -> None:
         if not self.store_outputs and source.mode == "refit":
             source = replace(source, models=[])
-        self.decision_, self._source = rule, source
+        self.decision_ = rule
+        self._source = source
         self._held_out = held_out if self.store_outputs else None
 
     @property
@@ -525,26 +508,43 @@ class FrankWolfeMetricClassifier(
             check_is_fitted(self)
         return tuned_of(self.decision_)
 
-    def _rows(self, X: Data) -> Rows:
+    @property
+    def _tag_names(self) -> list[Label]:
+        return self._tuned.target.names
+
+    def _query(self, X: Data) -> Query:
         tuned = self._tuned
         outputs = self._source.outputs(self.estimator_, X, tuned)
-        return Rows(outputs, tuned.groups.assign(X, "X"), self.n_jobs)
+        membership = tuned.groups.assign(X, "X")
+        return Query(outputs, tuned.calibration, membership, n_jobs=self.n_jobs)
 
-    def _in_batches(self, apply: Callable[[Rows], Csr], X: Data) -> Csr:
-        return stacked([apply(self._rows(part)) for _, part in self._source.batches(X)])
+    def _draws(self, X: Data) -> Floats | None:
+        return self._tuned.draws(X, self._source.columns)
 
-    def _drawing(
-        self, apply: Callable[[Rows, Floats | None], Matrix], X: Data, draws: Data
+    def _in_batches(self, answer: Callable[[Query], Matrix], X: Data) -> Matrix:
+        """Answer for a few rows at a time, so that their outputs fit in memory."""
+        batches = self._source.batches(X)
+        return stacked([answer(self._query(batch)) for _, batch in batches])
+
+    def _with_draws(
+        self, answer: Callable[[Query], Matrix], X: Data, given: Data
     ) -> Matrix:
-        """Like `_in_batches`, with each row's draw."""
-        parts, drawn = [], check_draws(draws, n_rows_of(X))
-        for at, part in self._source.batches(X):
+        """Do as `_in_batches`, with a draw for each row."""
+        draws = check_draws(given, n_rows_of(X))
+        parts = []
+        for rows, batch in self._source.batches(X):
             # The base model reads X before the hash does, as its errors are clearer.
-            rows = self._rows(part)
-            if drawn is None:
-                drawn = self._source.draws(X, self._tuned)
-            parts.append(apply(rows, None if drawn is None else drawn[at]))
+            query = self._query(batch)
+            if draws is None:
+                draws = self._draws(X)
+            if draws is not None:
+                query = replace(query, draws=draws[rows])
+            parts.append(answer(query))
         return stacked(parts)
+
+    def _like_y(self, result: Matrix) -> Matrix:
+        """Restore y's kind of sparse container, which joining batches loses."""
+        return self._tuned.target.like_y(result) if is_sparse(result) else result
 
     def _to_state(self, attributes: Plain) -> Plain:
         for name in "_source", "_held_out":
@@ -558,7 +558,7 @@ class FrankWolfeMetricClassifier(
             tuned = tuned_of(state["decision_"])
             state["_source"] = Source.from_data(state["_source"], tuned.target)
             if state["_held_out"] is not None:
-                state["_held_out"] = HeldOut.from_data(state["_held_out"], tuned)
+                state["_held_out"] = StoredOutputs.from_data(state["_held_out"])
         return state
 
 

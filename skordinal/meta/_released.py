@@ -4,9 +4,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from skordinal._data import Plain, Target
+from skordinal._data import Floats, Plain, Target
 from skordinal._fitting import BaseModel
-from skordinal._rules import RandomizedMatrixClassifier, gains_of
+from skordinal._rules import Randomized, RandomizedMatrixClassifier
 from skordinal.decision import DecisionRule, Settings
 
 # An object of a class that is gone, with its attributes.
@@ -46,6 +46,13 @@ def _target(old: Record) -> Target:
     return Target(labels, False, True, old.names or [], old.dtype, old.container)
 
 
+def _gains(mixture: Randomized) -> Floats:
+    """Return each rule's matrix, or its a and b."""
+    if isinstance(mixture, RandomizedMatrixClassifier):
+        return mixture.gains
+    return np.stack([mixture.a, mixture.b], axis=1)
+
+
 def _document(state: Plain, base: BaseModel) -> Plain:
     """Move the rule out of the state, into what `DecisionRule.from_dict` reads."""
     target, reordered = base.target, base.reorders(state["estimator_"])
@@ -71,7 +78,7 @@ def _document(state: Plain, base: BaseModel) -> Plain:
             "kind": "gains",
             "form": "matrix" if is_matrix else "label",
             "shares": rules[0].p,
-            "gains": list(map(gains_of, rules)),
+            "gains": list(map(_gains, rules)),
         },
         "draws": {"seed": state.pop("_seed"), "hash": 1},
         "summary": {name: state.pop(f"{name}_") for name in _SUMMARY} | unknown,

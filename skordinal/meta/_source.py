@@ -9,7 +9,6 @@ from sklearn.utils import gen_batches
 
 from skordinal._data import (
     Data,
-    Floats,
     Matrix,
     Plain,
     Target,
@@ -53,11 +52,6 @@ class Source:
     mode: Mode
     models: list[FoldModel]
     columns: list[str]
-
-    def draws(self, X: Data, tuned: Tuned) -> Floats | None:
-        if not tuned.is_randomized:
-            return None
-        return row_draws(X, tuned.seed, tuned.hash_version, columns=self.columns)
 
     def outputs(self, model: BaseEstimator, X: Data, tuned: Tuned) -> Matrix:
         """``model`` is the one that was fitted on all rows."""

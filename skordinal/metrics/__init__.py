@@ -19,7 +19,7 @@ from skordinal.metrics._factories import (
     weighted_kappa,
     weighted_sum,
 )
-from skordinal.metrics._form import FORMS, LABEL, MATRIX, Confusion, Form
+from skordinal.metrics._form import FORMS, LABEL, MATRIX, Confusion, Form, stack_counts
 from skordinal.metrics._metric import (
     Metric,
     MetricLike,

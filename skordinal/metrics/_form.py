@@ -1,7 +1,6 @@
-"""The two forms of confusion counts, and the algebra of each one's rules.
+"""The two forms of confusion counts: by label, and as a matrix.
 
-Every method takes any leading axes. The last two are the counts of one confusion, or
-the gains of one rule.
+Every method takes any leading axes. The last two are the counts of one confusion.
 """
 
 from abc import ABC, abstractmethod
@@ -11,14 +10,7 @@ from typing import TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from skordinal._data import Array, Budget, Csr, Floats, Mask, Matrix, Traced
-from skordinal._kernels import Gains, gain_matrices, untuned_gains
-from skordinal._rules import (
-    Randomized,
-    RandomizedMatrixClassifier,
-    RandomizedWeightedClassifier,
-)
-from skordinal._streaming import Counted
+from skordinal._data import Array, Csr, Floats, Traced
 
 # Counts in one of the forms, or a stack of them, as shares of the total weight.
 Confusion: TypeAlias = Floats
@@ -26,11 +18,15 @@ LabelCounts: TypeAlias = tuple[Traced, Traced, Traced, Traced]
 
 
 class Form(ABC):
-    """How counts are laid out, and what a rule that is best for them looks like."""
+    """How the counts of one confusion are laid out."""
 
     name: str
     # What a user's metric of this form is called with.
     arguments: tuple[str, ...]
+
+    def __reduce__(self) -> str:
+        """Pickle by name, so that ``form is LABEL`` also holds on a Dask worker."""
+        return self.name.upper()
 
     @abstractmethod
     def hits(self, n_labels: int) -> Floats:
@@ -64,37 +60,12 @@ class Form(ABC):
     def shrunk(self, observed: Floats, expected: Floats, shares: Floats) -> Floats:
         """Mix each label's share of expected counts into the observed ones."""
 
-    @abstractmethod
-    def kernel_truth(self, truth: Csr) -> Matrix:
-        """Return an indicator as the kernels count against it."""
-
-    @abstractmethod
-    def count(
-        self, rows: Counted, gains: Floats, k: Budget, dtype: np.dtype[np.generic]
-    ) -> Floats:
-        """Return a rule's observed and, if the rows have them, expected counts."""
-
-    @abstractmethod
-    def untuned(self, n_labels: int) -> Floats:
-        """Return the gains of the argmax, the top k, or the probabilities above 0.5."""
-
-    @abstractmethod
-    def gains(self, gradient: Confusion, unseen: Mask) -> Floats:
-        """Return the rule with the largest expected gain under a gradient."""
-
-    @abstractmethod
-    def constant(self, gains: Floats, priors: Floats) -> Floats:
-        """Return the rule that takes every row to have these probabilities."""
-
-    @abstractmethod
-    def mixture(self, k: Budget, gains: Floats, shares: Floats) -> Randomized:
-        """Return rules, stacked on the first axis, as a randomized classifier."""
-
 
 class _LabelForm(Form):
-    """Counts are ``tp, fp, fn, tn`` for each label, and gains are ``a * p + b``."""
+    """Counts are ``tp, fp, fn, tn`` for each label."""
 
-    name, arguments = "label", ("tp", "fp", "fn", "tn")
+    name = "label"
+    arguments = ("tp", "fp", "fn", "tn")
 
     def hits(self, n_labels: int) -> Floats:
         return np.eye(4, 1).repeat(n_labels, axis=1)
@@ -112,7 +83,7 @@ class _LabelForm(Form):
 
     def of_decisions(self, truth: Csr, decisions: Csr, weights: Floats) -> Confusion:
         hits = weights @ truth.multiply(decisions)
-        return _stacked(
+        return stack_counts(
             hits, weights @ decisions, weights @ truth, float(weights.sum())
         )
 
@@ -122,7 +93,7 @@ class _LabelForm(Form):
 
         def count(weights: Floats) -> Confusion:
             hits, predicted, positives = np.hsplit(weights @ joined, 3)
-            return _stacked(hits, predicted, positives, 1.0)
+            return stack_counts(hits, predicted, positives, 1.0)
 
         return count
 
@@ -134,35 +105,12 @@ class _LabelForm(Form):
     def shrunk(self, observed: Floats, expected: Floats, shares: Floats) -> Floats:
         return (1 - shares) * observed + shares * expected
 
-    def kernel_truth(self, truth: Csr) -> Matrix:
-        return truth
-
-    def count(
-        self, rows: Counted, gains: Floats, k: Budget, dtype: np.dtype[np.generic]
-    ) -> Floats:
-        counts = rows.count(Gains(k, gains[:1], gains[1:], dtype))
-        return _stacked(counts[1:], counts[0], rows.positives, rows.total)
-
-    def untuned(self, n_labels: int) -> Floats:
-        return untuned_gains(n_labels)
-
-    def gains(self, gradient: Confusion, unseen: Mask) -> Floats:
-        tp, fp, fn, tn = self.label_counts(gradient)
-        # A label without positives can gain no hit, however steep the metric is there.
-        return np.stack([np.where(unseen, 0, tp - fp - fn + tn), fp - tn], axis=-2)
-
-    def constant(self, gains: Floats, priors: Floats) -> Floats:
-        a, b = gains[..., 0, :], gains[..., 1, :]
-        return np.stack([0 * a, a * priors + b], axis=-2)
-
-    def mixture(self, k: Budget, gains: Floats, shares: Floats) -> Randomized:
-        return RandomizedWeightedClassifier(k, gains[:, 0], gains[:, 1], shares)
-
 
 class _MatrixForm(Form):
-    """Counts are ``C[true, predicted]``, and the rule is ``argmax(p @ G)``."""
+    """Counts are ``C[true, predicted]``."""
 
-    name, arguments = "matrix", ("C",)
+    name = "matrix"
+    arguments = ("C",)
 
     def hits(self, n_labels: int) -> Floats:
         return np.eye(n_labels)
@@ -175,7 +123,8 @@ class _MatrixForm(Form):
 
     def label_counts(self, confusion: Traced) -> LabelCounts:
         diagonal = np.eye(confusion.shape[-1])
-        hits, errors = confusion * diagonal, confusion * (1 - diagonal)
+        hits = confusion * diagonal
+        errors = confusion * (1 - diagonal)
         # Sums of non-negative terms, so that rounding cannot make a count negative.
         others = np.sum(confusion, axis=-1, keepdims=True) - confusion
         parts = hits, errors, others * (1 - diagonal)
@@ -202,34 +151,16 @@ class _MatrixForm(Form):
         totals = (part.sum(axis=(-2, -1), keepdims=True) for part in (observed, mixed))
         return mixed * np.divide(*totals)
 
-    def kernel_truth(self, truth: Csr) -> Matrix:
-        return truth.indices
-
-    def count(
-        self, rows: Counted, gains: Floats, k: Budget, dtype: np.dtype[np.generic]
-    ) -> Floats:
-        return rows.count(gain_matrices(gains[None], dtype))
-
-    def untuned(self, n_labels: int) -> Floats:
-        return np.eye(n_labels)
-
-    def gains(self, gradient: Confusion, unseen: Mask) -> Floats:
-        # What a true class adds to every decision alike changes none of them.
-        return gradient - gradient.min(axis=-1, keepdims=True)
-
-    def constant(self, gains: Floats, priors: Floats) -> Floats:
-        return np.repeat(priors[..., None, :] @ gains, gains.shape[-2], axis=-2)
-
-    def mixture(self, k: Budget, gains: Floats, shares: Floats) -> Randomized:
-        return RandomizedMatrixClassifier(gains, shares)
-
 
 LABEL: Form = _LabelForm()
 MATRIX: Form = _MatrixForm()
 FORMS = {form.name: form for form in (LABEL, MATRIX)}
 
 
-def _stacked(hits: Array, predicted: Array, positives: Array, total: float) -> Floats:
+def stack_counts(
+    hits: Array, predicted: Array, positives: Array, total: float
+) -> Floats:
+    """Return ``tp, fp, fn, tn`` from the totals that imply them."""
     fp = predicted - hits
     counts = np.stack([hits, fp, positives - hits, total - positives - fp], axis=-2)
     return np.maximum(counts, 0, out=counts)

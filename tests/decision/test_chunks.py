@@ -160,7 +160,7 @@ def test_large_csr_is_calibrated_on_each_pass_to_the_same_rule(name, monkeypatch
     params, X, y, keywords = CASES[name]
     X = sp.csr_array(X.reshape(N, -1))
     expected = fit(params, X, y, keywords)
-    monkeypatch.setattr(_tuning, "_MOST_HELD", 0)
+    monkeypatch.setattr(_tuning, "_MAX_HELD_VALUES", 0)
     assert fit(params, X, y, keywords).to_dict() == expected.to_dict()
 
 

@@ -12,7 +12,6 @@ import scipy.sparse as sp
 import torch
 
 from skordinal import DecisionRule
-from skordinal._rules._randomized import RandomizedMatrixClassifier, decisions_of
 from skordinal._streaming._probabilities import as_probabilities
 from skordinal.datasets import make_label_probabilities
 from skordinal.frank_wolfe import RandomizedWeightedClassifier, find_classifier_using_fw
@@ -120,21 +119,6 @@ def test_attributes_that_were_changed_soundly_are_used():
     rule = find()
     rule.k, rule.a, rule.b, rule.p = 2, [[0, 0, 0, 0]], [[0, 1, 0, 1]], [1]
     assert (rule.predict(P) == [0, 1, 0, 1]).all()
-
-
-@pytest.mark.parametrize(
-    ("gains", "p", "n_draws"),
-    [
-        (np.ones((2, 3, 3)), [0.5, 0.5], 200),
-        (np.ones((1, 4, 4)), [0.5, 0.5], 200),
-        (np.ones((2, 4, 4)), [0.5, 0.5], 9),
-    ],
-)
-def test_a_matrix_rule_must_fit_its_rows(gains, p, n_draws):
-    with pytest.raises(ValueError, match=r"must have shape|for each row"):
-        decisions_of(
-            RandomizedMatrixClassifier(gains, p), P, np.full(n_draws, 0.9), None
-        )
 
 
 def test_masked_probabilities_are_refused():

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from skordinal._data import _containers
-from skordinal._rules import _weighted
+from skordinal._rules import _public
 from skordinal._streaming import _counting, _streamed
 from skordinal.datasets import make_label_probabilities
 from skordinal.frank_wolfe import find_classifier_using_fw
@@ -27,7 +27,7 @@ def find(y_true, y_proba, k=2, **options):
 )
 def device(request, monkeypatch):
     if request.param == "torch operations":
-        for module in (_containers, _counting, _weighted):
+        for module in (_containers, _counting, _public):
             monkeypatch.setattr(module, "on_accelerator", torch.is_tensor)
         monkeypatch.setattr(_streamed, "BLOCK_ENTRIES", 5000)
     return "cuda" if request.param == "cuda" else "cpu"

@@ -9,12 +9,12 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 Line = Callable[[float], float]
-Search = Callable[[Line], float]
+LineSearch = Callable[[Line], float]
 
 # Denser near 0, where the steps of a run end up.
 _COARSE_GRID = (0.0, 0.01, 0.05, 0.15, 0.3, 0.5, 0.75, 1.0)
 # Denser at both ends, where a rare label's counts change fastest for their size.
-_SCOUTS = (0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99)
+_PROBES = (0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99)
 # A grid with fewer points than this is visited in about as many calls.
 _SMALL_GRID = 32
 
@@ -22,8 +22,8 @@ _SMALL_GRID = 32
 def uniform(line: Line, *, spacing: float) -> float:
     """Find the first best point of an even grid that includes 1, visiting few of them.
 
-    Each peak that some scouting points show is climbed by bisection on the slope. So
-    only a second peak that lies wholly between two scouts can be missed.
+    Each peak that some probes show is climbed by bisection on the slope. So
+    only a second peak that lies wholly between two probes can be missed.
     """
     last = math.ceil(1 / spacing)
 
@@ -34,10 +34,10 @@ def uniform(line: Line, *, spacing: float) -> float:
     if last < _SMALL_GRID:
         return step(max(range(last + 1), key=height))
 
-    scouts = sorted({0, 1, *(round(at * last) for at in _SCOUTS), last - 1, last})
+    probes = sorted({0, 1, *(round(at * last) for at in _PROBES), last - 1, last})
     peaks = []
     for left, i, right in zip(
-        [-1, *scouts], scouts, [*scouts[1:], last + 1], strict=False
+        [-1, *probes], probes, [*probes[1:], last + 1], strict=False
     ):
         rises = left < 0 or height(left) < height(i)
         if rises and (right > last or height(i) >= height(right)):
@@ -49,7 +49,8 @@ def uniform(line: Line, *, spacing: float) -> float:
 
 def ternary(line: Line, *, precision: float) -> float:
     """Narrow in on a single peak, which may be at either end."""
-    low, high = 0.0, 1.0
+    low = 0.0
+    high = 1.0
     while high - low > precision:
         third = (high - low) / 3
         if line(low + third) < line(high - third):

@@ -8,13 +8,14 @@ import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from skordinal._rules._randomized import RandomizedMatrixClassifier, decisions_of
+from skordinal._rules._public import RandomizedMatrixClassifier
 from skordinal._streaming import _streamed
 from skordinal.frank_wolfe import (
     RandomizedWeightedClassifier,
     predict_using_randomized_weighted_classifier,
 )
 from tests.reference import decide
+from tests.rules.apply import decisions_of
 
 MIXTURE = RandomizedWeightedClassifier(1, np.zeros((3, 3)), np.eye(3), [0.7, 0, 0.3])
 
@@ -67,9 +68,7 @@ def test_matrix_rule_is_argmax_of_the_product(seed, m, dtype):
     rule = RandomizedMatrixClassifier(G, np.array([0.5, 0.5]))
     expected = np.where(draws < 0.5, *(P @ G).argmax(axis=2))
     for form in (P, sp.csr_array(P)):
-        np.testing.assert_array_equal(
-            decisions_of(rule, form, draws, None).indices, expected
-        )
+        np.testing.assert_array_equal(decisions_of(rule, form, draws).indices, expected)
 
 
 def test_unstored_labels_fill_the_budget():

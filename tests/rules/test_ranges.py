@@ -9,16 +9,16 @@ import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from skordinal import DecisionRule
 from skordinal._data._parameters import check_budget
 from skordinal._kernels._gains import Gains
-from skordinal._rules._randomized import (
+from skordinal._rules._public import (
     RandomizedMatrixClassifier,
-    decisions_of,
-    ranking_of,
+    RandomizedWeightedClassifier,
 )
-from skordinal._rules._weighted import RandomizedWeightedClassifier
 from skordinal._streaming._counting import InMemoryRows
-from tests.streaming.test_prediction import shuffled_csr, single
+from tests.rules.apply import decisions_of, ranking_of
+from tests.rules.test_prediction import shuffled_csr, single
 
 CASES = (
     st.integers(0, 2**32),
@@ -57,11 +57,11 @@ def test_a_range_decides_counts_and_ranks_as_sorting_does(seed, m, f, e, density
     Y, weights = rng.random(P.shape) < 0.3, rng.integers(1, 4, 37).astype(float)
     first = clipped(a[0] * P + b[0], k)
     for proba in (P, shuffled_csr(P, rng)):
-        decisions = decisions_of(rule, proba, draws, None)
+        decisions = decisions_of(rule, proba, draws)
         np.testing.assert_array_equal(decisions.toarray(), clipped(gains, k))
         assert decisions.nnz == clipped(gains, k).sum()
         np.testing.assert_array_equal(
-            ranking_of(rule, proba, size, draws, None),
+            ranking_of(rule, proba, size, draws),
             np.argsort(-gains, axis=1, kind="stable")[:, :size],
         )
         rows = InMemoryRows(Y, proba, weights, expected=True)
@@ -92,8 +92,8 @@ def test_decisions_lead_the_ranking_where_rounding_decides(hold, k, spread):
     rule = single(
         k, 1 + 1e-7 * rng.normal(size=20), -0.5 + spread * 1e-7 * rng.random(20)
     )
-    decisions = decisions_of(rule, P, None, None).toarray()
-    in_order = np.take_along_axis(decisions, ranking_of(rule, P, 20, None, None), 1)
+    decisions = decisions_of(rule, P, None).toarray()
+    in_order = np.take_along_axis(decisions, ranking_of(rule, P, 20, None), 1)
     assert decisions.any()
     assert (in_order[:, :-1] >= in_order[:, 1:]).all()
 
@@ -102,9 +102,9 @@ def test_decisions_lead_the_ranking_where_rounding_decides(hold, k, spread):
 def test_a_shared_offset_cuts_but_leaves_tiny_probabilities_in_order(hold):
     P = hold(np.array([[1e-12, 1e-10, 1e-11], [0.5, 0.6, 0.7]], dtype=np.float32))
     rule = single((1, None), [1, 1, 1], [-0.5] * 3)
-    assert decisions_of(rule, P, None, None).indices.tolist() == [1, 1, 2]
+    assert decisions_of(rule, P, None).indices.tolist() == [1, 1, 2]
     unlimited = single(0, [1, 1, 1], [-0.5] * 3)
-    assert ranking_of(unlimited, P, 3, None, None).tolist() == [[1, 2, 0], [2, 1, 0]]
+    assert ranking_of(unlimited, P, 3, None).tolist() == [[1, 2, 0], [2, 1, 0]]
 
 
 @pytest.mark.parametrize("m", [2, 17])
@@ -114,9 +114,9 @@ def test_a_matrix_rule_ranks_the_product(m):
     rule, draws = RandomizedMatrixClassifier(G, np.array([0.5, 0.5])), rng.random(53)
     gains = np.where(draws[:, None] < 0.5, *(P @ G))
     for proba in (P, sp.csr_array(P)):
-        ranking = ranking_of(rule, proba, 2, draws, None)
+        ranking = ranking_of(rule, proba, 2, draws)
         np.testing.assert_array_equal(ranking, np.argsort(-gains, kind="stable")[:, :2])
-        assert (ranking[:, 0] == decisions_of(rule, proba, draws, None).indices).all()
+        assert (ranking[:, 0] == decisions_of(rule, proba, draws).indices).all()
 
 
 @pytest.mark.parametrize(
@@ -164,5 +164,6 @@ def test_a_bad_range_is_named(k):
 
 @pytest.mark.parametrize("size", [0, 3])
 def test_a_ranking_cannot_be_empty_or_longer_than_the_labels(size):
+    rule = DecisionRule().fit(np.eye(2), [0, 1])
     with pytest.raises(ValueError, match="n_labels"):
-        ranking_of(single(1, [1, 1], [0, 0]), np.eye(2), size, None, None)
+        rule.predict_ranking(np.eye(2), size)

@@ -1,0 +1,350 @@
+"""Rules that take the decisions with the largest gains, linear in the probabilities."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Generic, Self, TypeVar
+
+import numpy as np
+
+from skordinal._data import (
+    Array,
+    Budget,
+    Csr,
+    Dtype,
+    Field,
+    Floats,
+    Indices,
+    Mask,
+    Matrix,
+    Plain,
+    Target,
+    float_dtype,
+    is_sparse,
+    one_hot,
+    stacked,
+)
+from skordinal._kernels import FIRST_RULE, Gains, gain_matrices
+from skordinal._rules._base import Query, Reader, Rules
+from skordinal._rules._public import (
+    Randomized,
+    RandomizedMatrixClassifier,
+    RandomizedWeightedClassifier,
+    drawn,
+)
+from skordinal._streaming import (
+    ClassBlock,
+    Counted,
+    DenseBlock,
+    host_block,
+    row_blocks,
+    rows_of,
+    threaded_map,
+    widened,
+)
+from skordinal.metrics import FORMS, LABEL, MATRIX, Confusion, Form, stack_counts
+
+T = TypeVar("T")
+# A stack of rules as the kernels read it.
+Layout = TypeVar("Layout")
+
+# A dense block's probabilities are used while they are still in the cache. Fewer cells
+# would cost more calls, and so would fewer rows when the labels are very many.
+_BLOCK_CELLS = 2**19
+_MIN_BLOCK_ROWS = 256
+
+
+class GainForm(ABC, Generic[Layout]):
+    """The gains that are best for one form of counts, and how kernels apply them.
+
+    One rule's gains have two axes. ``which`` is each row's rule in a layout.
+    """
+
+    by_class: bool
+
+    @abstractmethod
+    def untuned(self, n_labels: int) -> Floats:
+        """Return the gains of the argmax, the top k, or the probabilities above 0.5."""
+
+    @abstractmethod
+    def from_gradient(self, gradient: Confusion, unseen: Mask) -> Floats:
+        """Return the gains with the largest expected rise under a gradient."""
+
+    @abstractmethod
+    def constant(self, gains: Floats, priors: Floats) -> Floats:
+        """Return the gains that take every row to have these probabilities."""
+
+    @abstractmethod
+    def with_typical(self, gains: Floats, unseen: Mask) -> Floats:
+        """Return a copy in which the unseen classes have the median class's gains."""
+
+    @abstractmethod
+    def kernel_truth(self, truth: Csr) -> Matrix:
+        """Return an indicator as the kernels count against it."""
+
+    @abstractmethod
+    def count(self, rows: Counted, gains: Floats, k: Budget, dtype: Dtype) -> Floats:
+        """Return a rule's observed and, if the rows have them, expected counts."""
+
+    @abstractmethod
+    def lay_out(self, gains: Floats, k: Budget, dtype: Dtype) -> Layout:
+        """Prepare a stack of rules for probabilities of this dtype."""
+
+    @abstractmethod
+    def decide(self, proba: Matrix, layout: Layout, which: Indices) -> Csr: ...
+
+    @abstractmethod
+    def choose(self, proba: Matrix, layout: Layout, which: Indices) -> Indices: ...
+
+    @abstractmethod
+    def rank(
+        self, proba: Matrix, layout: Layout, which: Indices, n_labels: int
+    ) -> Indices: ...
+
+    @abstractmethod
+    def as_classifier(self, gains: Floats, k: Budget, shares: Floats) -> Randomized:
+        """Return a public copy of a stack of rules."""
+
+
+class _LabelGains(GainForm[Gains]):
+    """Label j gains ``a[j] * p[j] + b[j]``. A rule's two rows are a and b."""
+
+    by_class = False
+
+    def untuned(self, n_labels: int) -> Floats:
+        return np.outer([1, -0.5], np.ones(n_labels))
+
+    def from_gradient(self, gradient: Confusion, unseen: Mask) -> Floats:
+        tp, fp, fn, tn = LABEL.label_counts(gradient)
+        # A label without positives can gain no hit, however steep the metric is there.
+        slopes = np.where(unseen, 0, tp - fp - fn + tn)
+        return np.stack([slopes, fp - tn], axis=-2)
+
+    def constant(self, gains: Floats, priors: Floats) -> Floats:
+        slopes = gains[..., 0, :]
+        offsets = gains[..., 1, :]
+        return np.stack([0 * slopes, slopes * priors + offsets], axis=-2)
+
+    def with_typical(self, gains: Floats, unseen: Mask) -> Floats:
+        gains = gains.copy()
+        gains[..., unseen] = np.median(gains[..., ~unseen], axis=-1, keepdims=True)
+        return gains
+
+    def kernel_truth(self, truth: Csr) -> Matrix:
+        return truth
+
+    def count(self, rows: Counted, gains: Floats, k: Budget, dtype: Dtype) -> Floats:
+        counts = rows.count(self.lay_out(gains[None], k, dtype))
+        return stack_counts(counts[1:], counts[0], rows.positives, rows.total)
+
+    def lay_out(self, gains: Floats, k: Budget, dtype: Dtype) -> Gains:
+        return Gains(k, gains[:, 0], gains[:, 1], dtype)
+
+    def decide(self, proba: Matrix, layout: Gains, which: Indices) -> Csr:
+        return host_block(proba, _every_row(proba)).decide(layout, which)
+
+    def choose(self, proba: Matrix, layout: Gains, which: Indices) -> Indices:
+        if is_sparse(proba):
+            return self.decide(proba, layout, which).indices
+        return DenseBlock(proba, _every_row(proba)).select(layout, which).chosen
+
+    def rank(
+        self, proba: Matrix, layout: Gains, which: Indices, n_labels: int
+    ) -> Indices:
+        return host_block(proba, _every_row(proba)).rank(layout.top(n_labels), which)
+
+    def as_classifier(self, gains: Floats, k: Budget, shares: Floats) -> Randomized:
+        return RandomizedWeightedClassifier(k, gains[:, 0], gains[:, 1], shares)
+
+
+class _MatrixGains(GainForm[Array]):
+    """The decisions gain ``p @ G``, with a row of G for each true class."""
+
+    by_class = True
+
+    def untuned(self, n_labels: int) -> Floats:
+        return np.eye(n_labels)
+
+    def from_gradient(self, gradient: Confusion, unseen: Mask) -> Floats:
+        # What a true class adds to every decision alike changes none of them.
+        return gradient - gradient.min(axis=-1, keepdims=True)
+
+    def constant(self, gains: Floats, priors: Floats) -> Floats:
+        return np.repeat(priors[..., None, :] @ gains, gains.shape[-2], axis=-2)
+
+    def with_typical(self, gains: Floats, unseen: Mask) -> Floats:
+        seen = np.flatnonzero(~unseen)
+        added = np.flatnonzero(unseen)
+        gains = gains - gains[..., seen].min(axis=-1, keepdims=True)
+        typical = np.median(gains[..., seen, seen], axis=-1, keepdims=True)
+        gains[..., added, :] = 0
+        gains[..., added] = 0
+        gains[..., added, added] = np.where(typical == 0, 1, typical)
+        return gains
+
+    def kernel_truth(self, truth: Csr) -> Matrix:
+        return truth.indices
+
+    def count(self, rows: Counted, gains: Floats, k: Budget, dtype: Dtype) -> Floats:
+        return rows.count(gain_matrices(gains[None], dtype))
+
+    def lay_out(self, gains: Floats, k: Budget, dtype: Dtype) -> Array:
+        # The kernels take square matrices, so an action is a class of probability 0.
+        n_actions = gains.shape[-1] - gains.shape[-2]
+        return gain_matrices(np.pad(gains, [(0, 0), (0, n_actions), (0, 0)]), dtype)
+
+    def decide(self, proba: Matrix, layout: Array, which: Indices) -> Csr:
+        return one_hot(self.choose(proba, layout, which), proba.shape[1])
+
+    def choose(self, proba: Matrix, layout: Array, which: Indices) -> Indices:
+        return ClassBlock(proba, _every_row(proba)).decide(layout, which)
+
+    def rank(
+        self, proba: Matrix, layout: Array, which: Indices, n_labels: int
+    ) -> Indices:
+        return ClassBlock(proba, _every_row(proba)).rank(layout, which, n_labels)
+
+    def as_classifier(self, gains: Floats, k: Budget, shares: Floats) -> Randomized:
+        return RandomizedMatrixClassifier(gains.copy(), shares.copy())
+
+
+_LABEL_GAINS = _LabelGains()
+_GAIN_FORMS: dict[Form, GainForm] = {LABEL: _LABEL_GAINS, MATRIX: _MatrixGains()}
+
+
+def gain_form(form: Form) -> GainForm:
+    return _GAIN_FORMS[form]
+
+
+@dataclass(frozen=True, eq=False)
+class GainRules(Rules):
+    """``gains`` are by group and rule, and then have the two axes of their form."""
+
+    form: Form
+    k: Budget
+    gains: Floats
+    shares: Floats
+    _layouts: dict[tuple[Dtype, Budget], object] = field(
+        default_factory=dict, init=False, repr=False
+    )
+
+    @classmethod
+    def untuned(cls, n_labels: int, k: Budget) -> Self:
+        """Return the rule that takes the argmax, the top k, or what is above 0.5."""
+        return cls(LABEL, k, _LABEL_GAINS.untuned(n_labels)[None, None], np.ones(1))
+
+    def decide(self, query: Query) -> Csr:
+        return stacked(self._apply(gain_form(self.form).decide, query, self.k))
+
+    def choose(self, query: Query) -> Indices:
+        return stacked(self._apply(gain_form(self.form).choose, query, self.k))
+
+    def mark(self, query: Query, dtype: Dtype) -> Array:
+        if is_sparse(query.outputs):
+            return super().mark(query, dtype)
+        marks = np.zeros((len(query), self.gains.shape[-1]), dtype)
+
+        def fill(rows: slice) -> None:
+            proba = self._probabilities(query, rows)
+            block = DenseBlock(proba, _every_row(proba))
+            layout = self._layout(proba, self.k)
+            block.decide_into(layout, self._which(query, rows), marks[rows])
+
+        self._each_block(fill, query)
+        return marks
+
+    def policy(self, query: Query) -> Csr:
+        def of_block(rows: slice) -> Csr:
+            proba = self._probabilities(query, rows)
+            layout = self._layout(proba, self.k)
+            first_rules = np.zeros(proba.shape[0], dtype=np.intp)
+            if query.membership is not None:
+                first_rules += query.membership[rows] * len(self.shares)
+            decide = gain_form(self.form).decide
+            return self._mean_over_rules(
+                lambda rule: decide(proba, layout, first_rules + rule)
+            )
+
+        return stacked(self._each_block(of_block, query))
+
+    def rank(self, query: Query, n_labels: int) -> Indices:
+        def rank(proba: Matrix, layout: object, which: Indices) -> Indices:
+            return gain_form(self.form).rank(proba, layout, which, n_labels)
+
+        # A range that limits nothing decides as k=0 does, and ranks without rounding.
+        parts = self._apply(rank, query, self.k or (0, None))
+        return np.concatenate(parts, dtype=np.intp)
+
+    def as_classifiers(self, reader: Reader) -> list[Randomized]:
+        as_classifier = gain_form(self.form).as_classifier
+        return [as_classifier(gains, self.k, self.shares) for gains in self.gains]
+
+    def to_data(self) -> Plain:
+        return {
+            "kind": "gains",
+            "form": self.form.name,
+            "shares": self.shares,
+            "gains": list(self.gains),
+        }
+
+    @classmethod
+    def from_data(
+        cls, data: Field, target: Target, n_groups: int, k: Budget, n_actions: int
+    ) -> Self:
+        if target.multilabel:
+            form = FORMS[data["form"].text(LABEL.name)]
+        elif n_actions:
+            form = FORMS[data["form"].text(MATRIX.name)]
+        else:
+            form = FORMS[data["form"].text(*FORMS)]
+        shares = data["shares"].shares()
+        n_rows = 2 if form is LABEL else len(target)
+        shape = len(shares), n_rows, len(target) + n_actions
+        gains = [group.array(*shape) for group in data["gains"].items(n_groups)]
+        return cls(form, k, np.array(gains), shares)
+
+    def _apply(self, func: Callable[..., T], query: Query, k: Budget) -> list[T]:
+        """Return ``func(proba, layout, which)`` for each block of rows."""
+
+        def on_block(rows: slice) -> T:
+            proba = self._probabilities(query, rows)
+            return func(proba, self._layout(proba, k), self._which(query, rows))
+
+        return self._each_block(on_block, query)
+
+    def _each_block(self, func: Callable[[slice], T], query: Query) -> list[T]:
+        if is_sparse(query.outputs):
+            blocks = row_blocks(query.outputs, gain_form(self.form).by_class)
+        else:
+            size = max(_BLOCK_CELLS // self.gains.shape[-1], _MIN_BLOCK_ROWS)
+            starts = range(0, len(query), size)
+            blocks = [slice(start, start + size) for start in starts]
+        if len(blocks) == 1:
+            return [func(blocks[0])]
+        return list(threaded_map(len(blocks), query.n_jobs)(func, blocks))
+
+    def _probabilities(self, query: Query, rows: slice) -> Matrix:
+        """Return a block's probabilities, with a column of zeros for each action."""
+        proba = query.reader.transform(rows_of(query.outputs, rows))
+        return widened(proba, self.gains.shape[-1])
+
+    def _layout(self, proba: Matrix, k: Budget) -> object:
+        """Return all the rules, group after group, laid out on their first use."""
+        key = float_dtype(proba), k
+        if key not in self._layouts:
+            stack = self.gains.reshape(-1, *self.gains.shape[2:])
+            self._layouts[key] = gain_form(self.form).lay_out(stack, k, key[0])
+        return self._layouts[key]
+
+    def _which(self, query: Query, rows: slice) -> Indices:
+        """Return where each row's rule is in the layout."""
+        if query.membership is None and query.draws is None:
+            return FIRST_RULE
+        which = 0 if query.draws is None else drawn(self.shares, query.draws[rows])
+        if query.membership is None:
+            return which
+        return query.membership[rows] * len(self.shares) + which
+
+
+def _every_row(proba: Matrix) -> slice:
+    return slice(0, proba.shape[0])

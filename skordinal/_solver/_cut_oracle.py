@@ -1,0 +1,231 @@
+"""The oracle for outputs that are one number per row, where a rule is a list of cuts.
+
+After one sort, running sums count any rule without a pass over the rows. The best rule
+under a gradient is exact, as it reads the counts and does not trust the probabilities.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise, product
+from typing import Self
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils import gen_batches
+
+from skordinal._data import Csr, Floats, Indices, Sample, one_hot
+from skordinal._rules import CutRules, Query, gain_form
+from skordinal._solver._oracle import Goal, Layers, Mixture, Vertex, ban
+from skordinal._solver._problem import Problem
+from skordinal.metrics import MATRIX, Confusion
+
+# With three classes or more, cuts are tried at this many places, evenly by weight. More
+# would place them more finely, and make every step slower.
+_MAX_PLACES = 4096
+# Sweeps end sooner, as soon as no cut moves.
+_MAX_SWEEPS = 10
+# A sweep counts this many cells at a time, which bounds its memory.
+_SWEEP_CELLS = 2**18
+
+
+@dataclass(frozen=True)
+class _SortedRows:
+    """One group's rows, in rising order, and the places between them.
+
+    Place i lies between the positions ``below[i]`` and ``above[i]``, which are NaN at
+    the ends. ``observed[i]`` and ``expected[i]`` sum each class's weight below it, and
+    ``weight[i]`` sums all of them.
+    """
+
+    below: Floats
+    above: Floats
+    observed: Floats
+    expected: Floats
+    weight: Floats
+
+    @classmethod
+    def of(cls, positions: Floats, sample: Sample, total: float) -> Self:
+        distinct, bins = np.unique(positions, return_inverse=True)
+        weights = sample.row_weights
+        n_classes = sample.truth.shape[1]
+        starts = np.arange(len(distinct))
+        if n_classes > 2 and len(distinct) > _MAX_PLACES:
+            reach = np.cumsum(np.bincount(bins, weights))
+            steps = (reach * (_MAX_PLACES / reach[-1])).astype(np.intp)
+            _, starts, merged = np.unique(steps, return_index=True, return_inverse=True)
+            bins = merged[bins]
+        by_bin = sp.csr_array(one_hot(bins, len(starts)).T.multiply(weights))
+
+        def running(sums: Floats) -> Floats:
+            return np.vstack([np.zeros(n_classes), np.cumsum(sums, axis=0) / total])
+
+        observed = running((by_bin @ sample.truth).toarray())
+        expected = running(by_bin @ sample.outputs)
+        below = np.r_[np.nan, distinct[starts[1:] - 1], distinct[-1]]
+        above = np.r_[distinct[starts], np.nan]
+        return cls(below, above, observed, expected, observed.sum(axis=1))
+
+
+class CutOracle:
+    """Rules that rise with ``positions``: for each group, the place of each cut.
+
+    The sample's outputs are dense probabilities, for the expected counts. Confusions
+    are matrices, whatever the problem's form. ``midpoint`` gives the position of a cut
+    between those of two rows.
+    """
+
+    sweeps = True
+
+    def __init__(
+        self,
+        problem: Problem,
+        sample: Sample,
+        shrinkage: Floats,
+        positions: Floats,
+        midpoint: Callable[[Floats, Floats], Floats],
+    ) -> None:
+        total = float(sample.row_weights.sum())
+        members = sample.members(len(problem.groups))
+        self.sample = sample
+        self.layers = Layers(len(members), bool(shrinkage.any()))
+        self._form = problem.form
+        self._positions = positions
+        self._midpoint = midpoint
+        self._groups = [
+            _SortedRows.of(positions[rows], part, total)
+            for rows, part in zip(members, sample.by_group(len(members)), strict=True)
+        ]
+        mixed = [
+            (1 - shrinkage) * group.observed + shrinkage * group.expected
+            for group in self._groups
+        ]
+        class_weights = np.sum([sums[-1] for sums in mixed], axis=0)
+        self._banned = (class_weights == 0) & problem.only_seen
+        self._shrunk = [sums / class_weights.sum() for sums in mixed]
+        # All groups' running sums end to end, so that one look-up counts a rule.
+        self._starts = np.cumsum([0, *map(len, mixed)])
+        observed = [group.observed for group in self._groups]
+        self._running_sums = [np.vstack(self._shrunk), np.vstack(observed)]
+
+    @property
+    def has_lone_cut(self) -> bool:
+        return len(self._banned) <= 2 and len(self._groups) == 1
+
+    @property
+    def n_free_cuts(self) -> int:
+        return max(len(self._banned) - 1, 1)
+
+    def untuned(self) -> Vertex:
+        gains = ban(np.eye(len(self._banned)), self._banned)
+        places = [_best_places(group.expected @ gains) for group in self._groups]
+        return Vertex(np.array(places))
+
+    def evaluate(self, rule: Vertex) -> Mixture:
+        return Mixture({rule: 1.0}, self._count(rule.values))
+
+    def parts(self, rule: Vertex) -> Confusion:
+        return np.stack(self._count_by_group(rule.values), axis=1)
+
+    def best_rule(self, gradient: Confusion, informed: bool = True) -> Vertex:
+        shared, by_group = self.layers.split(gradient)
+        places = []
+        for group, shrunk, own in zip(
+            self._groups, self._shrunk, by_group, strict=True
+        ):
+            slopes = np.vstack([shared, own])
+            gains = gain_form(MATRIX).from_gradient(slopes, self._banned)
+            sums = np.hstack([shrunk, group.observed])
+            places.append(_best_places(sums @ ban(gains, self._banned)))
+        return Vertex(np.array(places))
+
+    def blend(self, weights: dict[Vertex, float]) -> Vertex:
+        """Put each cut where it has the mix's mean weight below it."""
+        places = []
+        for g, group in enumerate(self._groups):
+            mean = sum(w * group.weight[rule.values[g]] for rule, w in weights.items())
+            middles = (group.weight[1:] + group.weight[:-1]) / 2
+            places.append(np.searchsorted(middles, mean))
+        return Vertex(np.array(places))
+
+    def best_single_rule(self, goal: Goal, mixture: Mixture, start: Mixture) -> Mixture:
+        """Move one cut at a time until none gains. For a lone cut that is exact."""
+        single = start
+        if not self.has_lone_cut:
+            rules = [self.blend(mixture.weights), *mixture.weights]
+            single = max(map(self.evaluate, rules), key=goal.of)
+        # The cuts around a class that must not be predicted move as one.
+        allowed = np.flatnonzero(~self._banned).tolist()
+        moves = list(product(range(len(self._groups)), pairwise(allowed)))
+        for _ in range(_MAX_SWEEPS if len(moves) > 1 else 1):
+            before = single
+            for group, (first, stop) in moves:
+                single = self._sweep(goal, single, group, slice(first, stop))
+            if single is before:
+                break
+        return single
+
+    def rules(self, mixture: Mixture) -> CutRules:
+        """Put each cut between its two rows. A position that equals it is below it."""
+        by_group = list(zip(self._groups, mixture.values.swapaxes(0, 1), strict=True))
+        below = np.stack([group.below[places] for group, places in by_group], axis=1)
+        above = np.stack([group.above[places] for group, places in by_group], axis=1)
+        with np.errstate(invalid="ignore"):
+            middle = self._midpoint(below, above)
+        cuts = np.where((below <= middle) & (middle < above), middle, below)
+        cuts[np.isnan(below)] = -np.inf
+        cuts[np.isnan(above)] = np.inf
+        return CutRules(self._form, cuts, mixture.shares)
+
+    def policy(self, mixture: Mixture) -> Csr:
+        query = Query(self._positions[:, None], membership=self.sample.membership)
+        return self.rules(mixture).policy(query)
+
+    def _count(self, places: Indices) -> Confusion:
+        """Count rules that are given as (..., group, cut)."""
+        shrunk, observed = self._count_by_group(places)
+        return self.layers.join(shrunk.sum(axis=-3), observed)
+
+    def _count_by_group(self, places: Indices) -> list[Confusion]:
+        """Return each group's shrunk counts, and its observed ones."""
+        edges = np.empty((*places.shape[:-1], places.shape[-1] + 2), dtype=np.intp)
+        edges[..., 0] = self._starts[:-1]
+        edges[..., 1:-1] = places + self._starts[:-1, None]
+        edges[..., -1] = self._starts[1:] - 1
+        at_edges = (sums[edges].swapaxes(-1, -2) for sums in self._running_sums)
+        return [sums[..., 1:] - sums[..., :-1] for sums in at_edges]
+
+    def _sweep(self, goal: Goal, single: Mixture, group: int, cuts: slice) -> Mixture:
+        """Try every place, between their neighbours, for some cuts of one group."""
+        (rule,) = single.weights
+        edges = np.r_[0, rule.values[group], len(self._groups[group].weight) - 1]
+        options = np.arange(edges[cuts.start], edges[cuts.stop + 1] + 1)
+        best = single
+        # A move must gain more than rounding, or the sweeps might never settle.
+        best_value = goal.of(single) + 1e-12
+        batch_size = _SWEEP_CELLS // single.confusion.size + 1
+        for batch in gen_batches(len(options), batch_size):
+            places = np.repeat(rule.values[None], len(options[batch]), axis=0)
+            places[:, group, cuts] = options[batch, None]
+            # With the rules' axis innermost, sums over classes are long vector adds.
+            values = goal.each(np.asfortranarray(self._count(places)))
+            if values.max() > best_value:
+                best = self.evaluate(Vertex(places[values.argmax()].copy()))
+                best_value = values.max()
+        return best
+
+
+def _best_places(gains: Floats) -> Indices:
+    """Return the best ordered cuts, by dynamic programming over the decisions.
+
+    ``gains[i, j]`` is for giving decision j to all the rows below place i.
+    """
+    best = np.zeros(len(gains))
+    totals = []
+    for j in range(gains.shape[1] - 1):
+        totals.append(best + (gains[:, j] - gains[:, j + 1]))
+        best = np.maximum.accumulate(totals[-1])
+    places = [len(gains) - 1]
+    for total in reversed(totals):
+        # The highest of equal places is taken, so that a tie goes to the lower class.
+        places.append(places[-1] - int(total[places[-1] :: -1].argmax()))
+    return np.array(places[:0:-1], dtype=np.intp)

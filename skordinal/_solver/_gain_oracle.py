@@ -1,0 +1,188 @@
+"""The oracle for rules that take the largest gains, linear in the probabilities."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from skordinal._data import Budget, Csr, Dtype, Floats, Mask, Sample, float_dtype
+from skordinal._rules import GainRules, Query, gain_form
+from skordinal._solver._oracle import Goal, Layers, Mixture, Vertex, ban, largest_gains
+from skordinal._solver._problem import Problem
+from skordinal._streaming import Counted, count_rows, exact_weights, widened
+from skordinal.metrics import Confusion, Form, without_actions
+
+# The search for a single rule moves by these shares towards and away from this many of
+# the mixture's heaviest rules. Each further one costs a dozen passes over the rows.
+_MOVE_SHARES = (0.5, 0.25, 0.1, 0.04, 0.015, 0.005)
+_MAX_ANCHORS = 6
+# Pushes grow slowly, so that a bound is crossed by little.
+_PUSH_SHARES = np.geomspace(1e-4, 0.5, 60)
+
+
+class GainOracle:
+    """Counts gain rules on each group's labelled rows, wherever those are held.
+
+    ``shrinkage`` is each label's share of expected counts. With ``only_seen``, a class
+    that has no weight is never predicted.
+    """
+
+    def __init__(
+        self,
+        groups: Sequence[Counted],
+        form: Form,
+        dtype: Dtype,
+        k: Budget,
+        shrinkage: Floats | None = None,
+        only_seen: bool = False,
+    ) -> None:
+        positives = np.sum([rows.positives for rows in groups], axis=0)
+        if shrinkage is None:
+            shrinkage = np.zeros(positives.shape[1])
+        self.layers = Layers(len(groups), groups[0].expected)
+        self._groups = groups
+        self._form = form
+        self._gains = gain_form(form)
+        self._dtype = dtype
+        self._k = k
+        self._shrinkage = shrinkage
+        self._total = sum(rows.total for rows in groups)
+        self._unseen = (1 - shrinkage) * positives[0] + shrinkage * positives[-1] == 0
+        self._banned = self._unseen & only_seen
+
+    def untuned(self) -> Vertex:
+        return self.rule(self._gains.untuned(len(self._unseen)))
+
+    def count_untuned(self) -> Confusion:
+        """Return the untuned rule's observed counts, with no class banned."""
+        gains = self._gains.untuned(len(self._unseen))
+        rule = Vertex(np.array([gains] * len(self._groups)))
+        return self.layers.observed(self.evaluate(rule).confusion)
+
+    def rule(self, gains: Floats) -> Vertex:
+        """Return the rule that gives every group the same gains."""
+        repeated = np.array([gains] * len(self._groups), dtype=np.float64)
+        return Vertex(ban(repeated, self._banned))
+
+    def evaluate(self, rule: Vertex) -> Mixture:
+        if self.layers.is_single:
+            (confusion,) = self._count(rule)
+            return Mixture({rule: 1.0}, confusion / self._total)
+        shrunk, observed = self.parts(rule).swapaxes(0, 1)
+        return Mixture({rule: 1.0}, self.layers.join(shrunk.sum(axis=0), observed))
+
+    def parts(self, rule: Vertex) -> Confusion:
+        counts = np.array(self._count(rule)) / self._total
+        shrunk = self._form.shrunk(counts[:, 0], counts[:, -1], self._shrinkage)
+        return np.stack([shrunk, counts[:, 0]], axis=1)
+
+    def best_rule(self, gradient: Confusion, informed: bool = True) -> Vertex:
+        shared, by_group = self.layers.split(gradient)
+        gains = self._gains.from_gradient(shared + by_group, self._unseen)
+        if not informed:
+            priors = np.array([rows.positives[0] / rows.total for rows in self._groups])
+            gains = self._gains.constant(gains, priors)
+        return Vertex(ban(gains, self._banned))
+
+    def blend(self, weights: dict[Vertex, float]) -> Vertex:
+        total: Floats = np.zeros(())
+        for rule, weight in weights.items():
+            total = total + weight * rule.values / largest_gains(rule.values)
+        return Vertex(ban(total, self._banned))
+
+    def _count(self, rule: Vertex) -> list[Floats]:
+        return [
+            self._gains.count(rows, gains, self._k, self._dtype)
+            for rows, gains in zip(self._groups, rule.values, strict=True)
+        ]
+
+
+class SampleGainOracle(GainOracle):
+    """A `GainOracle` for a problem, on a sample whose outputs are probabilities."""
+
+    sweeps = False
+    has_lone_cut = False
+    # Gains rank the rows by their probabilities, so the labels only set the level at
+    # which a bound cuts that ranking.
+    n_free_cuts = 1
+
+    def __init__(
+        self,
+        problem: Problem,
+        sample: Sample,
+        shrinkage: Floats | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.sample = replace(
+            sample,
+            outputs=widened(sample.outputs, len(problem.target)),
+            truth=widened(sample.truth, len(problem.target)),
+        )
+        self._n_actions = len(problem.target) - len(without_actions(problem.target))
+        self._n_jobs = n_jobs
+        weights = exact_weights(sample.row_weights) if sample.is_weighted else None
+        exact = replace(self.sample, weights=weights, tilt=None)
+        groups = [
+            count_rows(
+                gain_form(problem.form).kernel_truth(part.truth),
+                part.outputs,
+                part.weights,
+                expected=shrinkage is not None and bool(shrinkage.any()),
+                n_jobs=n_jobs,
+            )
+            for part in exact.by_group(len(problem.groups))
+        ]
+        dtype = float_dtype(sample.outputs)
+        super().__init__(
+            groups, problem.form, dtype, problem.k, shrinkage, problem.only_seen
+        )
+
+    def rules(self, mixture: Mixture) -> GainRules:
+        gains = mixture.values.swapaxes(0, 1)
+        if self._n_actions:
+            # No row has an action as its true class, so those gains are never read.
+            gains = gains[..., : -self._n_actions, :]
+        return GainRules(self._form, self._k, gains.copy(), mixture.shares)
+
+    def policy(self, mixture: Mixture) -> Csr:
+        sample = self.sample
+        query = Query(sample.outputs, membership=sample.membership, n_jobs=self._n_jobs)
+        return query.collect(self.rules(mixture).policy)
+
+    def admit(self, mixture: Mixture, unseen: Mask) -> Mixture:
+        """Give unseen classes a typical class's gains, so that they may be chosen."""
+        weights = {
+            Vertex(self._gains.with_typical(rule.values, unseen)): weight
+            for rule, weight in mixture.weights.items()
+        }
+        counts = [w * self.evaluate(rule).confusion for rule, w in weights.items()]
+        return Mixture(weights, np.sum(counts, axis=0))
+
+    def best_single_rule(self, goal: Goal, mixture: Mixture, start: Mixture) -> Mixture:
+        """Take the best of the rules and their blend, and then search between them."""
+        if len(mixture.weights) == 1:
+            return mixture
+        rules = sorted(mixture.weights, key=lambda rule: -mixture.weights[rule])
+        centre = self._push_inside(goal, self.evaluate(self.blend(mixture.weights)))
+        best = max(start, *map(self.evaluate, rules), centre, key=goal.of)
+        for share in _MOVE_SHARES:
+            for anchor in [*rules[:_MAX_ANCHORS], *start.weights]:
+                best = max(best, self._move(best, anchor, share), key=goal.of)
+                best = max(best, self._move(best, anchor, -share), key=goal.of)
+        return best
+
+    def _push_inside(self, goal: Goal, single: Mixture) -> Mixture:
+        """Push a rule across the bounds that it breaks; return the best on the way."""
+        path = [single]
+        for share in _PUSH_SHARES:
+            confusion = path[-1].confusion
+            slopes = [m.tangent(confusion)[1] for m in goal.margins if m(confusion) < 0]
+            if not slopes:
+                break
+            push = np.sum([s / (np.abs(s).max() or 1) for s in slopes], axis=0)
+            path.append(self._move(path[-1], self.best_rule(push), share))
+        return max(path, key=goal.of)
+
+    def _move(self, single: Mixture, anchor: Vertex, share: float) -> Mixture:
+        (rule,) = single.weights
+        return self.evaluate(self.blend({rule: 1 - share, anchor: share}))
