@@ -4,6 +4,7 @@ from copy import deepcopy
 from typing import Self
 
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, is_classifier
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
@@ -12,12 +13,14 @@ from skordinal._calibration import cumulative_link_proba, fit_cumulative_link
 from skordinal._data import Array, Data, Floats, Target, check_not_renumbered
 from skordinal._fitting import (
     BaseModel,
-    Folds,
     Splitter,
     check_is_estimator,
     cross_fit,
+    draw_splits,
     read_scores,
+    read_training_set,
     refit,
+    route,
     router_of,
 )
 from skordinal.ordinal._base import ProbabilityClassifier
@@ -105,15 +108,17 @@ class OrdinalRegressorClassifier(MetaEstimatorMixin, ProbabilityClassifier):
         target.warn_if_alphabetical()
         check_not_renumbered(target, y)
         base = BaseModel.of_regressor(target)
-        folds = Folds(self, self.regressor, target, X, y, sample_weight, params)
-        sample = cross_fit(self.regressor, base, folds).sample
+        training = read_training_set(self.regressor, target, X, y, sample_weight)
+        training = route(self, self.regressor, training, params)
+        splits = draw_splits(self.cv, self.regressor, training)
+        sample, _ = cross_fit(self.regressor, base, training, splits)
         scores = sample.outputs[:, 0]
-        if not folds.frozen:
-            scores = _clip_near_ranks(scores, folds.truth.indices.max())
+        if not isinstance(self.regressor, FrozenEstimator):
+            scores = _clip_near_ranks(scores, training.truth.indices.max())
         self.slope_, self.thresholds_ = fit_cumulative_link(
             scores, sample.codes, sample.row_weights, len(target)
         )
-        self.regressor_ = refit(self.regressor, base, folds)
+        self.regressor_ = refit(self.regressor, base, training)
         self.classes_ = target.classes
         return self
 
