@@ -159,7 +159,8 @@ class _SoftmaxRegression:
             class_drift = coef.by_class - self.centre.by_class
             shared_pull = _SHARED_PRECISION * shared_drift
             class_pull = self.precision * class_drift
-            value += (shared_pull @ shared_drift + np.vdot(class_pull, class_drift)) / 2
+            penalty = shared_pull @ shared_drift + np.vdot(class_pull, class_drift)
+            value += float(penalty) / 2
             by_shared = shared_basis @ (gradient.shared + shared_pull)
             by_class = class_bases @ (gradient.by_class + class_pull)[..., None]
             return value, np.append(by_shared, by_class)
