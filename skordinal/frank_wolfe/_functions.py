@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
-from sklearn.utils import check_scalar
 
 from skordinal._data import (
     Array,
@@ -19,6 +18,7 @@ from skordinal._data import (
     Target,
     as_matrix,
     check_budget,
+    check_parameter,
     check_same_columns,
     float_dtype,
     to_host,
@@ -40,6 +40,9 @@ from skordinal.metrics import LABEL, Definition, Metric, define, of_function
 MetricFunc: TypeAlias = Callable[..., object]
 # A classifier, or with ``return_meta`` a pair. Callers know which, so it is no union.
 Found: TypeAlias = Any
+
+# A search for a step's size must end even if ``alpha_tolerance`` is 0.
+_MIN_PRECISION = 1e-9
 
 
 def find_classifier_using_fw(
@@ -139,17 +142,18 @@ def find_classifier_using_fw(
     >>> rule, meta = find_classifier_using_fw(
     ...     y_true, y_proba, macro_f1, k=2, init_classifier="top", return_meta=True
     ... )
-    >>> meta["utilities"][-1] > meta["utilities"][0]
-    True
+    >>> print(f"from {meta['utilities'][0]:.3f} to {meta['utilities'][-1]:.3f}")
+    from 0.378 to 0.402
     >>> rule.predict(y_proba[:3], seed=0).sum(axis=1)
     array([2., 2., 2.], dtype=float32)
     """
     began = time.perf_counter()
     metric = _as_metric(metric_func, metric_kwargs, maximize)
-    check_scalar(max_iters, "max_iters", Integral, min_val=0)
-    check_scalar(tolerance, "tolerance", Real, min_val=0)
-    search = _search(alpha_search_algo, alpha_tolerance, alpha_uniform_search_step)
-    truth, proba = as_matrix(y_true, "y_true"), as_matrix(y_proba, "y_proba")
+    check_parameter(max_iters, "max_iters", Integral, min_val=0)
+    check_parameter(tolerance, "tolerance", Real, min_val=0, allow_inf=True)
+    search = _line_search(alpha_search_algo, alpha_tolerance, alpha_uniform_search_step)
+    truth = as_matrix(y_true, "y_true")
+    proba = as_matrix(y_proba, "y_proba")
     check_same_columns(y_proba, y_true, "y_proba")
     k = check_budget(k, proba.shape[1])
     target = Target(np.arange(proba.shape[1]), multilabel=True)
@@ -163,9 +167,8 @@ def find_classifier_using_fw(
     if isinstance(init_classifier, str) and init_classifier == "top":
         start = oracle.untuned()
     else:
-        start = oracle.rule(
-            _start(init_classifier, rows.positives[0] / rows.total, seed)
-        )
+        frequencies = rows.positives[0] / rows.total
+        start = oracle.rule(_starting_gains(init_classifier, frequencies, seed))
     solution = frank_wolfe(
         oracle,
         Goal(objective.of(oracle.layers.objective)),
@@ -243,6 +246,7 @@ def predict_using_randomized_weighted_classifier(
 def _as_metric(
     func: MetricFunc, kwargs: dict[str, object] | None, maximize: bool
 ) -> Definition:
+    """Return the definition of a plain function, or of a named metric."""
     if not isinstance(func, Metric):
         bound = partial(func, **kwargs) if kwargs else func
         return of_function(bound, "label", maximize, "metric_func")
@@ -261,10 +265,11 @@ def _total_weight(sample_weight: Data, n_rows: int) -> float:
     return float(np.sum(to_host(sample_weight), dtype=np.float64))
 
 
-def _search(name: str, tolerance: float, spacing: float) -> LineSearch:
-    check_scalar(tolerance, "alpha_tolerance", Real, min_val=0, max_val=1)
-    check_scalar(spacing, "alpha_uniform_search_step", Real, min_val=1e-6, max_val=1)
-    precision = max(tolerance, 1e-9)
+def _line_search(name: str, tolerance: float, spacing: float) -> LineSearch:
+    """Check the options of the search for a step's size, and return that search."""
+    check_parameter(tolerance, "alpha_tolerance", Real, min_val=0, max_val=1)
+    check_parameter(spacing, "alpha_uniform_search_step", Real, min_val=1e-6, max_val=1)
+    precision = max(tolerance, _MIN_PRECISION)
     searches = {
         "uniform": partial(uniform, spacing=spacing),
         "ternary": partial(ternary, precision=precision),
@@ -277,7 +282,7 @@ def _search(name: str, tolerance: float, spacing: float) -> LineSearch:
     return searches[name]
 
 
-def _start(
+def _starting_gains(
     init: str | Sequence[Data], frequencies: Array, seed: Seed | np.random.Generator
 ) -> Array:
     """Return the starting rule's a and b."""
@@ -288,7 +293,9 @@ def _start(
             if all(part.shape in (shape[1:], ()) for part in pair):
                 return np.array([np.broadcast_to(part, shape[1:]) for part in pair])
     elif init == "random":
-        return np.random.default_rng(seed).random(shape) - [[0], [0.5]]
+        gains = np.random.default_rng(seed).random(shape)
+        gains[1] -= 0.5
+        return gains
     elif init == "prior":
         gains = np.zeros(shape)
         np.divide(1, frequencies, out=gains[0], where=frequencies > 0)
