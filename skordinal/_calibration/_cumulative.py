@@ -100,7 +100,7 @@ def fit_cumulative_link(
     ranks = ranks[kept]
     weights = weights[kept]
     shares = weights / weights.sum()
-    class_shares = np.bincount(ranks, shares, n_ranks)
+    class_shares = np.bincount(ranks, shares, n_ranks).astype(np.float64)
 
     mean = shares @ scores
     spread = np.sqrt(shares @ (scores - mean) ** 2)
