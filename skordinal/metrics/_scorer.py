@@ -5,11 +5,11 @@ Everything that relies on the private parts of scikit-learn's scorers is in this
 
 import warnings
 from collections.abc import Callable
-from typing import Protocol, Self
+from typing import Protocol, Self, TypeGuard
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.metrics import make_scorer
-from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from skordinal._data import (
@@ -17,10 +17,12 @@ from skordinal._data import (
     ColumnOrderWarning,
     Data,
     Foreign,
+    Label,
     Plain,
     Target,
     check_fitted_columns,
     declared_order,
+    fitted_steps,
     sorted_places,
 )
 from skordinal.metrics._metric import MetricLike, get_metric
@@ -83,27 +85,46 @@ class Scorer(_SklearnScorer):
         return checked
 
     def __call__(
-        self, estimator: object, X: Data, y_true: Data, *args: Data, **kwargs: Data
+        self,
+        estimator: BaseEstimator,
+        X: Data,
+        y_true: Data,
+        *args: Data,
+        **kwargs: Data,
     ) -> float:
         _check_tags(estimator, y_true)
         return float(super().__call__(estimator, X, y_true, *args, **kwargs))
 
     def _score(
-        self, caller: object, estimator: object, X: Data, y_true: Data, **kwargs: Data
+        self,
+        caller: object,
+        estimator: BaseEstimator,
+        X: Data,
+        y_true: Data,
+        **kwargs: Data,
     ) -> float:
         """Check here too, as scikit-learn skips ``__call__`` among several scorers."""
         _check_tags(estimator, y_true)
         return float(super()._score(caller, estimator, X, y_true, **kwargs))
 
 
-def _check_tags(model: Foreign, y: Data) -> None:
-    # A FrozenEstimator hands on its model's attributes.
-    if hasattr(model, "_tuned"):
-        check_fitted_columns(y, model._tuned.target.names)
-    elif hasattr(model, "best_estimator_"):
-        _check_tags(model.best_estimator_, y)
-    elif isinstance(model, Pipeline):
-        _check_tags(model[-1], y)
+class _Tagger(Protocol):
+    """A fitted model that remembers the columns of y, as skordinal's models do."""
+
+    @property
+    def _tag_names(self) -> list[Label]:
+        """The names of y's columns in ``fit``, which is empty if they had none."""
+
+
+def _is_tagger(model: object) -> TypeGuard[_Tagger]:
+    # An unfitted model does not count, so that its predict gives the usual error.
+    return hasattr(model, "_tag_names")
+
+
+def _check_tags(model: BaseEstimator, y: Data) -> None:
+    predictor = fitted_steps(model)[-1]
+    if _is_tagger(predictor):
+        check_fitted_columns(y, predictor._tag_names)
 
 
 class _Classifier(Protocol):
