@@ -31,7 +31,6 @@ from skordinal.metrics._metric import (
 from skordinal.metrics._probabilities import ranked_probability_score
 from skordinal.metrics._recipes import rebuild
 from skordinal.metrics._scorer import ProbabilityScorer, Scorer, get_scorer
-from skordinal.metrics._tagging import Coverage, Rowwise
 from skordinal.metrics._user_functions import of_function
 from skordinal.metrics._utility import Utility
 

@@ -50,7 +50,7 @@ class Definition:
     # Whether it has a gradient in the counts, as bounds and weighted sums need.
     has_slope: ClassVar[bool] = True
     # The reason that errors give where `has_slope` is false.
-    why_alone: ClassVar[str] = ""
+    no_slope_reason: ClassVar[str] = ""
 
     name: str
     # The plain data that is stored, from which `rebuild` makes it again.
@@ -134,7 +134,8 @@ class Definition:
         """Raise unless it has a slope in the counts. The error names ``place``."""
         if not self.has_slope:
             raise ValueError(
-                f"metric {self.name} {self.why_alone}, and cannot be used in {place}."
+                f"metric {self.name} {self.no_slope_reason}, and cannot be used in "
+                f"{place}."
             )
 
     def is_degenerate(self, target: Target, k: Budget) -> bool:

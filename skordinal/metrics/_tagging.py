@@ -26,7 +26,7 @@ class Rowwise(Definition):
 
     is_rowwise = True
     has_slope = False
-    why_alone = "is averaged over rows, so it is no function of the counts"
+    no_slope_reason = "is averaged over rows, so it is no function of the counts"
 
     form: Form = LABEL
 
@@ -41,7 +41,7 @@ class Rowwise(Definition):
                 f"metric {self.name} needs a multi-label y. With one class per row it "
                 "equals 'accuracy'."
             )
-        return _unavailable(f"metric {self.name} {self.why_alone}.")
+        return _unavailable(f"metric {self.name} {self.no_slope_reason}.")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -52,7 +52,9 @@ class Coverage(Definition):
     """
 
     has_slope = False
-    why_alone = "jumps at each label's first hit, so it has no slope in the counts"
+    no_slope_reason = (
+        "jumps at each label's first hit, so it has no slope in the counts"
+    )
 
     form: Form = LABEL
     n_rows: float | None = None
