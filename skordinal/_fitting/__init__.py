@@ -2,15 +2,21 @@
 
 from skordinal._fitting._anatomy import innermost, last_step, unfitted_copy
 from skordinal._fitting._base_model import BaseModel, check_is_estimator, method_of
-from skordinal._fitting._cross_fit import FoldModel, averaged_outputs, drawn_outputs
+from skordinal._fitting._cross_fit import (
+    FoldModel,
+    averaged_outputs,
+    cross_fit,
+    drawn_outputs,
+    refit,
+)
 from skordinal._fitting._folds import (
     Split,
     Splitter,
     TrainingSet,
     draw_splits,
+    held_out_rows,
     read_training_set,
 )
-from skordinal._fitting._former import CrossFit, Folds, cross_fit, refit
 from skordinal._fitting._outputs import placement, read_scores
 from skordinal._fitting._routing import (
     route,
@@ -21,9 +27,7 @@ from skordinal._fitting._routing import (
 
 __all__ = [
     "BaseModel",
-    "CrossFit",
     "FoldModel",
-    "Folds",
     "Split",
     "Splitter",
     "TrainingSet",
@@ -32,6 +36,7 @@ __all__ = [
     "cross_fit",
     "draw_splits",
     "drawn_outputs",
+    "held_out_rows",
     "innermost",
     "last_step",
     "method_of",

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, check_scalar, get_tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -24,6 +24,7 @@ from skordinal._data import (
     Matrix,
     Plain,
     Seed,
+    check_parameter,
     field_names,
     is_sparse,
     n_rows_of,
@@ -41,11 +42,11 @@ from skordinal.constraints import Constraints, Result, as_constraints
 from skordinal.decision import DecisionRule, Tuned, check_draws, tuned_of
 from skordinal.meta._held_out import StoredOutputs, rule_of, tune_out_of_fold
 from skordinal.meta._released import migrated
-from skordinal.meta._source import Mode, Source, mode_of
+from skordinal.meta._source import Mode, OutputSource, mode_of
 from skordinal.metrics import MetricLike, is_binary
 
 # Changing these would change the outputs that `retune` reuses.
-_FIXED = "estimator", "classes", "cv"
+_FIXED_PARAMS = "estimator", "classes", "cv"
 
 
 def _offers_probabilities(self: "FrankWolfeMetricClassifier") -> bool:
@@ -219,8 +220,8 @@ class FrankWolfeMetricClassifier(
         keep_models = self.store_outputs or mode != "refit"
         run = tune_out_of_fold(self, X, y, sample_weight, params, keep_models)
         self.estimator_ = run.refit()
-        source = Source(run.base, mode, run.models, field_names(X))
-        self._keep(run.rule, source, run.outputs)
+        source = OutputSource(run.base, mode, run.models, field_names(X))
+        self._set_fitted(run.rule, source, run.outputs)
         return self
 
     def retune(self, **params: object) -> Self:
@@ -242,7 +243,7 @@ class FrankWolfeMetricClassifier(
         held_out = self._held_out
         if held_out is None:
             raise ValueError("retune needs a model fitted with store_outputs=True.")
-        fixed = [name for name in params if name.partition("__")[0] in _FIXED]
+        fixed = [name for name in params if name.partition("__")[0] in _FIXED_PARAMS]
         if fixed:
             raise ValueError(f"retune cannot change {fixed}, which need a new fit.")
         retuned = copy(self)
@@ -252,7 +253,7 @@ class FrankWolfeMetricClassifier(
         rule = rule_of(retuned).set_params(response=tuned.settings.response)
         seed = None if "random_state" in params else tuned.seed
         held_out.retune(self.decision_, rule, seed)
-        retuned._keep(rule, replace(self._source, mode=retuned._mode()), held_out)
+        retuned._set_fitted(rule, replace(self._source, mode=retuned._mode()), held_out)
         return retuned
 
     def predict(self, X: Data, *, draws: Data = None) -> Matrix:
@@ -470,7 +471,8 @@ class FrankWolfeMetricClassifier(
         return router_of(self, self.estimator)
 
     def __sklearn_tags__(self) -> Tags:
-        tags, base = super().__sklearn_tags__(), get_tags(self.estimator)
+        tags = super().__sklearn_tags__()
+        base = get_tags(self.estimator)
         tags.input_tags = deepcopy(base.input_tags)
         tags.non_deterministic = base.non_deterministic
         tags.target_tags.single_output = base.target_tags.single_output
@@ -478,14 +480,15 @@ class FrankWolfeMetricClassifier(
         tags.classifier_tags = deepcopy(base.classifier_tags or tags.classifier_tags)
         tags.classifier_tags.multi_label |= base.target_tags.multi_output
         if is_binary(self.metric):
-            tags.classifier_tags.multi_class = tags.classifier_tags.multi_label = False
+            tags.classifier_tags.multi_class = False
+            tags.classifier_tags.multi_label = False
             tags.target_tags.multi_output = False
         return tags
 
     def _mode(self) -> Mode:
-        """Check the parameters that the rule does not take, and say who will decide."""
-        check_scalar(self.probability, "probability", (bool, np.bool_))
-        check_scalar(self.store_outputs, "store_outputs", (bool, np.bool_))
+        """Check the parameters that the rule does not take, and choose the mode."""
+        check_parameter(self.probability, "probability", (bool, np.bool_))
+        check_parameter(self.store_outputs, "store_outputs", (bool, np.bool_))
         if not isinstance(self.ensemble, bool | np.bool_) and self.ensemble != "auto":
             raise ValueError(
                 f"ensemble must be 'auto', True or False, got {self.ensemble!r}."
@@ -493,8 +496,8 @@ class FrankWolfeMetricClassifier(
         frozen = isinstance(self.estimator, FrozenEstimator)
         return mode_of(self.ensemble, bool(as_constraints(self.constraints)), frozen)
 
-    def _keep(
-        self, rule: DecisionRule, source: Source, held_out: StoredOutputs
+    def _set_fitted(
+        self, rule: DecisionRule, source: OutputSource, held_out: StoredOutputs
     ) -> None:
         if not self.store_outputs and source.mode == "refit":
             source = replace(source, models=[])
@@ -556,13 +559,13 @@ class FrankWolfeMetricClassifier(
         state = migrated(state) if version == 1 else state
         if "decision_" in state:
             tuned = tuned_of(state["decision_"])
-            state["_source"] = Source.from_data(state["_source"], tuned.target)
+            state["_source"] = OutputSource.from_data(state["_source"], tuned.target)
             if state["_held_out"] is not None:
                 state["_held_out"] = StoredOutputs.from_data(state["_held_out"])
         return state
 
 
-def source_of(model: FrankWolfeMetricClassifier) -> Source:
+def source_of(model: FrankWolfeMetricClassifier) -> OutputSource:
     """Return where a fitted estimator gets its outputs."""
     check_is_fitted(model)
     return model._source

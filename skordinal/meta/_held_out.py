@@ -1,16 +1,28 @@
-"""From an estimator's parameters and data to its rule, and the rows to tune it on."""
+"""Tuning a rule on a base model's out-of-fold outputs, and again on stored ones."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 from sklearn.base import BaseEstimator, clone
 
 from skordinal._data import Data, Plain, Sample, Target, check_not_renumbered
-from skordinal._fitting import BaseModel, FoldModel, Folds, method_of
+from skordinal._fitting import (
+    BaseModel,
+    FoldModel,
+    cross_fit,
+    draw_splits,
+    held_out_rows,
+    last_step,
+    method_of,
+    read_training_set,
+    refit,
+    route,
+)
 from skordinal.constraints import Columns, Groups, warn_of_lost_groups
 from skordinal.decision import DecisionRule, Layout, Settings, tuned_of
-from skordinal.meta._shared_folds import base_of, cross_fit_base
+from skordinal.meta._blend import BlendClassifier, blend_base, cross_fit_blend
 
 
 @dataclass(frozen=True)
@@ -77,10 +89,18 @@ def tune_out_of_fold(
     rule = rule_of(owner)
     settings = Settings.of(rule.get_params(deep=False))
     estimator = owner.estimator
-    base = base_of(estimator, Target.of(y, owner.classes))
-    folds = Folds(owner, estimator, base.target, X, y, sample_weight, params)
-    every_row = Columns.read(folds.X, settings.features, "X")
-    columns = every_row.take(folds.rows)
+    target = Target.of(y, owner.classes)
+    final = last_step(estimator)
+    # A blend shares these folds, where it would otherwise draw its own within each.
+    is_blend = isinstance(final, BlendClassifier)
+    base = blend_base(final, target) if is_blend else BaseModel.of(estimator, target)
+
+    training = read_training_set(estimator, base.target, X, y, sample_weight)
+    training = route(owner, estimator, training, params)
+    splits = draw_splits(owner.cv, estimator, training)
+
+    every_row = Columns.read(training.X, settings.features, "X")
+    columns = every_row.take(held_out_rows(training, splits))
     groups, membership = Groups.of(columns, settings.features)
     problem = settings.pose(base.target, groups)
     warn_of_lost_groups(every_row, groups)
@@ -89,10 +109,17 @@ def tune_out_of_fold(
     if base.method == "predict":
         base.target.warn_if_alphabetical()
 
-    fitted, refit = cross_fit_base(estimator, base, folds, owner.n_jobs, keep_models)
-    n_columns = fitted.sample.outputs.shape[1]
+    if is_blend:
+        sample, models, refit_model = cross_fit_blend(
+            estimator, base, training, splits, owner.n_jobs, keep_models
+        )
+    else:
+        sample, models = cross_fit(
+            estimator, base, training, splits, owner.n_jobs, keep_models
+        )
+        refit_model = partial(refit, estimator, base, training)
+
+    n_columns = sample.outputs.shape[1]
     layout = Layout(base.response, n_columns, [], base.reorders(estimator))
-    sample = replace(fitted.sample, membership=membership)
-    rule._fit_sample(sample, layout, settings, problem)
-    outputs = StoredOutputs(fitted.sample, columns)
-    return CrossFitted(rule, base, refit, fitted.models, outputs)
+    rule._fit_sample(replace(sample, membership=membership), layout, settings, problem)
+    return CrossFitted(rule, base, refit_model, models, StoredOutputs(sample, columns))

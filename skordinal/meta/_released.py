@@ -1,20 +1,26 @@
 """The estimator as release 0.1.0 pickled it, with its rule spread over attributes."""
 
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from skordinal._data import Floats, Plain, Target
+from skordinal._data import Floats, Foreign, Plain, Target
 from skordinal._fitting import BaseModel
 from skordinal._rules import Randomized, RandomizedMatrixClassifier
 from skordinal.decision import DecisionRule, Settings
 
 # An object of a class that is gone, with its attributes.
-Record: TypeAlias = Any
+_Record: TypeAlias = Foreign
 
 _NEW_PARAMETERS = {"class_prior": None, "ensemble": "auto", "store_outputs": False}
-_SHARED = "classes", "n_jobs", "verbose", "random_state"
-_SUMMARY = "best_score", "baseline_score", "constraint_results", "history", "n_iter"
+_RULE_PARAMETERS = "classes", "n_jobs", "verbose", "random_state"
+_SUMMARY_FIELDS = (
+    "best_score",
+    "baseline_score",
+    "constraint_results",
+    "history",
+    "n_iter",
+)
 
 
 def migrated(state: Plain) -> Plain:
@@ -23,11 +29,15 @@ def migrated(state: Plain) -> Plain:
     if "rule_" not in state:
         return state
     old = state.pop("_target")
-    target, labels = _target(old), getattr(old, "base_classes", None)
-    labels = target.classes if labels is None else labels
+    target = _target(old)
+    labels = getattr(old, "base_classes", None)
+    if labels is None:
+        labels = target.classes
     base = BaseModel(target, labels, "predict_proba")
     rule = DecisionRule.from_dict(_document(state, base))
-    state["decision_"] = rule.set_params(**{name: state[name] for name in _SHARED})
+    state["decision_"] = rule.set_params(
+        **{name: state[name] for name in _RULE_PARAMETERS}
+    )
     state["_held_out"] = None
     state["_source"] = {
         "base": base.to_data(),
@@ -39,7 +49,7 @@ def migrated(state: Plain) -> Plain:
     return state
 
 
-def _target(old: Record) -> Target:
+def _target(old: _Record) -> Target:
     if hasattr(old, "base_classes"):
         return Target(old.scale.classes, old.scale.declared)
     labels = np.arange(old.n_labels)
@@ -55,15 +65,19 @@ def _gains(mixture: Randomized) -> Floats:
 
 def _document(state: Plain, base: BaseModel) -> Plain:
     """Move the rule out of the state, into what `DecisionRule.from_dict` reads."""
-    target, reordered = base.target, base.reorders(state["estimator_"])
-    groups, rules = state.pop("_groups"), state.pop("rule_")
+    target = base.target
+    reordered = base.reorders(state["estimator_"])
+    groups = state.pop("_groups")
+    rules = state.pop("rule_")
     rules = list(rules.values()) if groups.features else [rules]
     is_matrix = isinstance(rules[0], RandomizedMatrixClassifier)
     k = rules[0].k if target.multilabel and state["k"] is not None else None
     calibrators = []
-    if (calibrator := state.pop("_calibrator")) is not None:
+    calibrator = state.pop("_calibrator")
+    if calibrator is not None:
         kind = "pooled" if hasattr(calibrator, "offsets") else "multinomial"
         calibrators.append({"kind": kind, "keeps_unseen": False} | vars(calibrator))
+    # That release did not record these.
     unknown = dict.fromkeys(
         ["stop", "randomized_share", "rates", "frequencies", "n_rows", "counts"]
     )
@@ -81,5 +95,5 @@ def _document(state: Plain, base: BaseModel) -> Plain:
             "gains": list(map(_gains, rules)),
         },
         "draws": {"seed": state.pop("_seed"), "hash": 1},
-        "summary": {name: state.pop(f"{name}_") for name in _SUMMARY} | unknown,
+        "summary": {name: state.pop(f"{name}_") for name in _SUMMARY_FIELDS} | unknown,
     }

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Literal, Self
 
 from sklearn.base import BaseEstimator
-from sklearn.utils import gen_batches
 
 from skordinal._data import (
     Data,
@@ -14,6 +13,7 @@ from skordinal._data import (
     Target,
     indexable,
     n_rows_of,
+    row_slices,
     take,
 )
 from skordinal._fitting import BaseModel, FoldModel, averaged_outputs, drawn_outputs
@@ -22,9 +22,10 @@ from skordinal.decision import Tuned
 
 Mode = Literal["refit", "average", "draw"]
 
-# Prediction holds this many outputs at a time, or one batch of the fewest rows.
-_BATCH_CELLS = 2**23
-_FEWEST_ROWS = 512
+# Prediction holds about this many outputs at a time. Larger batches take more memory,
+# and smaller ones more calls of the base model, which is why they have a least size.
+_MAX_BATCH_CELLS = 2**23
+_MIN_BATCH_ROWS = 512
 
 _DESCRIPTIONS = {
     "refit": "estimator_",
@@ -34,19 +35,24 @@ _DESCRIPTIONS = {
 
 
 def mode_of(ensemble: str | bool, constrained: bool, frozen: bool) -> Mode:
-    """Choose. Only a fold's own model spreads its outputs as the tuning rows' were.
+    """Return which models give the outputs for new rows.
 
-    The refitted model's are sharper and the folds' mean is duller, which would move
-    every rate that a constraint bounds.
+    Under constraints one of the folds' models does, since only such a model spreads its
+    outputs as those of the tuning rows were. The refitted model's are sharper and the
+    folds' mean is duller, which would move every rate that a constraint bounds.
     """
-    if frozen or not (constrained if ensemble == "auto" else ensemble):
+    uses_folds = constrained if ensemble == "auto" else ensemble
+    if frozen or not uses_folds:
         return "refit"
     return "draw" if constrained else "average"
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
-    """``columns`` are X's names in ``fit``, the order in which its rows are hashed."""
+class OutputSource:
+    """Gives the outputs for new rows, from the refitted model or the folds' ``models``.
+
+    ``columns`` are X's names in ``fit``. A row's values are hashed in their order.
+    """
 
     base: BaseModel
     mode: Mode
@@ -54,23 +60,26 @@ class Source:
     columns: list[str]
 
     def outputs(self, model: BaseEstimator, X: Data, tuned: Tuned) -> Matrix:
-        """``model`` is the one that was fitted on all rows."""
+        """Return the outputs for X. ``model`` is the one fitted on all rows."""
         if self.mode == "refit":
             return self.base.outputs(model, X)
         if self.mode == "average":
             return averaged_outputs(self.models, self.base, X)
         # Another seed, so that the model and the rule are drawn independently.
-        seed, version = tuned.seed + 2**31, tuned.hash_version
-        draws = row_draws(X, seed, version, mix_equal_rows=False, columns=self.columns)
+        seed = tuned.seed + 2**31
+        draws = row_draws(
+            X, seed, tuned.hash_version, mix_equal_rows=False, columns=self.columns
+        )
         return drawn_outputs(self.models, self.base, X, draws)
 
     def batches(self, X: Data) -> Iterator[tuple[slice, Data]]:
-        size = max(_BATCH_CELLS // len(self.base.target), _FEWEST_ROWS)
+        """Yield the rows of each batch, and that part of X."""
+        size = max(_MAX_BATCH_CELLS // len(self.base.target), _MIN_BATCH_ROWS)
         if n_rows_of(X) <= size:
             yield slice(None), X
             return
         X = indexable(X)
-        for rows in gen_batches(n_rows_of(X), size):
+        for rows in row_slices(n_rows_of(X), size):
             yield rows, take(X, rows)
 
     def describe(self) -> str:

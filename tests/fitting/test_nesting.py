@@ -166,8 +166,8 @@ def test_any_container_is_split_into_folds_and_batches(name, ensemble, monkeypat
 
     params = {"ensemble": ensemble, "randomize": False}
     expected = tuned(GaussianNB(), **params).fit(X, RANKS).predict(X)
-    monkeypatch.setattr(_source, "_BATCH_CELLS", 1)
-    monkeypatch.setattr(_source, "_FEWEST_ROWS", 64)
+    monkeypatch.setattr(_source, "_MAX_BATCH_CELLS", 1)
+    monkeypatch.setattr(_source, "_MIN_BATCH_ROWS", 64)
     model = tuned(Unwrapping(), **params).fit(wrap(X), RANKS)
     assert_array_equal(model.predict(wrap(X)), expected)
 

@@ -88,7 +88,7 @@ def test_mixed_columns_and_missing_values_agree(model):
 def test_internal_batches_change_nothing(model, monkeypatch):
     rows = np.vstack([X[:600]] * 2)
     expected = model.predict(rows)
-    monkeypatch.setattr(_source, "_BATCH_CELLS", 1)
+    monkeypatch.setattr(_source, "_MAX_BATCH_CELLS", 1)
     np.testing.assert_array_equal(model.predict(rows), expected)
 
 
