@@ -197,5 +197,5 @@ def test_bad_arguments_are_refused():
     for weights in [1, np.inf], [1, -1], [[1, 2]]:
         with pytest.raises(ValueError, match="inverse_propensities must"):
             propensity_scored_precision(weights)
-    with pytest.raises(ValueError, match="b must be"):
+    with pytest.raises(ValueError, match="b == 0, must be > 0"):
         propensity_scored_precision(b=0)
