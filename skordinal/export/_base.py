@@ -10,7 +10,7 @@ from sklearn.svm import LinearSVC
 
 from skordinal._data import Indices, dense, fitted_steps
 from skordinal._fitting import BaseModel, FoldModel, placement
-from skordinal.export._decisions import drawn
+from skordinal.export._decisions import add_draws
 from skordinal.export._features import Features
 from skordinal.export._graph import Tensor
 from skordinal.export._steps import ConverterOptions, Reader, add_step, add_transformers
@@ -27,7 +27,7 @@ def base_outputs(estimator: FrankWolfeMetricClassifier, features: Features) -> T
     if source.mode == "average":
         terms = [share * own for share, own in zip(shares, by_fold, strict=True)]
         return sum(terms[1:], terms[0])
-    drawn_fold = drawn(features.graph, "model_draws", np.array(shares)).as_column()
+    drawn_fold = add_draws(features.graph, "model_draws", np.array(shares)).as_column()
     outputs = by_fold[0]
     for i in range(1, len(by_fold)):
         outputs = drawn_fold.equals(i).where(by_fold[i], outputs)

@@ -18,19 +18,19 @@ if TYPE_CHECKING:
 
 
 def check_expressible(tuned: Tuned, document: Plain) -> None:
-    """Refuse a rule before any work is done on its base."""
+    """Raise if a rule has no graph, before any work is done on its base model."""
     if document["policy"]["kind"] == "sets":
         raise ValueError(
             f"to_onnx cannot express the rule for {tuned.settings.metric!r}, which "
             "searches for each row's best set. Use to_dict, or tune for a metric that "
             "is counted by label, such as 'f1_micro'."
         )
-    _labels(tuned)
+    _decision_labels(tuned)
 
 
-def _typed(labels: Sequence[Label], name: str) -> Array:
+def _as_onnx_array(labels: Sequence[Label], name: str) -> Array:
     """Return labels as an array of one of ONNX's types."""
-    # A time in nanoseconds would become an int.
+    # Dates and durations stay as they are, as item() can turn them into integers.
     values = [
         v.item() if isinstance(v, np.generic) and v.dtype.kind not in "mM" else v
         for v in labels
@@ -52,67 +52,82 @@ def _typed(labels: Sequence[Label], name: str) -> Array:
 def group_values(tuned: Tuned) -> list[Array]:
     """Return each feature's value in each group."""
     return [
-        _typed(
+        _as_onnx_array(
             [value[i] for value in tuned.groups.values], f"the groups of {feature!r}"
         )
         for i, feature in enumerate(tuned.groups.features)
     ]
 
 
-def drawn(graph: Graph, name: str, shares: Floats) -> Tensor:
-    """Add an input of draws, and return the interval in which each lies."""
-    draws, bounds = graph.input(name, np.float64), np.cumsum(shares)
+def add_draws(graph: Graph, name: str, shares: Floats) -> Tensor:
+    """Add an input of draws, and return the index of the share that each falls in."""
+    draws = graph.input(name, np.float64)
     graph.require((draws >= 0) & (draws < 1), f"{name} must lie in [0, 1)")
-    return _count(draws.as_column() >= bounds[:-1] / bounds[-1])
+    bounds = np.cumsum(shares)
+    return _count_true(draws.as_column() >= bounds[:-1] / bounds[-1])
 
 
 def decide(
     tuned: Tuned, document: Plain, members: list[Outputs], features: list[Tensor]
 ) -> "ModelProto":
-    """Finish the graph. ``features`` are the columns that make the groups."""
-    graph, policy = members[0].values.graph, document["policy"]
-    shares, calibration = numbers(policy["shares"]), document["calibration"]
-    # The rules are numbered group by group.
-    which = graph.constant([0], np.int64)
+    """Add the rule to the graph, and return the finished model.
+
+    ``document`` is the rule's ``to_dict()``. ``members`` are the outputs of each model
+    in the blend, or of the only one. ``features`` are the columns that make the groups.
+    """
+    graph = members[0].values.graph
+    policy = document["policy"]
+    calibration = document["calibration"]
+    shares = numbers(policy["shares"])
+
+    # The first group's rules are numbered first, then the second's, and so on.
+    rule_index = graph.constant([0], np.int64)
     if len(shares) > 1:
-        which = drawn(graph, "draws", shares)
+        rule_index = add_draws(graph, "draws", shares)
     if features:
-        which += _membership(tuned, features) * len(shares)
+        rule_index += _membership(tuned, features) * len(shares)
 
     if policy["kind"] == "cuts":
         cuts = np.concatenate(numbers(policy["cuts"]).swapaxes(0, 1))
         x = position(calibration["link"], members).astype(np.float64)
-        codes = _count(x > which.look_up(cuts))
+        codes = _count_true(x > rule_index.look_up(cuts))
     else:
         proba = calibrated(calibration, members)
         gains = np.concatenate(numbers(policy["gains"]))
         if policy["form"] == "matrix":
-            codes = _by_matrix(proba, gains, which).argmax()
+            codes = _decision_gains(proba, gains, rule_index).argmax()
         else:
             rules = Gains(tuned.k, gains[:, 0], gains[:, 1], proba.dtype)
-            merits = proba * which.look_up(rules.a) + which.look_up(rules.b)
+            label_gains = proba * rule_index.look_up(rules.a) + rule_index.look_up(
+                rules.b
+            )
             if tuned.target.multilabel:
-                tags = graph.checked(_tags(merits, rules, which))
+                tags = graph.checked(_select_tags(label_gains, rules, rule_index))
                 return graph.finish(tags.astype(tuned.target.dtype), len(tuned.target))
-            codes = merits.argmax()
-    return graph.finish(graph.checked(codes).look_up(_labels(tuned)))
+            codes = label_gains.argmax()
+    return graph.finish(graph.checked(codes).look_up(_decision_labels(tuned)))
 
 
-def _labels(tuned: Tuned) -> Array:
+def _decision_labels(tuned: Tuned) -> Array:
     labels = tuned.decisions.classes
     if labels.dtype.kind in "biuf":
         return labels
-    return _typed(list(labels), "the decisions")
+    return _as_onnx_array(list(labels), "the decisions")
 
 
 def _membership(tuned: Tuned, features: list[Tensor]) -> Tensor:
+    """Return each row's group. A run fails if a row is in none."""
     matches = reduce(and_, map(_matches, features, group_values(tuned)))
     names = ", ".join(map(repr, tuned.groups.features))
-    matches.graph.require(_count(matches) > 0, f"the group of {names} must be known")
-    return (matches.astype(np.int64) * np.arange(len(tuned.groups))).row_sums(False)
+    matches.graph.require(
+        _count_true(matches) > 0, f"the group of {names} must be known"
+    )
+    indices = matches.astype(np.int64) * np.arange(len(tuned.groups))
+    return indices.row_sums(keepdims=False)
 
 
 def _matches(column: Tensor, values: Array) -> Tensor:
+    """Return whether each row has each group's value of one feature."""
     if (column.dtype == object) != (values.dtype == object):
         raise ValueError(
             f"to_onnx cannot find the groups {values[:20].tolist()} in a column of "
@@ -125,38 +140,46 @@ def _matches(column: Tensor, values: Array) -> Tensor:
     return column.astype(dtype).as_column().equals(values)
 
 
-def _by_matrix(proba: Tensor, gains: Floats, which: Tensor) -> Tensor:
-    """Return each row's ``p @ G``, by the way that holds fewer numbers for a row."""
+def _decision_gains(proba: Tensor, gains: Floats, rule_index: Tensor) -> Tensor:
+    """Return ``p @ G`` for each row's probabilities p and its rule's gain matrix G.
+
+    Either each row gets a copy of its own matrix, or every rule is applied to every row
+    and one result is kept. The way that holds fewer numbers is taken.
+    """
     n_rules, n_classes, n_decisions = gains.shape
     gains = gain_matrices(gains, proba.dtype)[..., :n_decisions]
     if n_rules == 1:
         return proba @ gains[0]
     if n_rules > n_classes:
-        own = proba.apply("Unsqueeze", [1]) @ which.look_up(gains)
-        return own.apply("Squeeze", [1])
+        by_own_rule = proba.apply("Unsqueeze", [1]) @ rule_index.look_up(gains)
+        return by_own_rule.apply("Squeeze", [1])
     columns = np.arange(n_rules * n_decisions).reshape(n_rules, n_decisions)
-    every = proba @ np.hstack(list(gains))
-    return every.apply("GatherElements", which.look_up(columns), axis=1)
+    by_every_rule = proba @ np.hstack(list(gains))
+    return by_every_rule.apply("GatherElements", rule_index.look_up(columns), axis=1)
 
 
-def _tags(merits: Tensor, rules: Gains, which: Tensor) -> Tensor:
+def _select_tags(label_gains: Tensor, rules: Gains, rule_index: Tensor) -> Tensor:
+    """Mark the tags that gain enough, and keep their number within the budget."""
     if rules.fewest == rules.most:
-        return _among_best(merits, rules.most)
-    # The cut can be the least subnormal number, which some runtimes read as 0.
+        return _is_in_top_k(label_gains, rules.most)
+    # This tests gain >= cut as gain > the number before the cut, because the cut can be
+    # the least subnormal number, which some runtimes read as 0.
     with np.errstate(under="ignore"):
         below = np.nextafter(rules.cut, np.full_like(rules.cut, -np.inf))
-    chosen = merits > which.look_up(below[:, None])
+    chosen = label_gains > rule_index.look_up(below[:, None])
     if rules.most < rules.a.shape[1]:
-        chosen &= _among_best(merits, rules.most)
-    return chosen | _among_best(merits, rules.fewest) if rules.fewest else chosen
+        chosen &= _is_in_top_k(label_gains, rules.most)
+    if rules.fewest:
+        chosen |= _is_in_top_k(label_gains, rules.fewest)
+    return chosen
 
 
-def _among_best(merits: Tensor, k: int) -> Tensor:
+def _is_in_top_k(label_gains: Tensor, k: int) -> Tensor:
     """Mark each row's k largest. TopK gives a tie to the lower index."""
-    best = merits.graph.apply("TopK", merits, [k], dtype=np.int64, axis=1)
-    ones = (best >= 0).astype(merits.dtype)
-    return (merits * 0).apply("ScatterElements", best, ones, axis=1) > 0
+    best = label_gains.graph.apply("TopK", label_gains, [k], dtype=np.int64, axis=1)
+    ones = (best >= 0).astype(label_gains.dtype)
+    return (label_gains * 0).apply("ScatterElements", best, ones, axis=1) > 0
 
 
-def _count(holds: Tensor) -> Tensor:
+def _count_true(holds: Tensor) -> Tensor:
     return holds.astype(np.int64).row_sums(keepdims=False)

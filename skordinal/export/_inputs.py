@@ -10,26 +10,24 @@ from skordinal.export._graph import Graph, Tensor
 from skordinal.export._probabilities import Outputs
 
 
-def output_inputs(graph: Graph, tuned: Tuned, X: Data) -> list[Outputs]:
+def add_output_inputs(graph: Graph, tuned: Tuned, X: Data) -> list[Outputs]:
     """Add an input for each model, with the columns that X had in ``fit``."""
     if X is not None:
+        # This raises if predict would refuse X.
         tuned.layout.read(X, tuned.target)
     if isinstance(tuned.layout, Layout):
-        return [_input(graph, "outputs", tuned.layout, tuned, X, np.float32)]
-    return [
-        _input(
-            graph,
-            f"outputs_{name}",
-            layout,
-            tuned,
-            X[name] if is_mapping(X) else None,
-            np.float64,
+        return [_add_input(graph, "outputs", tuned.layout, tuned, X, np.float32)]
+    members = []
+    for name, layout in tuned.layout.layouts.items():
+        sample = X[name] if is_mapping(X) else None
+        # A blend is computed in float64, as in predict.
+        members.append(
+            _add_input(graph, f"outputs_{name}", layout, tuned, sample, np.float64)
         )
-        for name, layout in tuned.layout.layouts.items()
-    ]
+    return members
 
 
-def group_inputs(graph: Graph, tuned: Tuned) -> list[Tensor]:
+def add_group_inputs(graph: Graph, tuned: Tuned) -> list[Tensor]:
     """Add an input for each feature that the constraints name."""
     features = group_values(tuned)
     return [
@@ -39,32 +37,38 @@ def group_inputs(graph: Graph, tuned: Tuned) -> list[Tensor]:
 
 
 def in_class_order(values: Tensor, layout: Layout, tuned: Tuned) -> Tensor:
+    """Reorder columns that were named after the classes in ``fit``."""
     order = order_by_labels(layout.columns, tuned.target)
     return values if order is None else values.columns(order)
 
 
 def checked_outputs(values: Tensor, name: str, layout: Layout, tuned: Tuned) -> Outputs:
+    """Return outputs on which a run fails where ``predict`` would raise."""
     if layout.response == "proba":
-        holds = (values >= -SLACK) & (values <= 1 + SLACK)
-        values, expected = values.clip(0, 1), "probabilities between 0 and 1"
+        is_valid = (values >= -SLACK) & (values <= 1 + SLACK)
+        expected = "probabilities between 0 and 1"
+        values = values.clip(0, 1)
     elif layout.response == "logits":
-        holds, expected = values >= -np.inf, "no NaN"
+        is_valid = values >= -np.inf
+        expected = "no NaN"
     else:
-        holds, expected = values.apply("Abs") < np.inf, "finite numbers"
-    values.graph.require(holds, f"{name} must hold {expected}")
+        is_valid = values.apply("Abs") < np.inf
+        expected = "finite numbers"
+    values.graph.require(is_valid, f"{name} must hold {expected}")
     target = tuned.target
     return Outputs(values, layout.n_columns, len(target), target.multilabel)
 
 
-def _input(
+def _add_input(
     graph: Graph,
     name: str,
     layout: Layout,
     tuned: Tuned,
     sample: Data,
-    least_precision: type[np.generic],
+    min_precision: type[np.generic],
 ) -> Outputs:
+    """Add one model's outputs, as float32 unless the sample has another precision."""
     dtype = np.float32 if sample is None else float_dtype(to_host(sample))
     values = graph.input(name, dtype, layout.n_columns)
-    values = values.astype(np.result_type(dtype, least_precision))
+    values = values.astype(np.result_type(dtype, min_precision))
     return checked_outputs(in_class_order(values, layout, tuned), name, layout, tuned)

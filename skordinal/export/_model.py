@@ -1,5 +1,6 @@
 """A whole model as one graph."""
 
+import math
 from numbers import Integral
 from typing import TYPE_CHECKING
 
@@ -22,10 +23,10 @@ from skordinal.export._decisions import check_expressible, decide
 from skordinal.export._features import Features
 from skordinal.export._graph import Graph, Tensor
 from skordinal.export._inputs import (
+    add_group_inputs,
+    add_output_inputs,
     checked_outputs,
-    group_inputs,
     in_class_order,
-    output_inputs,
 )
 from skordinal.export._steps import add_transformers
 from skordinal.meta import FrankWolfeMetricClassifier
@@ -33,8 +34,9 @@ from skordinal.meta import FrankWolfeMetricClassifier
 if TYPE_CHECKING:
     from onnx import ModelProto
 
-# Each converted step is tried on at most this many rows, evenly spaced.
-_TRIED_ROWS = 200
+# Each converted step is checked on up to this many rows. More would catch rarer
+# disagreements, and make the export slower.
+_MAX_SAMPLE_ROWS = 200
 
 
 def to_onnx(model: BaseEstimator, X: Data = None) -> "ModelProto":
@@ -79,18 +81,20 @@ def to_onnx(model: BaseEstimator, X: Data = None) -> "ModelProto":
     if not isinstance(model, BaseEstimator):
         raise TypeError(f"model must be a fitted estimator, got {model!r:.100}.")
     check_is_fitted(model)
-    *before, last = fitted_steps(model)
+    *transformers, last = fitted_steps(model)
     if not isinstance(last, DecisionRule | FrankWolfeMetricClassifier):
         raise ValueError(
             f"to_onnx cannot express {type(last).__name__}. The model must be, or end "
             "in, a DecisionRule or a FrankWolfeMetricClassifier."
         )
     rule = last if isinstance(last, DecisionRule) else last.decision_
-    tuned, document, graph = tuned_of(rule), rule.to_dict(), Graph()
+    tuned = tuned_of(rule)
+    document = rule.to_dict()
+    graph = Graph()
     check_expressible(tuned, document)
-    if last is rule and not before:
-        members = output_inputs(graph, tuned, X)
-        return decide(tuned, document, members, group_inputs(graph, tuned))
+    if last is rule and not transformers:
+        members = add_output_inputs(graph, tuned, X)
+        return decide(tuned, document, members, add_group_inputs(graph, tuned))
 
     layout = tuned.layout
     if not isinstance(layout, Layout):
@@ -98,34 +102,42 @@ def to_onnx(model: BaseEstimator, X: Data = None) -> "ModelProto":
             "to_onnx cannot express a step that gives a dict of outputs. Export the "
             "rule alone."
         )
-    features = add_transformers(before, Features.as_inputs(graph, _sample(model, X)))
+    features = add_transformers(
+        transformers, Features.as_inputs(graph, _sample_rows(model, X))
+    )
     if isinstance(last, DecisionRule):
         dtype = layout.read(features.sample, tuned.target).dtype
         values = in_class_order(features.whole().tensor.astype(dtype), layout, tuned)
-        groups = group_inputs(graph, tuned)
+        groups = add_group_inputs(graph, tuned)
     else:
-        values, groups = base_outputs(last, features), _group_columns(tuned, features)
+        values = base_outputs(last, features)
+        groups = _group_columns(tuned, features)
     outputs = checked_outputs(values, "the model's outputs", layout, tuned)
     return decide(tuned, document, [outputs], groups)
 
 
-def _sample(model: BaseEstimator, X: Data) -> Data:
+def _sample_rows(model: BaseEstimator, X: Data) -> Data:
+    """Return evenly spaced rows of X, on which to check the converted steps."""
     if X is None or is_mapping(X) or n_rows_of(X) == 0:
         raise ValueError(
             f"to_onnx needs X for a {type(model).__name__}: some rows of features, as "
             "an array or a DataFrame."
         )
     n_rows = n_rows_of(X)
-    return take(indexable(X), np.arange(0, n_rows, -(-n_rows // _TRIED_ROWS)))
+    step = math.ceil(n_rows / _MAX_SAMPLE_ROWS)
+    return take(indexable(X), np.arange(0, n_rows, step))
 
 
 def _group_columns(tuned: Tuned, features: Features) -> list[Tensor]:
+    """Return the columns of X that the fairness constraints name."""
     groups = tuned.groups
+    # This raises if the sample lacks such a column, or has an unknown group.
     groups.assign(features.sample, "X")
-    by_name = groups.columns and column_names(features.sample)
-    return [
-        features.column(
-            groups.columns[int(f)] if by_name and isinstance(f, Integral) else f
-        )
-        for f in groups.features
-    ]
+    has_names = bool(groups.columns and column_names(features.sample))
+    columns = []
+    for feature in groups.features:
+        if has_names and isinstance(feature, Integral):
+            # The position is that in fit, and this frame may have another order.
+            feature = groups.columns[int(feature)]
+        columns.append(features.column(feature))
+    return columns

@@ -17,7 +17,10 @@ from skordinal.metrics import Confusion, Form, without_actions
 
 @dataclass(frozen=True)
 class Comparison:
-    """Both decisions as indicators. The sample's outputs are the tuned ones."""
+    """The true labels and both kinds of decision, as indicator matrices.
+
+    ``sample.outputs`` holds the tuned decisions, and ``untuned`` the base model's own.
+    """
 
     problem: Problem
     sample: Sample
@@ -32,7 +35,8 @@ class Comparison:
 
     def confusions(self, form: Form, weights: Floats | None = None) -> list[Confusion]:
         """Return the untuned and the tuned counts."""
-        weights = self.sample.row_weights if weights is None else weights
+        if weights is None:
+            weights = self.sample.row_weights
         return [
             form.of_decisions(self.sample.truth, decisions, weights)
             for decisions in (self.untuned, self.sample.outputs)
@@ -44,7 +48,7 @@ class Comparison:
         return [self.problem.score(self.sample, decisions) for decisions in sides]
 
     def constraint_results(self) -> list[Result]:
-        """Measure the bounds on these rows; how they were tightened is the fit's."""
+        """Return the fit's ``constraint_results_``, measured again on these rows."""
         found = self.problem.results(self.sample, self.sample.outputs)
         return [old | new for old, new in zip(self.fitted_results, found, strict=True)]
 
@@ -56,27 +60,31 @@ def compare(
     sample_weight: Data,
     sensitive_features: Data,
 ) -> Comparison:
-    """Predict both ways. Classes of y that ``fit`` never saw join the target."""
+    """Return the untuned and the tuned decisions on these rows.
+
+    Classes of y that ``fit`` never saw are added to the target.
+    """
     subject = Subject.of(estimator)
-    problem, model = tuned_of(subject.rule).problem(y), subject.model
+    model = subject.model
+    problem = tuned_of(subject.rule).problem(y)
     X = in_order(subject.transform(X), list(getattr(model, "feature_names_in_", [])))
-    groups, encode = subject.group_arguments(sensitive_features), problem.target.encode
-    tuned, truth = encode(model.predict(X, **groups)), encode(y)
+    groups = subject.group_arguments(sensitive_features)
+    tuned = problem.target.encode(model.predict(X, **groups))
+    truth = problem.target.encode(y)
     if truth.shape != tuned.shape:
         raise ValueError(
             f"y must have the shape of the model's decisions, {tuned.shape}, got "
             f"{truth.shape}."
         )
-    rows = np.arange(truth.shape[0])
-    weights, membership = (
-        as_weights(sample_weight, len(rows)),
-        subject.membership(X, sensitive_features, len(rows)),
-    )
-    is_random = decision_variances(sp.csr_array(model.predict_policy(X, **groups))) > 0
+    n_rows = truth.shape[0]
+    weights = as_weights(sample_weight, n_rows)
+    membership = subject.membership(X, sensitive_features, n_rows)
+    policy = sp.csr_array(model.predict_policy(X, **groups))
+    is_random = decision_variances(policy) > 0
     return Comparison(
-        problem,
-        Sample(tuned, truth, weights, rows, membership),
-        encode(model.predict_untuned(X)),
-        float(np.average(is_random, weights=weights)),
-        subject.rule.constraint_results_,
+        problem=problem,
+        sample=Sample(tuned, truth, weights, np.arange(n_rows), membership),
+        untuned=problem.target.encode(model.predict_untuned(X)),
+        randomized_share=float(np.average(is_random, weights=weights)),
+        fitted_results=subject.rule.constraint_results_,
     )

@@ -1,17 +1,31 @@
 """What one metric costs in another."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from numbers import Integral
 from typing import Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
+from sklearn.pipeline import make_pipeline
 
 from skordinal._data import Data, Plain, check_parameter
 from skordinal._stored import Stored
-from skordinal.constraints import BaseConstraint
+from skordinal.constraints import (
+    BaseConstraint,
+    Constraint,
+    InfeasibleError,
+    Measured,
+    as_constraints,
+)
+from skordinal.decision import DecisionRule
 from skordinal.inspection._plotting import Axes, Option, axes_or_new, plot_label
-from skordinal.inspection._trade_off import sweep
-from skordinal.metrics import MetricLike
+from skordinal.inspection._subject import Subject
+from skordinal.meta import rule_of, tune_out_of_fold
+from skordinal.metrics import MetricLike, define
+
+# The parameters in which a constraint can hold its bound.
+_BOUND_PARAMETERS = "at_least", "at_most", "tolerance"
 
 
 class TradeOffDisplay(Stored):
@@ -115,17 +129,42 @@ class TradeOffDisplay(Stored):
         if np.isscalar(bounds):
             check_parameter(bounds, "bounds", Integral, min_val=2)
         ax = axes_or_new(ax, cls.__name__)
-        curve = sweep(
-            estimator,
-            X,
-            y,
-            against,
-            bounds,
-            sample_weight,
-            fit_params or {},
-            sensitive_features,
+        subject = Subject.of(estimator)
+        metric = define(subject.model.metric)
+        fixed = as_constraints(subject.model.constraints)
+        varied, parameter = _varied_constraint(against)
+        params = (fit_params or {}) | subject.group_arguments(sensitive_features)
+        # The last constraint bounds nothing, but has the quantity reported.
+        measured = [*fixed, Measured(varied)]
+        tune = _make_tuner(subject, measured, X, y, sample_weight, params)
+        unbounded = tune().constraint_results_[-1]
+
+        if isinstance(bounds, Integral):
+            if isinstance(against, BaseConstraint):
+                tightest = getattr(varied, parameter)
+            else:
+                best_score = tune(metric=against, constraints=fixed).best_score_
+                sign = define(against).sign
+                tightest = sign * max(best_score, sign * unbounded["value"])
+            bounds = np.linspace(unbounded["value"], tightest, int(bounds))
+        bounds = np.array(bounds)
+
+        values = np.full(len(bounds), np.nan)
+        scores = np.full(len(bounds), np.nan)
+        for i, bound in enumerate(bounds):
+            constraint = clone(varied).set_params(**{parameter: bound})
+            with suppress(InfeasibleError):
+                rule = tune(constraints=[*fixed, constraint])
+                values[i] = rule.constraint_results_[-1]["value"]
+                scores[i] = metric.sign * rule.best_score_
+        display = cls(
+            values,
+            scores,
+            bounds=bounds,
+            against_name=unbounded["constraint"],
+            metric_name=metric.name,
         )
-        return cls(**vars(curve)).plot(ax=ax, **kwargs)
+        return display.plot(ax=ax, **kwargs)
 
     def plot(self, ax: "Axes | None" = None, **kwargs: Option) -> Self:
         """Draw the curve.
@@ -152,3 +191,55 @@ class TradeOffDisplay(Stored):
             xlabel=plot_label(self.against_name), ylabel=plot_label(self.metric_name)
         )
         return self
+
+
+def _varied_constraint(
+    against: MetricLike | BaseConstraint,
+) -> tuple[BaseConstraint, str]:
+    """Return the constraint to vary, and the name of the parameter with its bound."""
+    if not isinstance(against, BaseConstraint):
+        parameter = "at_least" if define(against).greater_is_better else "at_most"
+        return Constraint(against).set_params(**{parameter: 0.0}), parameter
+    given = [
+        name for name in _BOUND_PARAMETERS if getattr(against, name, None) is not None
+    ]
+    if len(given) != 1:
+        raise ValueError(f"against must have exactly one bound, got {against!r}.")
+    return against, given[0]
+
+
+def _make_tuner(
+    subject: Subject,
+    constraints: list[BaseConstraint],
+    X: Data,
+    y: Data,
+    sample_weight: Data,
+    params: Plain,
+) -> Callable[..., DecisionRule]:
+    """Return a function that tunes a rule with some of its parameters changed.
+
+    A pipeline's earlier steps and the folds' models are fitted only once, here.
+    """
+    for step in map(clone, subject.steps):
+        if hasattr(step, "fit_resample"):
+            X, y = step.fit_resample(X, y)
+        else:
+            # A Pipeline also takes a transformer that has no fit_transform.
+            X = make_pipeline(step).fit_transform(X, y)
+    model = clone(subject.model).set_params(constraints=constraints)
+    if isinstance(model, DecisionRule):
+        arguments = {"sample_weight": sample_weight} | params
+
+        def refit(**changes: object) -> DecisionRule:
+            return clone(model).set_params(**changes).fit(X, y, **arguments)
+
+        return refit
+
+    run = tune_out_of_fold(model, X, y, sample_weight, params)
+
+    def retune(**changes: object) -> DecisionRule:
+        rule = rule_of(model).set_params(**changes)
+        run.outputs.retune(run.rule, rule, None)
+        return rule
+
+    return retune
