@@ -123,7 +123,7 @@ def _edit_eval_set(
 
 
 def _edit_x_and_y(
-    X: Data, y: Data, key: str, edit: SetEditor
+    X: Foreign, y: Foreign, key: str, edit: SetEditor
 ) -> tuple[Data, Data, list[Indices | None]]:
     """Edit sets whose X and y are two parameters. LightGBM takes tuples of several."""
     if split_prefix(key)[1] == "eval_y" and isinstance(X, tuple):
