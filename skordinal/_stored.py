@@ -7,11 +7,13 @@ from types import ModuleType
 
 from skordinal._data import Plain
 
-# The number in pickles and in rules as JSON. Release 0.1.0's pickles have none: 1.
+# The format number that pickles and rules as JSON carry. Release 0.1.0's pickles have
+# none, and count as format 1.
 FORMAT = 2
 
 _RECORD = "skordinal._stored:Record"
-# Modules that release 0.1.0's pickles name, and where each of their names is now.
+# Modules that release 0.1.0's pickles name, and where each of their names is now. A
+# place is written "module:name", or "module:" if the name is the same.
 _MOVED = {
     "skordinal.meta._calibration_multinomial": {"MultinomialCalibrator": _RECORD},
     "skordinal.meta._calibration_pooled": {"PooledCalibrator": _RECORD},
@@ -27,11 +29,15 @@ _MOVED = {
 
 
 class Record:
-    """An instance of a class that is gone, whose attributes a migration reads."""
+    """A stand-in for a class that is gone. It holds attributes for a migration."""
 
 
 class Stored:
-    """Numbers an object's state, migrates older state, and refuses newer state."""
+    """A mixin that writes the format number into pickles, and checks it on loading.
+
+    A subclass overrides `_to_state` to store plain data, and `_from_state` to read it
+    back and to migrate older formats.
+    """
 
     def __getstate__(self) -> Plain:
         state = super().__getstate__()
@@ -43,18 +49,21 @@ class Stored:
         version = state.pop("_format", 1)
         check_format(version, f"This {type(self).__name__}")
         state = self._from_state(state, version)
-        getattr(super(), "__setstate__", vars(self).update)(state)
+        # BaseEstimator has a __setstate__, but a plain object has none.
+        set_state = getattr(super(), "__setstate__", vars(self).update)
+        set_state(state)
 
     def _to_state(self, attributes: Plain) -> Plain:
         """Replace attributes that hold private classes by plain data."""
         return attributes
 
     def _from_state(self, state: Plain, version: int) -> Plain:
-        """Return the attributes for state of any format so far."""
+        """Return the attributes that a state of this format or an older one holds."""
         return state
 
 
 def check_format(version: int, subject: str) -> None:
+    """Refuse a format that is newer than this release can read."""
     if version > FORMAT:
         raise ValueError(
             f"{subject} was stored in format {version} by a newer skordinal, and this "
@@ -69,7 +78,7 @@ def pickle_under(module: str, *classes: type) -> None:
 
 
 def register_moved_modules() -> None:
-    """Stand in for each old module, importing nothing until a name is asked for."""
+    """Make each old module importable, as a stub that looks its names up on demand."""
     for path in _MOVED:
         stub = ModuleType(path)
         vars(stub)["__getattr__"] = partial(_find_moved, path)
@@ -77,6 +86,7 @@ def register_moved_modules() -> None:
 
 
 def _find_moved(path: str, name: str) -> object:
+    """Import and return what now stands for a name of an old module."""
     if name not in _MOVED[path]:
         raise AttributeError(f"module {path!r} has no attribute {name!r}")
     module, _, new_name = _MOVED[path][name].partition(":")

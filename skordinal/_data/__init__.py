@@ -2,40 +2,45 @@
 
 from skordinal._data._classifier import MostProbableClassMixin
 from skordinal._data._containers import (
-    Dtype,
-    Held,
-    as_matrix,
-    dense,
-    float_dtype,
-    is_dask,
-    is_tensor,
-    like,
-    numpy_dtype,
-    on_accelerator,
-    stacked,
-    to_host,
-)
-from skordinal._data._extras import import_extra
-from skordinal._data._frames import (
-    Foreign,
     as_array,
     as_frame,
+    as_matrix,
     column_at,
     column_labels,
     column_names,
     computed,
     declared_order,
+    dense,
     field_names,
+    float_dtype,
     has_records,
     in_order,
     indexable,
     is_a,
+    is_dask,
     is_lazy,
     is_mapping,
+    is_sparse,
+    is_tensor,
+    like,
+    n_rows_of,
+    numpy_dtype,
+    on_accelerator,
     row_slices,
+    shape_of,
+    stacked,
     take,
+    to_host,
 )
 from skordinal._data._interrupts import stop_on_ctrl_c
+from skordinal._data._messages import (
+    ColumnOrderWarning,
+    ConvergenceWarning,
+    UndefinedMetricWarning,
+    import_extra,
+    short,
+    warn,
+)
 from skordinal._data._names import (
     check_fitted_columns,
     check_same_columns,
@@ -52,23 +57,25 @@ from skordinal._data._parameters import (
     check_parameter,
 )
 from skordinal._data._plain import Field, as_json, plain_label
-from skordinal._data._renumbering import check_not_renumbered
 from skordinal._data._sample import Sample
 from skordinal._data._sparse import check_sparse
 from skordinal._data._target import (
     Target,
+    check_not_renumbered,
     is_refused,
     is_unsorted,
     one_hot,
     sorted_places,
     warn_if_unsorted,
 )
-from skordinal._data._text import short
 from skordinal._data._types import (
     Array,
     Csr,
     Data,
+    Dtype,
     Floats,
+    Foreign,
+    Held,
     Indices,
     Label,
     Mask,
@@ -76,7 +83,6 @@ from skordinal._data._types import (
     Plain,
     Seed,
     Traced,
-    is_sparse,
 )
 from skordinal._data._validation import (
     as_indicator,
@@ -87,21 +93,14 @@ from skordinal._data._validation import (
     check_same_length,
     distinct_labels,
     is_indicator,
-    n_rows_of,
-    shape_of,
     weights_or_ones,
-)
-from skordinal._data._warn import (
-    ColumnOrderWarning,
-    ConvergenceWarning,
-    UndefinedMetricWarning,
-    warn,
 )
 from skordinal._data._wrappers import (
     SEARCH_GRIDS,
     fitted_steps,
     is_search,
     nested_estimators,
+    split_pipeline,
 )
 
 __all__ = [
@@ -185,6 +184,7 @@ __all__ = [
     "shape_of",
     "short",
     "sorted_places",
+    "split_pipeline",
     "stacked",
     "stop_on_ctrl_c",
     "take",

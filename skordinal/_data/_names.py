@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from numbers import Real
 
-from skordinal._data._frames import column_labels
+from skordinal._data._containers import column_labels
 from skordinal._data._types import Data, Label
 
 

@@ -12,8 +12,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from skordinal._data._frames import Foreign, is_a
-from skordinal._data._types import Array, Floats, Label, Plain
+from skordinal._data._containers import is_a
+from skordinal._data._types import Array, Floats, Foreign, Label, Plain
 
 T = TypeVar("T")
 
@@ -34,7 +34,7 @@ class InvalidDocumentError(ValueError):
 
 
 def as_json(data: object) -> object:
-    """Turn arrays into lists and infinities into text, and leave functions out."""
+    """Turn arrays into lists, infinities into text, and functions into None."""
     if isinstance(data, np.ndarray):
         is_ready = data.dtype.kind in "biuf" and np.isfinite(data).all()
         return data.tolist() if is_ready else as_json(data.tolist())
@@ -54,7 +54,7 @@ def as_json(data: object) -> object:
 
 
 def plain_label(label: Label) -> object:
-    """Return what `Field.label` reads."""
+    """Return a label as plain data, which `Field.label` reads back."""
     if isinstance(label, np.generic):
         label = label.item()
     if isinstance(label, bytes):
@@ -72,8 +72,9 @@ def plain_label(label: Label) -> object:
 
 
 def _plain_interval(interval: Foreign) -> Plain:
-    """Write the ends of a bin of ``pandas.cut``; times as text, to the nanosecond."""
-    ends, kind = [interval.left, interval.right], "number"
+    """Return a bin of ``pandas.cut`` as plain data. Text keeps a time's nanoseconds."""
+    ends = [interval.left, interval.right]
+    kind = "number"
     if isinstance(ends[0], datetime.datetime | datetime.timedelta):
         kind = "time" if isinstance(ends[0], datetime.datetime) else "duration"
         ends = [end.isoformat() for end in ends]
@@ -81,25 +82,26 @@ def _plain_interval(interval: Foreign) -> Plain:
 
 
 def _read_interval(field: "Field") -> Label:
+    """Read what `_plain_interval` wrote."""
     pandas = import_module("pandas")
-    kind, ends = (
-        field["kind"].text("number", "time", "duration"),
-        field["ends"].items(2),
-    )
+    kind = field["kind"].text("number", "time", "duration")
+    ends = field["ends"].items(2)
     if kind == "number":
         left, right = (_as_number(end.value) for end in ends)
     elif kind == "duration":
         left, right = (pandas.Timedelta(end.text()) for end in ends)
     else:
         start, stop = (pandas.Timestamp(end.text()) for end in ends)
-        # The ends need one zone, but their offsets differ across a clock change.
-        left, right = start, stop.tz_convert(start.tz) if start.tz else stop
+        if start.tz:
+            # The ends need one zone, but their offsets differ across a clock change.
+            stop = stop.tz_convert(start.tz)
+        left, right = start, stop
     interval: Label = pandas.Interval(left, right, field["closed"].text())
     return interval
 
 
 def plain_labels(labels: Array) -> Plain:
-    """Return what `Field.labels` reads."""
+    """Return labels and their dtype as plain data, which `Field.labels` reads back."""
     kind = labels.dtype.kind
     values = (labels.astype(np.int64) if kind in "mM" else labels).tolist()
     dtype = {"U": "str", "S": "bytes"}.get(kind, labels.dtype.name)
@@ -108,12 +110,17 @@ def plain_labels(labels: Array) -> Plain:
 
 @dataclass(frozen=True)
 class Field:
-    """One part of a document. Reading it as what it is not raises with its ``path``."""
+    """One part of a stored document, with the ``path`` that leads to it.
+
+    Each method reads the value as one type. If it is not of that type, the method
+    raises an `InvalidDocumentError` that names the path.
+    """
 
     value: object
     path: str = "data"
 
     def require(self, holds: object, expectation: str) -> None:
+        """Raise "<path> must <expectation>" unless the condition holds."""
         if not holds:
             raise InvalidDocumentError(
                 f"{self.path} must {expectation}, got {reprlib.repr(self.value)}."
@@ -136,36 +143,43 @@ class Field:
         return fields[key]
 
     def fields(self) -> dict[str, "Field"]:
+        """Return the entries of a dict."""
         self.require(isinstance(self.value, dict), "be a dict")
         assert isinstance(self.value, dict)
         return {k: Field(v, f"{self.path}[{k!r}]") for k, v in self.value.items()}
 
     def items(self, length: int | None = None) -> list["Field"]:
+        """Return the items of a list, which must have this length if one is given."""
         self.require(isinstance(self.value, list | tuple), "be a list")
         assert isinstance(self.value, list | tuple)
         self.require(length in (None, len(self.value)), f"have {length} items")
         return [Field(v, f"{self.path}[{i}]") for i, v in enumerate(self.value)]
 
     def optional(self, read: Callable[["Field"], T]) -> T | None:
+        """Return None for a null, and otherwise what ``read`` makes of this field."""
         return None if self.value is None else read(self)
 
     def text(self, *choices: str) -> str:
+        """Return a string, which must be one of the choices if any are given."""
         self.require(isinstance(self.value, str), "be text")
         self.require(not choices or self.value in choices, f"be one of {list(choices)}")
         return str(self.value)
 
     def flag(self) -> bool:
+        """Return a boolean."""
         self.require(isinstance(self.value, bool | np.bool_), "be true or false")
         return bool(self.value)
 
     def integer(self, lowest: int = 0, highest: int = 2**63 - 1) -> int:
+        """Return an integer from ``lowest`` to ``highest``, both included."""
         value = self.value
-        self.require(_is_a(value, Integral), "be an integer")
+        self.require(_is_number(value, Integral), "be an integer")
         assert isinstance(value, Integral)
         self.require(lowest <= int(value) <= highest, f"be from {lowest} to {highest}")
         return int(value)
 
     def number(self) -> float:
+        """Return one finite number."""
         return float(self.array())
 
     def array(self, *shape: int | None, infinite: bool = False) -> Floats:
@@ -183,19 +197,24 @@ class Field:
         )
         sizes = ", ".join("any" if size is None else str(size) for size in shape)
         self.require(fits, f"have shape ({sizes})" if shape else "be one number")
-        valid = ~np.isnan(values) if infinite else np.isfinite(values)
-        self.require(valid.all(), "hold no NaN" if infinite else "be finite")
+        if infinite:
+            self.require(not np.isnan(values).any(), "hold no NaN")
+        else:
+            self.require(np.isfinite(values).all(), "be finite")
         return values
 
     def shares(self, size: int | None = None) -> Floats:
+        """Return a vector of non-negative numbers that sum to 1."""
         shares = self.array(size)
         is_valid = (shares >= 0).all() and abs(shares.sum() - 1) < 1e-6
         self.require(is_valid, "be non-negative and sum to 1")
         return shares
 
     def dtype(self, kinds: str) -> np.dtype[np.generic]:
+        """Return a dtype whose ``kind`` is one of these letters."""
         name = self.text()
         with self.blamed():
+            # With a comma, NumPy would parse the name as a structured dtype.
             is_name = name.partition("[")[0] in np.sctypeDict and "," not in name
             self.require(
                 is_name and np.dtype(name).kind in kinds, "name a usable dtype"
@@ -203,6 +222,7 @@ class Field:
             return np.dtype(name)
 
     def label(self) -> Label:
+        """Return one label, which cannot be null or NaN."""
         if isinstance(self.value, dict) and len(self.value) == 1:
             ((tag, field),) = self.fields().items()
             self.require(tag in _LABEL_READERS, "be a label")
@@ -226,13 +246,15 @@ class Field:
         return labels
 
 
-def _is_a(value: object, kind: type) -> bool:
+def _is_number(value: object, kind: type) -> bool:
+    """Return whether a value is this kind of number. Booleans do not count."""
     return isinstance(value, kind) and not isinstance(value, bool)
 
 
 def _as_number(cell: object) -> object:
+    """Return a number as it is, or the infinity that `as_json` wrote as text."""
     if isinstance(cell, str) and cell in _INFINITIES:
         return _INFINITIES[cell]
-    if not _is_a(cell, Real):
+    if not _is_number(cell, Real):
         raise ValueError(f"{reprlib.repr(cell)} is not a number.")
     return cell

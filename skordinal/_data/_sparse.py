@@ -10,16 +10,16 @@ from itertools import chain
 import numpy as np
 import scipy.sparse as sp
 
-from skordinal._data._types import Array, Data, is_sparse
+from skordinal._data._types import Array, Foreign
 
 
 class _MalformedError(Exception):
-    """Says what is wrong, for `check_sparse` to name the matrix."""
+    """A fault in a matrix. `check_sparse` adds the matrix's name to the message."""
 
 
-def check_sparse(matrix: Data, name: str) -> None:
+def check_sparse(matrix: Foreign, name: str) -> None:
     """Refuse a malformed SciPy matrix of any format. Other data passes."""
-    if not is_sparse(matrix):
+    if not sp.issparse(matrix):
         return
     try:
         _CHECKS[matrix.format](matrix)
@@ -30,9 +30,9 @@ def check_sparse(matrix: Data, name: str) -> None:
         ) from None
 
 
-def _require(holds: object, fault: str) -> None:
-    if not holds:
-        raise _MalformedError(fault)
+def _require(condition: object, message: str) -> None:
+    if not condition:
+        raise _MalformedError(message)
 
 
 def _require_integers(values: Array, part: str) -> None:
@@ -44,6 +44,7 @@ def _require_integers(values: Array, part: str) -> None:
 
 
 def _require_below(indices: Array, size: int, part: str) -> None:
+    """Require integers from 0 to ``size - 1``."""
     _require_integers(indices, part)
     if not indices.size:
         return
@@ -61,24 +62,24 @@ def _require_data(data: Array, ndim: int, length: int) -> None:
     )
 
 
-def _rows_and_columns(matrix: sp.sparray) -> tuple[int, int]:
-    n_rows, n_columns = (1, *matrix.shape)[-2:]
-    return n_rows, n_columns
-
-
-def _compressed(matrix: sp.csr_array | sp.csc_array | sp.bsr_array) -> None:
-    indptr, indices = matrix.indptr, matrix.indices
+def _check_compressed(matrix: sp.csr_array | sp.csc_array | sp.bsr_array) -> None:
+    """Check CSR, CSC or BSR. ``indptr`` runs along the major axis."""
+    indptr = matrix.indptr
+    indices = matrix.indices
     _require_integers(indptr, "indptr")
     _require_integers(indices, "indices")
     _require_data(matrix.data, 3 if matrix.format == "bsr" else 1, len(indices))
-    major, minor = _rows_and_columns(matrix)
+    major, minor = matrix.shape if matrix.ndim == 2 else (1, matrix.shape[0])
     if matrix.format == "csc":
         major, minor = minor, major
     if matrix.format == "bsr":
         height, width = matrix.data.shape[1:]
-        tiles = height and width and not major % height and not minor % width
-        _require(tiles, "its blocks must tile its shape")
-        major, minor = major // height, minor // width
+        _require(
+            height > 0 and width > 0 and major % height == 0 and minor % width == 0,
+            "its blocks must tile its shape",
+        )
+        major //= height
+        minor //= width
     _require(len(indptr) == major + 1, f"its indptr must have length {major + 1}")
     _require(
         indptr[0] == 0
@@ -89,21 +90,21 @@ def _compressed(matrix: sp.csr_array | sp.csc_array | sp.bsr_array) -> None:
     _require_below(indices[: indptr[-1]], minor, "indices")
 
 
-def _coo(matrix: sp.coo_array) -> None:
+def _check_coo(matrix: sp.coo_array) -> None:
     _require(len(matrix.coords) == matrix.ndim, "it needs indices for each axis")
     for indices, size in zip(matrix.coords, matrix.shape, strict=True):
         _require_below(indices, size, "indices")
         _require_data(matrix.data, 1, len(indices))
 
 
-def _dia(matrix: sp.dia_array) -> None:
+def _check_dia(matrix: sp.dia_array) -> None:
     offsets = matrix.offsets
     _require_integers(offsets, "offsets")
     _require_data(matrix.data, 2, len(offsets))
     _require(len(np.unique(offsets)) == len(offsets), "its offsets must be distinct")
 
 
-def _lil(matrix: sp.lil_array) -> None:
+def _check_lil(matrix: sp.lil_array) -> None:
     n_rows, n_columns = matrix.shape
     _require(
         len(matrix.rows) == len(matrix.data) == n_rows
@@ -114,7 +115,7 @@ def _lil(matrix: sp.lil_array) -> None:
     _require_below(indices, n_columns, "indices")
 
 
-def _dok(matrix: sp.dok_array) -> None:
+def _check_dok(matrix: sp.dok_array) -> None:
     keys = [key if isinstance(key, tuple) else (key,) for key in matrix.keys()]  # noqa: SIM118
     _require(set(map(len, keys)) <= {matrix.ndim}, "it needs indices for each axis")
     for axis, size in enumerate(matrix.shape):
@@ -122,11 +123,11 @@ def _dok(matrix: sp.dok_array) -> None:
 
 
 _CHECKS: dict[str, Callable[[sp.sparray], None]] = {
-    "csr": _compressed,
-    "csc": _compressed,
-    "bsr": _compressed,
-    "coo": _coo,
-    "dia": _dia,
-    "lil": _lil,
-    "dok": _dok,
+    "csr": _check_compressed,
+    "csc": _check_compressed,
+    "bsr": _check_compressed,
+    "coo": _check_coo,
+    "dia": _check_dia,
+    "lil": _check_lil,
+    "dok": _check_dok,
 }

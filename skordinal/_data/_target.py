@@ -9,7 +9,14 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils.multiclass import check_classification_targets
 
-from skordinal._data._frames import column_labels, declared_order
+from skordinal._data._containers import (
+    as_values,
+    column_labels,
+    declared_order,
+    is_sparse,
+    shape_of,
+)
+from skordinal._data._messages import ColumnOrderWarning, warn
 from skordinal._data._names import check_same_order
 from skordinal._data._plain import Field, plain_label, plain_labels
 from skordinal._data._types import (
@@ -20,22 +27,21 @@ from skordinal._data._types import (
     Label,
     Matrix,
     Plain,
-    is_sparse,
 )
 from skordinal._data._validation import (
     as_indicator,
     as_labels,
-    as_values,
     distinct_labels,
     is_indicator,
     is_interval,
     is_missing,
-    shape_of,
 )
-from skordinal._data._warn import ColumnOrderWarning, warn
 
+# How a multi-label y can be held: dense, as a sparse array or as a sparse matrix.
 _CONTAINERS = "dense", "array", "matrix"
-_TIMES = datetime.date, datetime.timedelta, np.datetime64, np.timedelta64
+_TIME_TYPES = datetime.date, datetime.timedelta, np.datetime64, np.timedelta64
+# Loading allocates 8 bytes for each label, so a document may ask for 1 GiB at most.
+_MAX_STORED_LABELS = 2**27
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,16 +62,20 @@ class Target:
 
     @classmethod
     def of(cls, y: Data, classes: Data = None, name: str = "y") -> Self:
-        """Describe one class per row, or a multi-label indicator."""
+        """Describe a y that has one class per row, or is a multi-label indicator."""
         if not is_indicator(y):
             return cls.of_classes(y, classes, name)
         if classes is not None:
             raise ValueError(
                 f"classes must be None for a multi-label {name}, got {classes!r}."
             )
-        matrix, container = y if is_sparse(y) else as_values(y, name), "dense"
+        matrix: Matrix
         if is_sparse(y):
+            matrix = y
             container = "matrix" if sp.isspmatrix(y) else "array"
+        else:
+            matrix = as_values(y, name)
+            container = "dense"
         return cls(
             np.arange(matrix.shape[1]),
             multilabel=True,
@@ -76,7 +86,11 @@ class Target:
 
     @classmethod
     def of_classes(cls, y: Data, classes: Data = None, name: str = "y") -> Self:
-        """Take the order from ``classes``, else an ordered Categorical, else sort."""
+        """Describe a y that has one class per row.
+
+        The order comes from ``classes``, else from an ordered Categorical, else from
+        sorting.
+        """
         if classes is None:
             classes = declared_order(y)
         labels = as_labels(y, name, mixed=classes is not None)
@@ -99,6 +113,7 @@ class Target:
 
     @property
     def is_binary(self) -> bool:
+        """Whether each row has one of two classes."""
         return len(self) == 2 and not self.multilabel
 
     @property
@@ -119,11 +134,14 @@ class Target:
         return labels.index(1) if 1 in labels else None
 
     def including(self, y: Data, name: str = "y") -> Self:
-        """Add the labels of ``y`` to classes that were merely sorted."""
+        """Return a target that also has the labels of y, unless this one is fixed.
+
+        A declared order and the columns of a multi-label y are fixed.
+        """
         if self.declared or self.multilabel:
             return self
         other = self.of_classes(as_labels(y, name), name=name).classes
-        if _kind(other[0]) != _kind(self.classes[0]):
+        if not _is_same_kind(other[0], self.classes[0]):
             raise ValueError(
                 f"{name} has labels {other[:10].tolist()}, of another type than the "
                 f"classes {self.classes[:10].tolist()}."
@@ -164,13 +182,13 @@ class Target:
         return self.classes[decisions.indices]
 
     def like_y(self, matrix: Csr) -> Matrix:
-        """Return a matrix that is sparse only if y was."""
+        """Return a CSR array in the container of y: dense, or sparse as y was."""
         if self.container == "dense":
             return matrix.toarray()
         return sp.csr_matrix(matrix) if self.container == "matrix" else matrix
 
     def position(self, label: Label) -> int:
-        """Find a class, or a multi-label column by its name or index."""
+        """Return the position of a class, or of a tag given by its name or index."""
         labels = self.labels
         if label in labels:
             return labels.index(label)
@@ -192,7 +210,10 @@ class Target:
             )
 
     def warn_if_alphabetical(self) -> None:
-        """Only warn, as scikit-learn requires classifiers to fit bare strings."""
+        """Warn of strings whose only order is the alphabet's.
+
+        It is no error, because scikit-learn requires classifiers to fit bare strings.
+        """
         # The order of two classes changes nothing.
         if self.is_alphabetical and len(self) > 2:
             warn(
@@ -203,9 +224,11 @@ class Target:
 
     @property
     def is_alphabetical(self) -> bool:
+        """Whether the classes are strings that have no declared order."""
         return not self.declared and isinstance(self.classes[0], str | bytes)
 
     def to_data(self) -> Plain:
+        """Return the target as plain data, which `from_data` reads back."""
         if not self.multilabel:
             classes = plain_labels(self.classes)
             return {"kind": "classes", "classes": classes, "declared": self.declared}
@@ -219,14 +242,40 @@ class Target:
 
     @classmethod
     def from_data(cls, data: Field) -> Self:
+        """Read and check what `to_data` wrote."""
         if data["kind"].text("classes", "multilabel") == "classes":
             return cls(data["classes"].labels(), data["declared"].flag())
-        n_labels = data["n_labels"].integer(2, 2**27)
+        n_labels = data["n_labels"].integer(2, _MAX_STORED_LABELS)
         names = [name.label() for name in data["names"].items()]
         data["names"].require(len(names) in (0, n_labels), "name every label or none")
-        dtype, container = data["dtype"].dtype("biuf"), data["container"]
         return cls(
-            np.arange(n_labels), False, True, names, dtype, container.text(*_CONTAINERS)
+            np.arange(n_labels),
+            multilabel=True,
+            names=names,
+            dtype=data["dtype"].dtype("biuf"),
+            container=data["container"].text(*_CONTAINERS),
+        )
+
+
+def check_not_renumbered(target: Target, y: Data) -> None:
+    """Refuse a y of positions, 0 to n - 1, where ``classes=`` lists other labels.
+
+    `Target.codes` would refuse it too, but this error names the likely cause:
+    scikit-learn's ensembles replace the labels by their positions in sorted order.
+    """
+    if target.multilabel:
+        return
+    labels = set(distinct_labels(as_labels(y, mixed=True))[0])
+    classes = target.classes.tolist()
+    unknown = sorted(labels - set(classes), key=str)
+    if unknown and labels <= set(range(len(target))):
+        raise ValueError(
+            f"y has labels {unknown[:10]} that are not among the "
+            f"classes {classes[:20]}. List every label in classes=. If y has the right "
+            "labels, then a voting, stacking or bagging ensemble or cross_val_predict "
+            "has renumbered them in sorted order. Give y as ranks from 0 (such as "
+            "y.cat.codes) and leave classes= unset, or put the ensemble inside "
+            "FrankWolfeMetricClassifier and declare the order there."
         )
 
 
@@ -245,8 +294,8 @@ def as_classes(classes: Data) -> Array:
     return listed
 
 
-def is_foreign(classes: Array) -> bool:
-    """Tell labels that scikit-learn's classifiers refuse, whatever their values."""
+def _has_non_string_objects(classes: Array) -> bool:
+    """Return whether classes are objects other than strings, such as intervals."""
     return classes.dtype == object and not all(isinstance(c, str) for c in classes)
 
 
@@ -266,19 +315,19 @@ def one_hot(codes: Array, n_classes: int) -> Csr:
 
 
 def has_fractions(labels: Array) -> bool:
-    """Tell labels that scikit-learn takes for a regression target."""
+    """Return whether scikit-learn would take these labels for a regression target."""
     return labels.dtype.kind == "f" and bool((labels % 1).any())
 
 
 def is_unsorted(classes: Array) -> bool:
-    """Tell labels that scikit-learn would put in another order."""
+    """Return whether scikit-learn would put these classes in another order."""
     places = sorted_places(classes)
     return places is not None and bool((np.diff(places) < 0).any())
 
 
 def is_refused(classes: Array) -> bool:
-    """Tell labels that scikit-learn does not take for classes."""
-    return has_fractions(classes) or is_foreign(classes)
+    """Return whether scikit-learn's classifiers would refuse these classes."""
+    return has_fractions(classes) or _has_non_string_objects(classes)
 
 
 def warn_if_unsorted(classes: Array) -> None:
@@ -292,15 +341,18 @@ def warn_if_unsorted(classes: Array) -> None:
         )
 
 
-def _kind(label: Label) -> tuple[bool, bool]:
-    return isinstance(label, str), is_interval(label)
+def _is_same_kind(first: Label, second: Label) -> bool:
+    """Return whether two labels are both strings, both intervals or both neither."""
+    if isinstance(first, str) != isinstance(second, str):
+        return False
+    return is_interval(first) == is_interval(second)
 
 
 def _in_dtype_of(labels: Array, classes: Array) -> Array:
     """Cast the classes to the labels' dtype, where that changes none of them."""
     if labels.dtype == object:
         return classes.astype(object)
-    if labels.dtype.kind in "mM" and all(isinstance(c, _TIMES) for c in classes):
+    if labels.dtype.kind in "mM" and all(isinstance(c, _TIME_TYPES) for c in classes):
         return classes.astype(labels.dtype)
     if classes.dtype == object and all(isinstance(c, Real) for c in classes):
         classes = np.array(classes.tolist())

@@ -4,15 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_array, column_or_1d
 
-from skordinal._data._frames import (
-    Foreign,
-    as_array,
-    computed,
-    indexable,
-    is_a,
-    is_lazy,
-    is_mapping,
-)
+from skordinal._data._containers import as_values, is_a, is_sparse, shape_of
 from skordinal._data._sparse import check_sparse
 from skordinal._data._types import (
     Array,
@@ -22,34 +14,16 @@ from skordinal._data._types import (
     Indices,
     Label,
     Mask,
-    is_sparse,
 )
 
-_BINARIZE = "Turn lists of tags into a 0/1 matrix with MultiLabelBinarizer."
-
-
-def as_values(data: Data, name: str) -> Array:
-    """Return any container as a dense array, unless it is malformed or hides values."""
-    if is_sparse(data):
-        check_sparse(data, name)
-        return data.toarray()
-    check_unmasked(data, name)
-    return as_array(data)
-
-
-def check_unmasked(data: Data, name: str) -> None:
-    """Refuse masked entries, whose hidden values NumPy's conversions would expose."""
-    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
-        raise ValueError(
-            f"{name} must have no missing values, got {np.ma.count_masked(data)} "
-            "masked. Drop those rows, or fill them."
-        )
+_BINARIZE_ADVICE = "Turn lists of tags into a 0/1 matrix with MultiLabelBinarizer."
 
 
 def as_labels(y: Data, name: str = "y", *, mixed: bool = False) -> Array:
     """Return a 1-D array of labels, none of them missing.
 
-    They are of one kind, which sorts, unless ``mixed`` allows others.
+    They must be all strings, all numbers or all intervals, so that they can be sorted.
+    With ``mixed`` they may be of any types, as a declared order needs no sorting.
     """
     if y is None:
         raise ValueError(
@@ -79,7 +53,7 @@ def as_labels(y: Data, name: str = "y", *, mixed: bool = False) -> Array:
 
 
 def as_training_labels(y: Data) -> Array:
-    """Like `as_labels`, with scikit-learn's warning about a column vector."""
+    """Return `as_labels` of y, with scikit-learn's warning about a column vector."""
     labels = as_labels(y, mixed=True)
     if len(shape_of(y)) == 2:
         column_or_1d(labels[:, None], warn=True)
@@ -96,23 +70,14 @@ def distinct_labels(labels: Array) -> tuple[list[Label], Indices]:
     return list(place), np.fromiter(map(place.__getitem__, values), np.intp)
 
 
-def shape_of(data: Foreign) -> tuple[int, ...]:
-    """Return the shape of any array-like."""
-    if is_a(data, "dask.dataframe", "DataFrame", "Series"):
-        return len(data), *data.shape[1:]
-    if is_lazy(data) or is_a(data, "dask.array", "Array"):
-        data = indexable(computed(data))
-    if is_a(data, "pyarrow", "Array", "ChunkedArray"):
-        return (len(data),)
-    return tuple(data.shape if hasattr(data, "shape") else np.asarray(data).shape)
-
-
 def is_indicator(y: Data) -> bool:
-    """Tell a multi-label target (several columns) from one label per row."""
+    """Return whether y has several columns, and so is a multi-label target."""
     try:
         shape = shape_of(y)
     except ValueError as error:
-        raise ValueError(f"y has rows of different lengths. {_BINARIZE}") from error
+        raise ValueError(
+            f"y has rows of different lengths. {_BINARIZE_ADVICE}"
+        ) from error
     return len(shape) == 2 and shape[1] > 1
 
 
@@ -130,10 +95,11 @@ def as_indicator(Y: Data, name: str = "y") -> Csr:
         return sp.csr_array((ones, matrix.indices, matrix.indptr), shape=matrix.shape)
     mask = as_mask(Y, name)
     n_rows, n_labels = mask.shape
-    cells, dtype = np.flatnonzero(mask), np.int32 if mask.size < 2**31 else np.int64
+    cells = np.flatnonzero(mask)
+    dtype = np.int32 if mask.size < 2**31 else np.int64
     indptr = cells.searchsorted(np.arange(n_rows + 1) * n_labels).astype(dtype)
-    parts = np.ones(len(cells), bool), cells.astype(dtype) % n_labels, indptr
-    return sp.csr_array(parts, shape=mask.shape)
+    indices = cells.astype(dtype) % n_labels
+    return sp.csr_array((np.ones(len(cells), bool), indices, indptr), shape=mask.shape)
 
 
 def as_mask(Y: Data, name: str = "y") -> Mask:
@@ -148,7 +114,7 @@ def as_mask(Y: Data, name: str = "y") -> Mask:
             values = values.astype(np.float64)
         except (TypeError, ValueError) as error:
             raise ValueError(
-                f"{name} must hold only 0 and 1: {error}. {_BINARIZE}"
+                f"{name} must hold only 0 and 1: {error}. {_BINARIZE_ADVICE}"
             ) from error
     ones = values == 1
     _check_zero_one(values, ones, name)
@@ -166,11 +132,11 @@ def _check_zero_one(values: Array, ones: Mask, name: str) -> None:
 
 
 def _check_objects(labels: Array, name: str, mixed: bool) -> Array:
-    """Keep an array of strings or intervals, and give one of numbers their dtype."""
+    """Check labels of the object dtype, and convert them if all are numbers."""
     values = labels.tolist()
     types = set(map(type, values))
     if any(issubclass(kind, list | tuple | set | dict | np.ndarray) for kind in types):
-        raise ValueError(f"{name} has a collection in each row. {_BINARIZE}")
+        raise ValueError(f"{name} has a collection in each row. {_BINARIZE_ADVICE}")
     if all(issubclass(kind, str) for kind in types):
         return labels
     if all(issubclass(kind, int | float | np.number | np.bool_) for kind in types):
@@ -179,20 +145,26 @@ def _check_objects(labels: Array, name: str, mixed: bool) -> Array:
     missing = list(filter(is_missing, distinct))
     if not missing and (mixed or all(map(is_interval, distinct))):
         return labels
-    other = (missing or [label for label in distinct if not isinstance(label, str)])[0]
+    if missing:
+        invalid = missing[0]
+        advice = ""
+    else:
+        invalid = next(label for label in distinct if not isinstance(label, str))
+        advice = " Other classes must be listed in classes=."
     raise ValueError(
         f"Unknown label type: {name} must hold only strings or only numbers, with "
-        f"none missing, got {other!r} among {sorted(map(str, distinct))[:10]}."
-        + ("" if missing else " Other classes must be listed in classes=.")
+        f"none missing, got {invalid!r} among {sorted(map(str, distinct))[:10]}."
+        + advice
     )
 
 
 def is_interval(label: Label) -> bool:
+    """Return whether a label is a bin of ``pandas.cut``."""
     return is_a(label, "pandas", "Interval")
 
 
 def is_missing(label: Label) -> bool:
-    """Tell None, and NaN, NaT and pandas.NA, which do not equal themselves."""
+    """Return whether a label is None, or unequal to itself as NaN, NaT and NA are."""
     equal = label == label
     return label is None or not (isinstance(equal, bool | np.bool_) and equal)
 
@@ -217,28 +189,13 @@ def as_weights(sample_weight: Data, n_rows: int) -> Floats | None:
 
 
 def weights_or_ones(sample_weight: Data, n_rows: int) -> Floats:
-    """Like `as_weights`, with 1 for each row in place of None."""
+    """Return `as_weights`, or 1 for each row if there are no weights."""
     weights = as_weights(sample_weight, n_rows)
     return np.ones(n_rows) if weights is None else weights
 
 
-def n_rows_of(X: Foreign) -> int:
-    """Return the number of rows of any array-like, or of a dict of them."""
-    if is_mapping(X):
-        lengths = {key: n_rows_of(value) for key, value in X.items()}
-        if len(set(lengths.values())) != 1:
-            raise ValueError(
-                f"X's values must have one number of rows, got the lengths {lengths}."
-            )
-        return max(lengths.values())
-    is_sequence = hasattr(X, "__len__") and not isinstance(X, str | bytes | set)
-    shape = (len(X),) if is_sequence and not hasattr(X, "shape") else shape_of(X)
-    if not shape:
-        raise TypeError(f"X must be a sequence of rows, got {type(X).__name__}.")
-    return int(shape[0])
-
-
 def check_same_length(n_rows: int, expected: int, names: str = "X and y") -> None:
+    """Refuse inputs with different numbers of rows, in scikit-learn's words."""
     if n_rows != expected:
         raise ValueError(
             f"{names} have inconsistent numbers of samples: {n_rows} and {expected}."

@@ -33,6 +33,26 @@ def fitted_steps(model: BaseEstimator) -> list[BaseEstimator]:
     return [model]
 
 
+def split_pipeline(model: BaseEstimator) -> tuple[list[BaseEstimator], BaseEstimator]:
+    """Return the steps before the estimator that predicts, and that estimator.
+
+    Unlike `fitted_steps`, this leaves the earlier steps as the user gave them, with
+    samplers kept and frozen steps still frozen, so that they can be fitted again.
+    """
+    earlier: list[BaseEstimator] = []
+    while True:
+        if isinstance(model, FrozenEstimator):
+            model = model.estimator
+        elif isinstance(model, Pipeline):
+            steps = [step for _, step in model.steps[:-1]]
+            earlier += [step for step in steps if step not in (None, "passthrough")]
+            model = model[-1]
+        elif hasattr(model, "best_estimator_"):
+            model = model.best_estimator_
+        else:
+            return earlier, model
+
+
 def nested_estimators(
     estimator: BaseEstimator, *, enter_searches: bool = True
 ) -> list[tuple[BaseEstimator, str]]:

@@ -1,11 +1,15 @@
 """Synthetic multi-label problems whose probabilities are known."""
 
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils import check_scalar, gen_batches
+
+from skordinal._data import Floats, Matrix, Seed, check_parameter, row_slices
+
+# Rows are drawn in blocks of about this many cells, which bounds the temporary memory.
+# Another size would give other data for the same seed.
+_BLOCK_CELLS = 2**22
 
 
 def make_label_probabilities(
@@ -13,8 +17,8 @@ def make_label_probabilities(
     n_labels: int = 20,
     *,
     n_stored: int | None = None,
-    random_state: Any = None,
-) -> tuple[Any, Any]:
+    random_state: Seed | np.random.Generator = None,
+) -> tuple[Matrix, Matrix]:
     """Draw probabilities for long-tailed labels, and labels from those probabilities.
 
     Parameters
@@ -40,41 +44,55 @@ def make_label_probabilities(
     >>> y_proba.shape, y_proba.nnz <= 1000
     ((100, 5000), True)
     """
-    check_scalar(n_samples, "n_samples", Integral, min_val=1)
-    check_scalar(n_labels, "n_labels", Integral, min_val=1)
+    check_parameter(n_samples, "n_samples", Integral, min_val=1)
+    check_parameter(n_labels, "n_labels", Integral, min_val=1)
     if n_stored is not None:
-        check_scalar(n_stored, "n_stored", Integral, min_val=1)
+        check_parameter(n_stored, "n_stored", Integral, min_val=1)
     rng = np.random.default_rng(random_state)
-    batches = gen_batches(n_samples, max(1, 2**22 // (n_stored or n_labels)))
-    sizes = [batch.stop - batch.start for batch in batches]
-    if n_stored is None:
-        parts = [_dense(size, n_labels, rng) for size in sizes]
-        stack = np.vstack
-    else:
-        parts = [_sparse(size, n_labels, n_stored, rng) for size in sizes]
-        stack = sp.vstack
-    return stack([part[0] for part in parts]), stack([part[1] for part in parts])
+    true_blocks = []
+    proba_blocks = []
+    for rows in row_slices(n_samples, _BLOCK_CELLS // (n_stored or n_labels)):
+        n_rows = rows.stop - rows.start
+        if n_stored is None:
+            y_true, y_proba = _draw_dense(n_rows, n_labels, rng)
+        else:
+            y_true, y_proba = _draw_sparse(n_rows, n_labels, n_stored, rng)
+        true_blocks.append(y_true)
+        proba_blocks.append(y_proba)
+    stack = np.vstack if n_stored is None else sp.vstack
+    return stack(true_blocks), stack(proba_blocks)
 
 
-def _draw(odds: Any, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
-    """Spread the odds log-normally over the rows, and draw labels."""
-    odds = odds * np.exp(1.5 * rng.standard_normal(shape, dtype=np.float32))
-    proba = (odds / (1 + odds)).astype(np.float32)
-    return (rng.random(shape, dtype=np.float32) < proba).astype(np.float32), proba
+def _draw_dense(
+    n_rows: int, n_labels: int, rng: np.random.Generator
+) -> tuple[Matrix, Matrix]:
+    """Draw labels and probabilities whose odds fall as a power of the label's index."""
+    median_odds = 0.3 / np.arange(1, n_labels + 1) ** 0.8
+    return _draw_cells(median_odds, (n_rows, n_labels), rng)
 
 
-def _dense(n_rows: int, n_labels: int, rng: np.random.Generator) -> Any:
-    return _draw(0.3 / np.arange(1, n_labels + 1) ** 0.8, (n_rows, n_labels), rng)
-
-
-def _sparse(n_rows: int, n_labels: int, n_stored: int, rng: np.random.Generator) -> Any:
+def _draw_sparse(
+    n_rows: int, n_labels: int, n_stored: int, rng: np.random.Generator
+) -> tuple[Matrix, Matrix]:
+    """Draw labels and probabilities for up to ``n_stored`` labels of each row."""
+    # The cube of a uniform number favours the first labels, which makes a long tail.
     labels = (n_labels * rng.random((n_rows, n_stored)) ** 3).astype(np.int32)
     indptr = np.arange(n_rows + 1) * n_stored
-    proba = sp.csr_matrix(
+    y_proba = sp.csr_matrix(
         (np.ones(labels.size, np.float32), labels.ravel(), indptr), (n_rows, n_labels)
     )
-    proba.sum_duplicates()
-    true = proba.copy()
-    true.data, proba.data = _draw(0.02, (proba.nnz,), rng)
-    true.eliminate_zeros()
-    return true, proba
+    y_proba.sum_duplicates()
+    y_true = y_proba.copy()
+    y_true.data, y_proba.data = _draw_cells(0.02, (y_proba.nnz,), rng)
+    y_true.eliminate_zeros()
+    return y_true, y_proba
+
+
+def _draw_cells(
+    median_odds: Floats | float, shape: tuple[int, ...], rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Return labels and the probabilities behind them, whose odds are log-normal."""
+    odds = median_odds * np.exp(1.5 * rng.standard_normal(shape, dtype=np.float32))
+    y_proba = (odds / (1 + odds)).astype(np.float32)
+    y_true = (rng.random(shape, dtype=np.float32) < y_proba).astype(np.float32)
+    return y_true, y_proba

@@ -1,19 +1,18 @@
 """The Wine Quality data."""
 
 from importlib.resources import files
-from typing import Any
 
 import numpy as np
 from sklearn.utils import Bunch
 
-from skordinal._data import import_extra
+from skordinal._data import Array, Foreign, import_extra
 
 _COLORS = {"red": ["red"], "white": ["white"], "both": ["red", "white"]}
 
 
 def load_wine_quality(
     color: str = "red", *, return_X_y: bool = False, as_frame: bool = False
-) -> Any:
+) -> Bunch | tuple[Array | Foreign, Array | Foreign]:
     """Load the Wine Quality data (Cortez et al. 2009, CC BY 4.0), an ordinal task.
 
     Parameters
@@ -49,10 +48,11 @@ def load_wine_quality(
         tables.append(np.loadtxt(lines, delimiter=";"))
     *feature_names, target_name = header.replace('"', "").split(";")
     table = np.vstack(tables)
-    data: Any = np.ascontiguousarray(table[:, :-1])
-    target: Any = table[:, -1].astype(np.int64)
+    data: Array | Foreign = np.ascontiguousarray(table[:, :-1])
+    target: Array | Foreign = table[:, -1].astype(np.int64)
     if color == "both":
-        data = np.column_stack([data, np.arange(len(data)) < len(tables[0])])
+        is_red = np.arange(len(data)) < len(tables[0])
+        data = np.column_stack([data, is_red])
         feature_names.append("is_red")
 
     frame = None

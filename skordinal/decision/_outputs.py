@@ -16,8 +16,12 @@ from skordinal._data import (
     Target,
     column_labels,
     float_dtype,
+    has_misplaced_name,
+    is_partly_named,
     is_sparse,
     is_unnamed,
+    match_names,
+    order_by_name,
     plain_label,
     shape_of,
     to_host,
@@ -25,8 +29,8 @@ from skordinal._data import (
 )
 from skordinal._streaming import Source, Streamed, as_floats, as_probabilities, map_rows
 
-_CURE = " For logits or scores, set response='logits' or response='score'."
-_RESHAPE = " Reshape your data to one row with X.reshape(1, -1)."
+_RESPONSE_ADVICE = " For logits or scores, set response='logits' or response='score'."
+_RESHAPE_ADVICE = " Reshape your data to one row with X.reshape(1, -1)."
 
 
 @dataclass(frozen=True)
@@ -35,12 +39,17 @@ class Layout:
 
     ``is_reordered`` says that an estimator had to move its base model's columns into
     the order of the classes, so that the model's raw outputs would be misread.
+
+    ``is_matched_loosely`` says that ``fit`` moved columns whose names are spelled
+    otherwise than the classes, such as "B" for "b". A rule stored by release 0.2.0
+    lacks it: it was fitted on such columns by position, and must go on reading them so.
     """
 
     response: str
     n_columns: int
     columns: list[Label]
     is_reordered: bool = False
+    is_matched_loosely: bool = False
 
     @property
     def names(self) -> list[str]:
@@ -51,10 +60,16 @@ class Layout:
     @classmethod
     def of(cls, X: Data, response: str, target: Target) -> tuple[Self, Source]:
         """Describe the X of ``fit``, and read it."""
-        matrix, given = _as_matrix(X), column_labels(X)
-        is_distinct = len(set(given)) == len(given)
-        layout = cls(response, matrix.shape[1], given if is_distinct else [])
-        if not layout._fits(target):
+        matrix = _as_matrix(X)
+        given = column_labels(X)
+        columns = given if len(set(given)) == len(given) else []
+        layout = cls(
+            response,
+            matrix.shape[1],
+            columns,
+            is_matched_loosely=_needs_loose_match(columns, target),
+        )
+        if not layout._has_valid_width(target):
             kind = "label" if target.multilabel else "class"
             raise ValueError(
                 f"X must have one column for each {kind} of y ({len(target)}), got "
@@ -62,15 +77,19 @@ class Layout:
                 "lacks a class that has a column, list them all in classes=. For one "
                 "number that rises with the classes, set response='score'."
             )
-        return layout, map_rows(partial(layout._checked, given, target), matrix)
+        order = order_by_labels(given, target)
+        if order is None:
+            _check_readable_by_position(given, target)
+        return layout, map_rows(partial(layout._read_block, order), matrix)
 
     def read(self, X: Data, target: Target) -> Source:
+        """Check a later X, and return it with its columns in the classes' order."""
         matrix = _as_matrix(X)
         if matrix.shape[1] != self.n_columns:
             raise ValueError(
                 f"X has {matrix.shape[1]} features, but DecisionRule is expecting "
                 f"{self.n_columns} features as input."
-                + (_RESHAPE if len(shape_of(X)) == 1 else "")
+                + (_RESHAPE_ADVICE if len(shape_of(X)) == 1 else "")
             )
         given = column_labels(X)
         if self.is_reordered and is_unnamed(given):
@@ -80,99 +99,102 @@ class Layout:
                 "the other sign. To be safe, name X's columns after their classes, as "
                 "in pandas.DataFrame(X, columns=model.estimator_.classes_)."
             )
-        return map_rows(partial(self._checked, given, target), matrix)
+        return map_rows(partial(self._read_block, self._order(given, target)), matrix)
 
     def to_data(self) -> Plain:
-        return {
+        """Return the layout as plain data, which `from_data` reads back."""
+        data: Plain = {
             "n_columns": self.n_columns,
             "names": list(map(plain_label, self.columns)),
             "reordered": self.is_reordered,
         }
+        if self.is_matched_loosely:
+            data["matched_loosely"] = True
+        return data
 
     @classmethod
     def from_data(cls, data: Field, response: str, target: Target) -> Self:
+        """Read and check what `to_data` wrote."""
         names = [name.label() for name in data["names"].items()]
+        loosely = data.fields().get("matched_loosely")
         layout = cls(
-            response, data["n_columns"].integer(1), names, data["reordered"].flag()
+            response,
+            data["n_columns"].integer(1),
+            names,
+            is_reordered=data["reordered"].flag(),
+            is_matched_loosely=loosely is not None and loosely.flag(),
         )
-        data["n_columns"].require(layout._fits(target), "suit the classes")
+        data["n_columns"].require(layout._has_valid_width(target), "suit the classes")
         is_whole = len(set(names)) == len(names) and len(names) in (0, layout.n_columns)
         data["names"].require(is_whole, "name every column or none")
         return layout
 
-    def _fits(self, target: Target) -> bool:
-        may_be_one = self.response == "score" or len(target) == 2
-        is_one = self.n_columns == 1 and may_be_one and not target.multilabel
-        return is_one or self.n_columns == len(target)
+    def fitted_order(self, target: Target) -> list[int] | None:
+        """Return each class's column in ``fit``, or None if it went by position."""
+        if not self.is_matched_loosely and _needs_loose_match(self.columns, target):
+            return None
+        return order_by_labels(self.columns, target)
 
-    def _checked(self, given: list[Label], target: Target, matrix: Matrix) -> Matrix:
-        order = self._order(given, target)
-        if order is not None and order != sorted(order):
+    def _has_valid_width(self, target: Target) -> bool:
+        """Return whether X has a column for each class, or one that stands for all."""
+        if self.n_columns == len(target):
+            return True
+        if self.n_columns != 1 or target.multilabel:
+            return False
+        return self.response == "score" or len(target) == 2
+
+    def _order(self, given: list[Label], target: Target) -> list[int] | None:
+        """Return each class's column in a later X, or None to read it by position."""
+        fitted_order = self.fitted_order(target)
+        if fitted_order is None:
+            # The names of fit, if there were any, stand for the classes.
+            order = _permutation(self.columns, given)
+            if order is not None:
+                return order
+        order = order_by_labels(given, target)
+        if order is not None:
+            return order
+        is_known = is_unnamed(given) or _names_one_of_two_classes(given, target)
+        if not is_known and not is_unnamed(self.columns):
+            raise ValueError(
+                f"X must have the columns that it had in fit, {self.columns[:20]}, got "
+                f"{given[:20]}."
+            )
+        _check_readable_by_position(given, target)
+        if _moves_columns(fitted_order):
+            raise ValueError(
+                f"X needs column names, as in fit its columns, {self.columns[:20]}, "
+                f"were not in the order of y's labels, {target.labels[:20]}. Pass a "
+                "DataFrame, or fit on columns in that order."
+            )
+        return None
+
+    def _read_block(self, order: list[int] | None, matrix: Matrix) -> Matrix:
+        """Put some rows' columns in this order, and check their values."""
+        if _moves_columns(order):
             matrix = matrix[:, order]
         if self.response == "proba":
-            return as_probabilities(matrix, "X", _CURE)
+            return as_probabilities(matrix, "X", _RESPONSE_ADVICE)
         if is_sparse(matrix):
             raise TypeError(
                 f"X must be dense for response={self.response!r}, as an entry that is "
                 "not stored has no clear meaning. Sparse input must be probabilities."
             )
         values = as_floats(matrix, float_dtype(matrix), "X")
-        # A logit of -inf is the log of a probability of 0.
-        invalid = (
-            np.isnan(values) if self.response == "logits" else ~np.isfinite(values)
-        )
+        # Logits may be infinite, as -inf is the log of a probability of 0.
+        is_logits = self.response == "logits"
+        invalid = np.isnan(values) if is_logits else ~np.isfinite(values)
         if invalid.any():
             got = "NaN" if np.isnan(values[invalid][0]) else "inf"
             raise ValueError(f"X must hold finite numbers, got {got}.")
         return values
 
-    def _order(self, given: list[Label], target: Target) -> list[int] | None:
-        """Return the column of each class, or None if the names say nothing."""
-        order = order_by_labels(given, target)
-        if order is not None:
-            return order
-        if not is_unnamed(given):
-            self._check_names(given, target)
-        order = _positions(self.columns, given)
-        fitted = None if order else order_by_labels(self.columns, target)
-        if fitted and fitted != sorted(fitted):
-            raise ValueError(
-                f"X needs column names, as in fit its columns, {self.columns[:20]}, "
-                f"were not in the order of y's labels, {target.labels[:20]}. Pass a "
-                "DataFrame, or fit on columns in that order."
-            )
-        return order or None
-
-    def _check_names(self, given: list[Label], target: Target) -> None:
-        texts = list(map(str, given))
-        labels = list(map(str, target.labels if _has_names(target) else ()))
-        if len(given) == 1 and len(labels) == 2 and texts[0] in labels:
-            if texts[0] == labels[0]:
-                raise ValueError(
-                    f"X's one column must be that of the second class, "
-                    f"{target.labels[1]!r}, but it is named {given[0]!r}."
-                )
-            return
-        is_known = _positions(self.columns, given) is not None
-        if not is_known and not is_unnamed(self.columns):
-            raise ValueError(
-                f"X must have the columns that it had in fit, {self.columns[:20]}, got "
-                f"{given[:20]}."
-            )
-        is_shuffled = is_known and is_unnamed(self.columns)
-        if len(given) > 1 and not is_shuffled and not set(labels).isdisjoint(texts):
-            raise ValueError(
-                f"X's columns {given[:20]} are only partly named after y's labels, "
-                f"{target.labels[:20]}. Name them all so, or pass a plain array."
-            )
-
 
 def order_by_labels(given: list[Label], target: Target) -> list[int] | None:
-    """Return each class's column in a frame whose columns are named after them."""
-    if not given or not _has_names(target):
+    """Return each class's column, or None unless the columns are named after them."""
+    if not given:
         return None
-    as_text = _positions(list(map(str, target.labels)), list(map(str, given)))
-    return _positions(target.labels, given) or as_text
+    return _permutation(_class_names(target), given)
 
 
 def with_named_classes(target: Target, X: Data) -> Target:
@@ -183,26 +205,69 @@ def with_named_classes(target: Target, X: Data) -> Target:
     return target.including(names, "X's columns")
 
 
-def _has_names(target: Target) -> bool:
-    return not target.multilabel or bool(target.names)
+def _class_names(target: Target) -> list[Label]:
+    """Return what columns can be named after. A bare array's tags have no names."""
+    return target.names if target.multilabel else target.labels
 
 
-def _positions(
-    wanted: list[Label] | list[str], given: list[Label] | list[str]
-) -> list[int] | None:
-    position = {name: j for j, name in enumerate(given)}
-    if len(position) == len(given) == len(wanted) and position.keys() == set(wanted):
-        return [position[name] for name in wanted]
-    return None
+def _permutation(wanted: list[Label], given: list[Label]) -> list[int] | None:
+    """Return where each wanted name is given, or None unless the names are the same."""
+    if not given or len(given) != len(wanted):
+        return None
+    return order_by_name(wanted, given)
+
+
+def _moves_columns(order: list[int] | None) -> bool:
+    return order is not None and order != sorted(order)
+
+
+def _needs_loose_match(columns: list[Label], target: Target) -> bool:
+    """Return whether columns are moved by names spelled otherwise than the labels."""
+    if not _moves_columns(order_by_labels(columns, target)):
+        return False
+    labels = target.labels
+    return set(columns) != set(labels) and _texts(columns) != _texts(labels)
+
+
+def _texts(names: list[Label]) -> set[str]:
+    return set(map(str, names))
+
+
+def _names_one_of_two_classes(given: list[Label], target: Target) -> bool:
+    """Return whether X is the column of one class of a binary target, by its name."""
+    return (
+        len(given) == 1 and target.is_binary and is_partly_named(target.labels, given)
+    )
+
+
+def _check_readable_by_position(given: list[Label], target: Target) -> None:
+    """Refuse names that match some classes, where they do not match all of them."""
+    labels = _class_names(target) if given else []
+    if not is_partly_named(labels, given):
+        return
+    if len(given) == 1:
+        if target.is_binary and match_names(labels, given)[0] is not None:
+            raise ValueError(
+                f"X's one column must be that of the second class, {labels[1]!r}, but "
+                f"it is named {given[0]!r}."
+            )
+        return
+    # A name that only resembles a label, and stands in its place, contradicts nothing.
+    if has_misplaced_name(labels, given) or _texts(labels) & _texts(given):
+        raise ValueError(
+            f"X's columns {given[:20]} are only partly named after y's labels, "
+            f"{labels[:20]}. Name them all so, or pass a plain array."
+        )
 
 
 def _as_matrix(X: Data) -> Source:
+    """Return X with two dimensions, where a vector counts as one column."""
     if isinstance(X, Streamed):
         return X
     matrix = to_host(X)
     if matrix.ndim == 1:
         matrix = matrix.reshape(-1, 1)
     if matrix.ndim != 2 or 0 in matrix.shape or matrix.dtype.kind == "c":
-        # It raises, in the words that scikit-learn's users know.
+        # This call raises, in the words that scikit-learn's users know.
         check_array(matrix, accept_sparse=True, dtype=None, input_name="X")
     return to_host(matrix)

@@ -13,6 +13,7 @@ from sklearn.metrics import cohen_kappa_score
 from sklearn.naive_bayes import GaussianNB
 
 from skordinal import DecisionRule, FrankWolfeMetricClassifier
+from skordinal._data._target import Target
 from skordinal.constraints import DemographicParity
 from skordinal.metrics import get_metric
 
@@ -151,3 +152,16 @@ def test_masked_weights_are_refused_and_an_empty_mask_is_not():
     assert accuracy(y, [0, 0]) == 0.5
     with pytest.raises(ValueError, match="sample_weight must have no missing"):
         accuracy(y, [0, 0], sample_weight=np.ma.masked_equal([1, 7], 7))
+
+
+@pytest.mark.parametrize(
+    ("y", "classes", "position"),
+    [
+        ([0, 1], None, 1),
+        ([1, 2], None, 0),
+        ([0, 1], [1, 0], 1),
+        (["no", "yes"], None, None),
+    ],
+)
+def test_the_positive_class_is_the_last_declared_or_else_1(y, classes, position):
+    assert Target.of(y, classes).positive == position

@@ -10,8 +10,7 @@ import torch
 from numpy.testing import assert_array_equal
 from skorch.helper import SliceDict
 
-from skordinal._data._frames import as_array, take
-from skordinal._data._validation import n_rows_of
+from skordinal._data._containers import as_array, n_rows_of, row_slices, take
 
 VALUES = np.arange(12.0).reshape(6, 2)
 COLUMNS = {"a": VALUES[:, 0], "b": VALUES[:, 1]}
@@ -69,3 +68,9 @@ def test_rows_are_taken_from_one_column(make):
 def test_a_dict_with_columns_of_different_lengths_is_refused():
     with pytest.raises(ValueError, match="'a': 2, 'b': 3"):
         n_rows_of({"a": [1, 2], "b": [1, 2, 3]})
+
+
+def test_slices_cover_each_row_once():
+    assert row_slices(5, 2) == [slice(0, 2), slice(2, 4), slice(4, 5)]
+    assert row_slices(2, 0) == [slice(0, 1), slice(1, 2)]
+    assert row_slices(0, 3) == []

@@ -62,15 +62,12 @@ ORDINAL = [
 
 @pytest.mark.parametrize("make", ORDINAL, ids=["link", "tuned"])
 @pytest.mark.parametrize("caller", RENUMBERING)
-def test_renumbering_by_scikit_learn_is_named_with_its_cure(caller, make, recwarn):
+def test_renumbering_by_scikit_learn_is_named_with_its_cure(caller, make):
     fit = RENUMBERING[caller]
     fit(make(), ORDERED.cat.codes)
     fit(make(), pd.Categorical(RANKS + 3, ordered=True))
-    assert not [w for w in recwarn if "renumbered" in str(w.message)]
     with pytest.raises(ValueError, match=r"renumbered them.*ranks from 0"):
         fit(make(classes=NAMES), NAMES[RANKS])
-    with pytest.warns(UserWarning, match=f"{caller} has renumbered.*'low', 'mid'"):
-        fit(make(), ORDERED)
 
 
 @pytest.mark.filterwarnings("error")

@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 from skorch.helper import SliceDict
 from torch.utils.data import TensorDataset
 
-from skordinal._data._frames import field_names
+from skordinal._data._containers import field_names
 from skordinal._hashing._rows import row_draws
 
 rng = np.random.default_rng(0)

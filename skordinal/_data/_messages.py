@@ -1,8 +1,10 @@
-"""Warnings that point at the user's own line."""
+"""Messages to users: warnings, names that fit in a line, and missing packages."""
 
 import inspect
 import sys
 import warnings
+from importlib import import_module
+from types import ModuleType
 
 from sklearn import exceptions
 
@@ -44,3 +46,27 @@ def warn(message: str, category: type[SkordinalWarning] = SkordinalWarning) -> N
         frame = frame.f_back
         level += 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def short(name: object, width: int = 32) -> str:
+    """Return a name as printable text on one line, of at most ``width`` characters.
+
+    A longer name loses its middle, because names often differ only at the end.
+    """
+    text = "".join(char if char.isprintable() else " " for char in str(name))
+    if len(text) <= width:
+        return text
+    n_kept = width - len("...")
+    n_last = n_kept // 2
+    return f"{text[: n_kept - n_last]}...{text[-n_last:]}"
+
+
+def import_extra(module: str, needed_by: str) -> ModuleType:
+    """Import an optional module, or say which package to install."""
+    package = module.partition(".")[0]
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"{needed_by} needs {package}. Install it with: pip install {package}"
+        ) from error
