@@ -138,8 +138,9 @@ def test_a_fit_reads_each_chunk_once_and_its_steps_return_only_counts():
     with dask.config.set(scheduler=schedule):
         rule = fit({"k": 2}, X, TAGS, {})
     assert reads == [500] * 3
-    # After the steps, two samples of rows show how much is left to chance.
-    steps = results[-2 - rule.n_iter_ : -2]
+    # This rule is a single one, so no rows are fetched after the steps to see how much
+    # is left to chance.
+    steps = results[-rule.n_iter_ :]
     assert [np.shape(counts) for counts in steps] == [(1, 1, 3, 12)] * rule.n_iter_
 
 
