@@ -8,7 +8,8 @@ import scipy.sparse as sp
 
 from skordinal._data import Csr, Floats, Indices, Mask, Matrix, Traced, dense, is_sparse
 from skordinal._solver import Problem
-from skordinal.metrics import LABEL, Confusion, Utility
+from skordinal.metrics._form import LABEL, Confusion
+from skordinal.metrics._utility import Utility
 
 # Anything below these is left over from rounding: a count in rows, a violation in units
 # of the bounded quantity, and a gain in units of the metric.

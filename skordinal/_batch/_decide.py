@@ -5,7 +5,7 @@ import numpy as np
 from skordinal._batch._search import decide_together
 from skordinal._data import Csr, Floats, Indices, Matrix, warn
 from skordinal._solver import Problem
-from skordinal._streaming import widened
+from skordinal._streaming import pad_columns
 
 # A batch of this many rows, or of as many as the rule was tuned on, is scored alone.
 # With fewer, batches would stray further from predict; with more, they would gain less.
@@ -30,7 +30,7 @@ def decide_batch(
         # Further rows would cover every label, and leave nothing to decide by.
         n_background = min(n_background, n_tuning_rows)
         problem = problem.with_metric(problem.metric.smoothed(n_rows + n_background))
-    proba = widened(proba, len(problem.target))
+    proba = pad_columns(proba, len(problem.target))
     decisions = decide_together(
         problem, proba, start, membership, tuning_counts, n_background
     )

@@ -16,7 +16,7 @@ from scipy.optimize import linprog
 from skordinal._batch._counts import Batch, is_better, violation
 from skordinal._batch._moves import Moves
 from skordinal._data import Csr, Floats, Indices, Mask
-from skordinal.metrics import Confusion
+from skordinal.metrics._form import Confusion
 
 # The search gives up after this many rounds, or this many failures in a row. Each round
 # costs a pass over the batch and a linear programme.

@@ -11,7 +11,7 @@ from skordinal._batch._compiled import best_changes
 from skordinal._batch._counts import Batch, rows_and_labels
 from skordinal._data import Csr, Floats, Indices, Mask, budget_range, dense, row_slices
 from skordinal._rules import gain_form
-from skordinal.metrics import LABEL, Confusion
+from skordinal.metrics._form import LABEL, Confusion
 
 _NO_LABEL = -1
 _SWAP, _ADD, _DROP = range(3)

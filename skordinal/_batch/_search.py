@@ -21,8 +21,8 @@ from skordinal._batch._counts import Batch, is_better, violation
 from skordinal._batch._local_search import local_search
 from skordinal._data import Csr, Indices, Matrix
 from skordinal._solver import Problem
-from skordinal.constraints import InfeasibleError
-from skordinal.metrics import LABEL, Confusion
+from skordinal.constraints._bounds import InfeasibleError
+from skordinal.metrics._form import LABEL, Confusion
 
 
 def decide_together(

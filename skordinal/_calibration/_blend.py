@@ -75,7 +75,7 @@ class BlendLink:
         probas = []
         for member in members:
             outputs = sample.outputs[:, member.columns]
-            link = fit_link(member.response, sample.reading(outputs), target)
+            link = fit_link(member.response, sample.with_outputs(outputs), target)
             links.append(link)
             probas.append(link.transform(outputs))
         return cls(members, links, _fit_weights(probas, sample, loss), target.is_binary)

@@ -109,9 +109,13 @@ def fit_calibrator(
     With ``ordinal``, neighbouring classes inform each other.
     """
     if method != "pooled" and _has_few_classes(target):
-        return fit_multinomial(sample.outputs, sample.codes, sample.evidence, ordinal)
+        return fit_multinomial(
+            sample.outputs, sample.codes, sample.frequency_weights, ordinal
+        )
     normalize = not target.multilabel
-    return fit_pooled(sample.outputs, sample.truth, sample.evidence, normalize, n_jobs)
+    return fit_pooled(
+        sample.outputs, sample.truth, sample.frequency_weights, normalize, n_jobs
+    )
 
 
 def _has_few_classes(target: Target) -> bool:

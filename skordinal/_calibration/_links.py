@@ -12,7 +12,7 @@ from skordinal._calibration._cumulative import (
     fit_cumulative_link,
 )
 from skordinal._data import Field, Floats, Matrix, Plain, Sample, Target, dense
-from skordinal._streaming import gathered
+from skordinal._streaming import load_rows
 
 RESPONSES = "proba", "logits", "score"
 
@@ -185,7 +185,7 @@ def fit_link(response: str, sample: Sample, target: Target) -> Link:
         return _CumulativeLink(slope, thresholds)
     stride = sample.outputs.size // _MAX_CELLS + 1
     subsample = sample.take(np.arange(0, len(sample), stride))
-    subsample = subsample.reading(gathered(subsample.outputs))
+    subsample = subsample.with_outputs(load_rows(subsample.outputs))
     if target.multilabel:
         return _MarginLink(target, *_fit_sigmoid(subsample))
     return _MarginLink(target, _fit_softmax_slope(subsample))

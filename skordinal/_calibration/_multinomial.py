@@ -15,7 +15,7 @@ from skordinal._calibration._compiled import (
 from skordinal._calibration._regressions import fit_monotone_logistic, fit_softmax
 from skordinal._data import Array, Field, Matrix, Plain, dense, row_slices
 from skordinal._kernels import read_only
-from skordinal._streaming import Source, gathered
+from skordinal._streaming import RowSource, load_rows
 
 # Each class reads every other, so the parameters grow with the square of this.
 MAX_CLASSES = 32
@@ -104,13 +104,13 @@ class MultinomialCalibrator:
 
 
 def fit_multinomial(
-    proba: Source, codes: Array, weights: Array, ordinal: bool
+    proba: RowSource, codes: Array, weights: Array, ordinal: bool
 ) -> MultinomialCalibrator:
     """Fit the calibrator on rows whose weights are all positive."""
     seen, codes = np.unique(codes, return_inverse=True)
     rows_per_class = _MAX_FIT_CELLS // len(seen) ** 2
     rows, weights, dilution = _subsample_classes(codes, weights, rows_per_class)
-    sampled = gathered(proba[rows])
+    sampled = load_rows(proba[rows])
     if len(seen) == proba.shape[1] == 2:
         return _fit_binary(sampled, codes[rows], weights)
 

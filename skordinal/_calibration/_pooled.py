@@ -23,7 +23,7 @@ from skordinal._calibration._compiled import (
 )
 from skordinal._data import Array, Csr, Field, Matrix, Plain, is_sparse
 from skordinal._kernels import Cells, cell_blocks, read_only
-from skordinal._streaming import Source, Streamed, in_blocks
+from skordinal._streaming import RowSource, Streamed, as_streamed
 
 # Part of the stored format: a smaller probability is raised to this before its logit.
 MIN_PROBABILITY = 1e-30
@@ -115,13 +115,13 @@ class PooledCalibrator:
 
 
 def fit_pooled(
-    proba: Source, truth: Csr, weights: Array, normalize: bool, n_jobs: int | None
+    proba: RowSource, truth: Csr, weights: Array, normalize: bool, n_jobs: int | None
 ) -> PooledCalibrator:
     """Fit the shared slopes, then correct the labels that have positives to spare."""
     prior_logits = logit((weights @ truth + 0.5) / (weights.sum() + 1))
     enough_cells = max(_ENOUGH_CELLS, _ENOUGH_CELLS_PER_LABEL * proba.shape[1])
     stride = min(proba.size // enough_cells, truth.nnz // _ENOUGH_POSITIVES) + 1
-    blocks = in_blocks(proba, n_jobs)
+    blocks = as_streamed(proba, n_jobs)
     sampled = blocks[::stride] if stride > 1 else blocks
     slopes, offsets = _fit_shared(
         sampled, truth[::stride], weights[::stride].copy(), prior_logits
@@ -130,7 +130,7 @@ def fit_pooled(
         slopes.astype(np.float32), offsets.astype(np.float32), normalize
     )
 
-    counts = blocks.summed(pooled.count_positives, truth, weights)
+    counts = blocks.sum_blocks(pooled.count_positives, truth, weights)
     observed, expected = counts + _HALF_TRUST_POSITIVES
     # Matching odds in place of counts keeps the step right for frequent labels.
     total = (weights.sum() + 2 * _HALF_TRUST_POSITIVES) * (1 + 1e-6)
@@ -142,10 +142,10 @@ def _fit_shared(
     proba: Streamed, truth: Csr, weights: Array, prior_logits: Array
 ) -> tuple[Array, Array]:
     """Return the slopes, and the offsets that the labels' features give."""
-    log_mass = proba.joined(_log_mass)
+    log_mass = proba.stack_blocks(_log_mass)
     row_bins = _bin(log_mass, log_mass[weights > 0], _MASS_BINS)
 
-    sums, counts = proba.summed(_sum_logits_by_label, weights)
+    sums, counts = proba.sum_blocks(_sum_logits_by_label, weights)
     # One imaginary cell at the overall mean serves the labels that have none.
     mean_logits = (sums + sums.sum() / (counts.sum() + 1)) / (counts + 1)
     label_features = np.column_stack([prior_logits, mean_logits])
@@ -158,7 +158,9 @@ def _fit_shared(
         of_positives = _histogram(_at_positives(block, block_truth), by_row, by_label)
         return np.array([of_all, of_positives])
 
-    of_all, of_positives = proba.summed(histograms, truth, row_bins, log_mass, weights)
+    of_all, of_positives = proba.sum_blocks(
+        histograms, truth, row_bins, log_mass, weights
+    )
     filled = of_all[:, 0] > 0
     coef = _fit_binomial(
         features=of_all[filled] / of_all[filled, :1],

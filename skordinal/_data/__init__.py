@@ -100,7 +100,6 @@ from skordinal._data._wrappers import (
     fitted_steps,
     is_search,
     nested_estimators,
-    split_pipeline,
 )
 
 __all__ = [
@@ -184,7 +183,6 @@ __all__ = [
     "shape_of",
     "short",
     "sorted_places",
-    "split_pipeline",
     "stacked",
     "stop_on_ctrl_c",
     "take",

@@ -8,7 +8,7 @@ import numpy as np
 from skordinal._data._types import Csr, Floats, Indices, Matrix
 
 # Beyond this total, a prior of half a row would be lost to rounding.
-_MOST_EVIDENCE = 1e12
+_MAX_TOTAL_WEIGHT = 1e12
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Sample:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def reading(self, outputs: Matrix) -> Self:
+    def with_outputs(self, outputs: Matrix) -> Self:
         """Return the same rows with other outputs, such as calibrated ones."""
         return replace(self, outputs=outputs)
 
@@ -71,7 +71,7 @@ class Sample:
         return weights if self.tilt is None else weights * self.tilt[self.codes]
 
     @property
-    def evidence(self) -> Floats:
+    def frequency_weights(self) -> Floats:
         """How many observations each row is worth, whatever the tilt.
 
         A weight counts as that many rows, unless the mean is below 1: weights that were
@@ -79,4 +79,4 @@ class Sample:
         """
         weights = replace(self, tilt=None).row_weights
         unit = min(float(weights.mean()), 1)
-        return weights / max(unit, float(weights.sum()) / _MOST_EVIDENCE)
+        return weights / max(unit, float(weights.sum()) / _MAX_TOTAL_WEIGHT)

@@ -40,7 +40,7 @@ from skordinal._hashing._bits import (
 )
 from skordinal._hashing._cells import CellBits, array_cells, object_cells
 from skordinal._hashing._released import released_hashes
-from skordinal._streaming import Streamed, on_whole
+from skordinal._streaming import Streamed, map_whole_vector
 
 # The hash is part of the stored format: a rule keeps the one that it was fitted with.
 HASH_VERSION = 2
@@ -62,7 +62,9 @@ def row_draws(
     names = list(columns)
     draw = partial(draw_rows, seed=np.uint64(seed), mix_equal_rows=mix_equal_rows)
     if isinstance(X, Streamed):
-        return on_whole(draw, X.applied(partial(_versioned_hashes, version, names)))
+        return map_whole_vector(
+            draw, X.stack_blocks_lazily(partial(_versioned_hashes, version, names))
+        )
     return draw(_versioned_hashes(version, names, in_order(X, names)))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from skordinal._data import Array, Csr, Floats, Indices, Matrix, Plain
 from skordinal._rules._public import Randomized
-from skordinal._streaming import Source, Streamed, gathered
+from skordinal._streaming import RowSource, Streamed, load_rows
 
 
 class Reader(Protocol):
@@ -45,7 +45,7 @@ class Query:
     Rules read rows that are in memory, and `map` hands them streamed ones in blocks.
     """
 
-    outputs: Source
+    outputs: RowSource
     reader: Reader = _AS_GIVEN
     membership: Indices | None = None
     draws: Floats | None = None
@@ -61,21 +61,21 @@ class Query:
         return self.reader.position(self.outputs).astype(np.float64)
 
     def in_memory(self) -> Self:
-        return replace(self, outputs=gathered(self.outputs))
+        return replace(self, outputs=load_rows(self.outputs))
 
     def map(self, func: Callable[["Query"], Matrix]) -> Matrix:
         """Apply a function that treats each row on its own, lazily on a Dask array."""
         if not isinstance(self.outputs, Streamed):
             return func(self)
         on_block = partial(_on_block, func, self.reader)
-        return self.outputs.applied(on_block, self.membership, self.draws)
+        return self.outputs.stack_blocks_lazily(on_block, self.membership, self.draws)
 
     def collect(self, func: Callable[["Query"], Matrix]) -> Matrix:
         """Do as `map`, but always return the result in memory."""
         if not isinstance(self.outputs, Streamed):
             return func(self)
         on_block = partial(_on_block, func, self.reader)
-        return self.outputs.joined(on_block, self.membership, self.draws)
+        return self.outputs.stack_blocks(on_block, self.membership, self.draws)
 
 
 def _on_block(

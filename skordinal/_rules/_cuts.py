@@ -9,7 +9,7 @@ from skordinal._data import Csr, Field, Floats, Indices, Plain, Target, dense, o
 from skordinal._rules._base import Query, Reader, Rules
 from skordinal._rules._gains import gain_form
 from skordinal._rules._public import Randomized, drawn
-from skordinal.metrics import FORMS, LABEL, MATRIX, Form
+from skordinal.metrics._form import FORMS, LABEL, MATRIX, Form
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,15 +34,15 @@ from skordinal._rules._public import (
 )
 from skordinal._streaming import (
     ClassBlock,
-    Counted,
+    CountableRows,
     DenseBlock,
     host_block,
+    pad_columns,
     row_blocks,
     rows_of,
     threaded_map,
-    widened,
 )
-from skordinal.metrics import FORMS, LABEL, MATRIX, Confusion, Form, stack_counts
+from skordinal.metrics._form import FORMS, LABEL, MATRIX, Confusion, Form, stack_counts
 
 T = TypeVar("T")
 # A stack of rules as the kernels read it.
@@ -83,7 +83,9 @@ class GainForm(ABC, Generic[Layout]):
         """Return an indicator as the kernels count against it."""
 
     @abstractmethod
-    def count(self, rows: Counted, gains: Floats, k: Budget, dtype: Dtype) -> Floats:
+    def count(
+        self, rows: CountableRows, gains: Floats, k: Budget, dtype: Dtype
+    ) -> Floats:
         """Return a rule's observed and, if the rows have them, expected counts."""
 
     @abstractmethod
@@ -133,7 +135,9 @@ class _LabelGains(GainForm[Gains]):
     def kernel_truth(self, truth: Csr) -> Matrix:
         return truth
 
-    def count(self, rows: Counted, gains: Floats, k: Budget, dtype: Dtype) -> Floats:
+    def count(
+        self, rows: CountableRows, gains: Floats, k: Budget, dtype: Dtype
+    ) -> Floats:
         counts = rows.count(self.lay_out(gains[None], k, dtype))
         return stack_counts(counts[1:], counts[0], rows.positives, rows.total)
 
@@ -185,7 +189,9 @@ class _MatrixGains(GainForm[Array]):
     def kernel_truth(self, truth: Csr) -> Matrix:
         return truth.indices
 
-    def count(self, rows: Counted, gains: Floats, k: Budget, dtype: Dtype) -> Floats:
+    def count(
+        self, rows: CountableRows, gains: Floats, k: Budget, dtype: Dtype
+    ) -> Floats:
         return rows.count(gain_matrices(gains[None], dtype))
 
     def lay_out(self, gains: Floats, k: Budget, dtype: Dtype) -> Array:
@@ -326,7 +332,7 @@ class GainRules(Rules):
     def _probabilities(self, query: Query, rows: slice) -> Matrix:
         """Return a block's probabilities, with a column of zeros for each action."""
         proba = query.reader.transform(rows_of(query.outputs, rows))
-        return widened(proba, self.gains.shape[-1])
+        return pad_columns(proba, self.gains.shape[-1])
 
     def _layout(self, proba: Matrix, k: Budget) -> object:
         """Return all the rules, group after group, laid out on their first use."""

@@ -9,7 +9,8 @@ from skordinal._data import Budget, Csr, Floats, Indices, Plain
 from skordinal._kernels import best_sets
 from skordinal._rules._base import Query, Reader, Rules
 from skordinal._rules._gains import GainRules
-from skordinal.metrics import Definition, formulas
+from skordinal.metrics import _formulas as formulas
+from skordinal.metrics._definitions import Definition
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,7 +17,7 @@ from skordinal._data import Csr, Floats, Indices, Sample, one_hot
 from skordinal._rules import CutRules, Query, gain_form
 from skordinal._solver._oracle import Goal, Layers, Mixture, Vertex, ban
 from skordinal._solver._problem import Problem
-from skordinal.metrics import MATRIX, Confusion
+from skordinal.metrics._form import MATRIX, Confusion
 
 # With three classes or more, cuts are tried at this many places, evenly by weight. More
 # would place them more finely, and make every step slower.

@@ -9,8 +9,9 @@ from skordinal._data import Budget, Csr, Dtype, Floats, Mask, Sample, float_dtyp
 from skordinal._rules import GainRules, Query, gain_form
 from skordinal._solver._oracle import Goal, Layers, Mixture, Vertex, ban, largest_gains
 from skordinal._solver._problem import Problem
-from skordinal._streaming import Counted, count_rows, exact_weights, widened
-from skordinal.metrics import Confusion, Form, without_actions
+from skordinal._streaming import CountableRows, count_rows, exact_weights, pad_columns
+from skordinal.metrics._definitions import without_actions
+from skordinal.metrics._form import Confusion, Form
 
 # The search for a single rule moves by these shares towards and away from this many of
 # the mixture's heaviest rules. Each further one costs a dozen passes over the rows.
@@ -29,7 +30,7 @@ class GainOracle:
 
     def __init__(
         self,
-        groups: Sequence[Counted],
+        groups: Sequence[CountableRows],
         form: Form,
         dtype: Dtype,
         k: Budget,
@@ -115,8 +116,8 @@ class SampleGainOracle(GainOracle):
     ) -> None:
         self.sample = replace(
             sample,
-            outputs=widened(sample.outputs, len(problem.target)),
-            truth=widened(sample.truth, len(problem.target)),
+            outputs=pad_columns(sample.outputs, len(problem.target)),
+            truth=pad_columns(sample.truth, len(problem.target)),
         )
         self._n_actions = len(problem.target) - len(without_actions(problem.target))
         self._n_jobs = n_jobs

@@ -18,7 +18,7 @@ from skordinal._solver._programmes import (
     Programme,
     TangentPlane,
 )
-from skordinal.metrics import Confusion
+from skordinal.metrics._form import Confusion
 
 # One step solves at most this many programmes. The next step goes on from there.
 _MAX_ROUNDS = 50

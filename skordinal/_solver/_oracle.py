@@ -11,8 +11,9 @@ import numpy as np
 
 from skordinal._data import Array, Csr, Floats, Mask, Sample, Traced
 from skordinal._rules import Rules
-from skordinal.constraints import Bound
-from skordinal.metrics import Confusion, Utility
+from skordinal.constraints._bounds import Bound
+from skordinal.metrics._form import Confusion
+from skordinal.metrics._utility import Utility
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,28 +7,21 @@ from typing import Self
 import numpy as np
 
 from skordinal._data import Budget, Csr, Sample, Target, Traced, check_budget, warn
-from skordinal._streaming import widened
-from skordinal.constraints import (
-    BaseConstraint,
-    Bound,
-    Evidence,
-    Groups,
-    Result,
-    bounds_of,
-    measure,
-    metrics_of,
-)
-from skordinal.metrics import (
-    LABEL,
+from skordinal._streaming import pad_columns
+from skordinal.constraints._base import BaseConstraint, bounds_of, metrics_of
+from skordinal.constraints._bounds import Bound
+from skordinal.constraints._evidence import Evidence, Result, measure
+from skordinal.constraints._groups import Groups
+from skordinal.metrics import _formulas as formulas
+from skordinal.metrics._definitions import (
     MAX_MATRIX_CLASSES,
     Definition,
-    Form,
-    Utility,
     common_actions,
     common_form,
-    formulas,
     with_actions,
 )
+from skordinal.metrics._form import LABEL, Form
+from skordinal.metrics._utility import Utility
 
 # A matrix rule and its counts hold classes x classes numbers, and the solver keeps
 # hundreds of them. Past this many classes, it uses per-label counts where it can.
@@ -102,7 +95,7 @@ class Problem:
     def score(self, sample: Sample, policy: Csr) -> float:
         """Return the objective of decisions, or of their probabilities."""
         weights = sample.row_weights
-        truth = widened(sample.truth, len(self.target))
+        truth = pad_columns(sample.truth, len(self.target))
         if self.metric.is_rowwise:
             return float(weights @ self.metric.by_row(truth, policy) / weights.sum())
         confusion = self.form.of_decisions(truth, policy, weights)
@@ -116,7 +109,7 @@ class Problem:
     def evidence(self, sample: Sample, policy: Csr) -> Evidence:
         """Return what the bounds are measured on, for decisions on a sample's rows."""
         weights = sample.row_weights
-        truth = widened(sample.truth, len(self.target))
+        truth = pad_columns(sample.truth, len(self.target))
         members = sample.members(len(self.groups))
         shares = weights / weights.sum()
         return Evidence(self.form, truth, policy, shares, members, sample.rows)

@@ -12,8 +12,9 @@ from scipy.optimize import linprog
 
 from skordinal._data import Floats, Indices
 from skordinal._solver._oracle import Goal, Mixture, Oracle, Vertex
-from skordinal.constraints import Bound
-from skordinal.metrics import Confusion, Utility
+from skordinal.constraints._bounds import Bound
+from skordinal.metrics._form import Confusion
+from skordinal.metrics._utility import Utility
 
 _OPTIONS = {"primal_feasibility_tolerance": 1e-9, "presolve": False}
 # A smaller share of a mixture is rounding error.

@@ -10,8 +10,8 @@ from skordinal._solver._line_search import brent
 from skordinal._solver._loop import Solution, frank_wolfe
 from skordinal._solver._oracle import Goal, Mixture, SampleOracle
 from skordinal._solver._problem import Problem
-from skordinal.constraints import Bound, InfeasibleError
-from skordinal.metrics import Confusion
+from skordinal.constraints._bounds import Bound, InfeasibleError
+from skordinal.metrics._form import Confusion
 
 # The smallest step of the loop. A smaller one would add a rule that hardly a row draws.
 _STEP_PRECISION = 1e-4

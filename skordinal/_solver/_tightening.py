@@ -9,15 +9,9 @@ from skordinal._solver._loop import Solution
 from skordinal._solver._oracle import SampleOracle
 from skordinal._solver._problem import Problem
 from skordinal._solver._search import Effort, solve
-from skordinal.constraints import (
-    Bound,
-    Evidence,
-    InfeasibleError,
-    TooFewRowsError,
-    measure,
-    promises_of,
-    warn_of_small_groups,
-)
+from skordinal.constraints._bounds import Bound, InfeasibleError, TooFewRowsError
+from skordinal.constraints._confidence import promises_of, warn_of_small_groups
+from skordinal.constraints._evidence import Evidence, measure
 
 # Each round is a whole solve. A bound that has not settled by then is refused.
 _MAX_ROUNDS = 20
@@ -75,7 +69,7 @@ class _Tightening:
         promises = promises_of(bounds, n_groups, self.oracle.n_free_cuts, scale)
         no_decisions = problem.evidence(sample, sp.csr_array(sample.truth.shape))
         for i, promise in promises.items():
-            bounds[i] = promise.at_best(no_decisions)
+            bounds[i] = promise.initial_bound(no_decisions)
 
         for round_ in range(_MAX_ROUNDS):
             tightened = replace(problem, bounds=list(bounds))
@@ -85,7 +79,7 @@ class _Tightening:
             for i, promise in promises.items():
                 needed = promise.needed(evidence, sample.outputs)
                 value = evidence.value(needed)
-                if needed.holds(value) and not promise.is_too_thin(evidence):
+                if needed.holds(value) and not promise.has_too_few_rows(evidence):
                     bounds[i] = _stricter(bounds[i], needed)
                 else:
                     overshoot = _overshoot(solution, needed, round_)

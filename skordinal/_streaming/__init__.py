@@ -1,46 +1,51 @@
 """Working on rows in blocks: in memory, mapped into it, or on Dask."""
 
 from skordinal._streaming._blocks import ClassBlock, DenseBlock, host_block
-from skordinal._streaming._counting import Counted, count_rows, exact_weights, open_rows
+from skordinal._streaming._counting import (
+    CountableRows,
+    count_rows,
+    exact_weights,
+    open_rows,
+)
 from skordinal._streaming._probabilities import SLACK, as_floats, as_probabilities
 from skordinal._streaming._streamed import (
-    Source,
+    RowSource,
     Streamed,
-    for_threads,
-    gathered,
-    in_blocks,
+    as_streamed,
+    load_rows,
     map_blocks,
     map_rows,
-    on_whole,
-    opened,
+    map_whole_vector,
+    pad_columns,
     row_blocks,
     rows_of,
+    stream_for_threads,
     threaded_map,
-    widened,
+    try_stream,
 )
 
 __all__ = [
     "SLACK",
     "ClassBlock",
-    "Counted",
+    "CountableRows",
     "DenseBlock",
-    "Source",
+    "RowSource",
     "Streamed",
     "as_floats",
     "as_probabilities",
+    "as_streamed",
     "count_rows",
     "exact_weights",
-    "for_threads",
-    "gathered",
     "host_block",
-    "in_blocks",
+    "load_rows",
     "map_blocks",
     "map_rows",
-    "on_whole",
+    "map_whole_vector",
     "open_rows",
-    "opened",
+    "pad_columns",
     "row_blocks",
     "rows_of",
+    "stream_for_threads",
     "threaded_map",
-    "widened",
+    "try_stream",
 ]

@@ -25,7 +25,7 @@ from skordinal._kernels import Gains
 from skordinal._streaming._blocks import ClassBlock, CountingBlock, host_block
 from skordinal._streaming._streamed import (
     Pass,
-    Source,
+    RowSource,
     Streamed,
     row_blocks,
     threaded_map,
@@ -35,7 +35,7 @@ from skordinal._streaming._streamed import (
 _FLOAT_BITS = 53
 
 
-class Counted(Protocol):
+class CountableRows(Protocol):
     """Labelled rows on which a rule can be counted.
 
     ``total`` is their weight, and ``positives`` that of each label. If ``expected``,
@@ -52,7 +52,7 @@ class Counted(Protocol):
 
 def open_rows(
     truth: Held, proba: Held, sample_weight: Data, n_jobs: int | None
-) -> Counted:
+) -> CountableRows:
     """Get a user's rows ready to be counted, and check each of their values once."""
     if tuple(truth.shape) != tuple(proba.shape):
         raise ValueError(
@@ -67,12 +67,12 @@ def open_rows(
 
 def count_rows(
     truth: Matrix,
-    proba: Source,
+    proba: RowSource,
     weights: Array | None,
     *,
     expected: bool,
     n_jobs: int | None,
-) -> Counted:
+) -> CountableRows:
     """Get rows that were checked already ready to be counted.
 
     A streamed matrix gives the very same counts as one in memory.

@@ -73,7 +73,7 @@ class DaskStreamed(Streamed):
             edges=np.cumsum([0, *sizes]),
         )
 
-    def settled(self) -> Self:
+    def persist(self) -> Self:
         """Apply the steps to the chunks, and persist the results.
 
         Dask does not check the dtype and container that an array declares, so all the
@@ -87,9 +87,11 @@ class DaskStreamed(Streamed):
         chunks = [convert(chunk) for chunk in chunks]
         return replace(self, example=example, steps=(), chunks=chunks, is_lazy=False)
 
-    def applied(self, func: Callable[..., Matrix], *aligned: Aligned) -> Held:
+    def stack_blocks_lazily(
+        self, func: Callable[..., Matrix], *aligned: Aligned
+    ) -> Held:
         if not self.is_lazy:
-            return self.joined(func, *aligned)
+            return self.stack_blocks(func, *aligned)
         assert self.kept is None
         sizes = tuple(np.diff(self.edges).tolist())
         aligned_chunks = [_split_rows(values, sizes) for values in aligned]
@@ -103,7 +105,7 @@ class DaskStreamed(Streamed):
             results.append(da.from_delayed(task, shape, meta=example[:0]))
         return da.concatenate(results)
 
-    def joined(self, func: Callable[..., Matrix], *aligned: Aligned) -> Matrix:
+    def stack_blocks(self, func: Callable[..., Matrix], *aligned: Aligned) -> Matrix:
         aligned = dask.compute(*aligned, traverse=False)
         with _allow_large_graph():
             parts = dask.compute(*self._block_tasks(func, row_blocks(self), aligned))

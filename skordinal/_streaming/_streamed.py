@@ -140,7 +140,7 @@ class Streamed(ABC):
         """Pick rows without reading them, or read one column as ``[:, j]``."""
         if isinstance(key, tuple):
             column = [key[1]]
-            return self.joined(lambda block: dense(block[:, column])[:, 0])
+            return self.stack_blocks(lambda block: dense(block[:, column])[:, 0])
         if isinstance(key, slice):
             key = np.arange(*key.indices(self.n_rows))
         kept = key if self.kept is None else self.kept[key]
@@ -150,20 +150,22 @@ class Streamed(ABC):
         """Add a step that treats each row on its own, and compute no block yet."""
         return replace(self, steps=(*self.steps, step), example=step(self.example))
 
-    def summed(self, func: Callable[..., Array], *aligned: Aligned) -> Array:
+    def sum_blocks(self, func: Callable[..., Array], *aligned: Aligned) -> Array:
         """Return the sum of ``func(block, *its rows of aligned)``."""
         return self.prepare_pass(func, row_blocks(self), aligned)(np.copy)
 
-    def applied(self, func: Callable[..., Matrix], *aligned: Aligned) -> Held:
-        """Do what `joined` does, but return a Dask array if ``is_lazy``."""
-        return self.joined(func, *aligned)
+    def stack_blocks_lazily(
+        self, func: Callable[..., Matrix], *aligned: Aligned
+    ) -> Held:
+        """Do what `stack_blocks` does, but return a Dask array if ``is_lazy``."""
+        return self.stack_blocks(func, *aligned)
 
-    def settled(self) -> Self:
+    def persist(self) -> Self:
         """Return the same matrix, ready to be read many times and no longer lazy."""
         return self
 
     @abstractmethod
-    def joined(self, func: Callable[..., Matrix], *aligned: Aligned) -> Matrix:
+    def stack_blocks(self, func: Callable[..., Matrix], *aligned: Aligned) -> Matrix:
         """Stack the rows that ``func(block, *its rows of aligned)`` returns."""
 
     @abstractmethod
@@ -192,7 +194,7 @@ class HostStreamed(Streamed):
             n_rows=source.shape[0], example=example, source=source, n_jobs=n_jobs
         )
 
-    def joined(self, func: Callable[..., Matrix], *aligned: Aligned) -> Matrix:
+    def stack_blocks(self, func: Callable[..., Matrix], *aligned: Aligned) -> Matrix:
         cuts = row_blocks(self)
         if len(cuts) == 1:
             return next(self._map_blocks(func, cuts, aligned))
@@ -237,10 +239,10 @@ class HostStreamed(Streamed):
 
 
 # Rows in memory, or streamed. The functions below take either.
-Source: TypeAlias = Matrix | Streamed
+RowSource: TypeAlias = Matrix | Streamed
 
 
-def opened(data: Held, name: str, n_jobs: int | None) -> Streamed | None:
+def try_stream(data: Held, name: str, n_jobs: int | None) -> Streamed | None:
     """Stream a Dask array, or a memory map of several blocks. Else return None."""
     if is_dask(data):
         from skordinal._streaming._dask import DaskStreamed
@@ -253,41 +255,41 @@ def opened(data: Held, name: str, n_jobs: int | None) -> Streamed | None:
     return HostStreamed.of(matrix, n_jobs) if len(row_blocks(matrix)) > 1 else None
 
 
-def in_blocks(matrix: Source, n_jobs: int | None) -> Streamed:
+def as_streamed(matrix: RowSource, n_jobs: int | None) -> Streamed:
     """Stream a matrix, unless it is streamed already."""
     return matrix if isinstance(matrix, Streamed) else HostStreamed.of(matrix, n_jobs)
 
 
-def for_threads(matrix: Source, n_jobs: int | None) -> Source:
+def stream_for_threads(matrix: RowSource, n_jobs: int | None) -> RowSource:
     """Stream a matrix in memory if threads can then share its blocks."""
     if isinstance(matrix, Streamed) or n_jobs in (None, 1):
         return matrix
     return HostStreamed.of(matrix, n_jobs) if len(row_blocks(matrix)) > 1 else matrix
 
 
-def map_rows(step: Callable[[Matrix], Matrix], matrix: Source) -> Source:
+def map_rows(step: Callable[[Matrix], Matrix], matrix: RowSource) -> RowSource:
     """Apply a step that treats each row on its own, at once unless it is streamed."""
     return matrix.map(step) if isinstance(matrix, Streamed) else step(matrix)
 
 
-def gathered(matrix: Source) -> Matrix:
+def load_rows(matrix: RowSource) -> Matrix:
     """Return all the rows, in memory."""
-    return matrix.joined(unchanged) if isinstance(matrix, Streamed) else matrix
+    return matrix.stack_blocks(unchanged) if isinstance(matrix, Streamed) else matrix
 
 
-def widened(matrix: Matrix, n_columns: int) -> Matrix:
+def pad_columns(matrix: Matrix, n_columns: int) -> Matrix:
     """Add columns of zeros on the right, until there are ``n_columns``."""
     if matrix.shape[1] == n_columns:
         return matrix
     if isinstance(matrix, Streamed):
-        return matrix.map(lambda block: widened(block, n_columns))
+        return matrix.map(lambda block: pad_columns(block, n_columns))
     if is_sparse(matrix):
         parts = matrix.data, matrix.indices, matrix.indptr
         return sp.csr_array(parts, shape=(matrix.shape[0], n_columns))
     return np.pad(matrix, [(0, 0), (0, n_columns - matrix.shape[1])])
 
 
-def on_whole(func: Callable[[Array], Array], vector: Foreign) -> Held:
+def map_whole_vector(func: Callable[[Array], Array], vector: Foreign) -> Held:
     """Apply a function that needs a whole vector and returns a float for each entry.
 
     The result for a Dask array is lazy.

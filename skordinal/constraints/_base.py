@@ -13,7 +13,11 @@ from skordinal._data import Field, Label, Plain, Target, check_parameter, plain_
 from skordinal._stored import Stored, pickle_under
 from skordinal.constraints._bounds import Bound
 from skordinal.constraints._groups import Groups
-from skordinal.metrics import Definition, Form, Metric, define, rebuild
+from skordinal.metrics import Metric
+from skordinal.metrics._definitions import Definition
+from skordinal.metrics._form import Form
+from skordinal.metrics._metric import define
+from skordinal.metrics._recipes import rebuild
 
 # A limit that no quantity reaches. It is finite because the solver computes with it.
 _UNREACHABLE = 1e12

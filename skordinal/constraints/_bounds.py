@@ -11,7 +11,8 @@ from typing import Literal
 import numpy as np
 
 from skordinal._data import Floats, Traced
-from skordinal.metrics import Utility, formulas
+from skordinal.metrics import _formulas as formulas
+from skordinal.metrics._utility import Utility
 
 # The solver aims this far inside a bound, so that rounding leaves it inside.
 _INSET = 1e-9

@@ -69,7 +69,7 @@ class Promise:
     n_cuts: int = 1
     scale: float = 1.0
 
-    def at_best(self, evidence: Evidence) -> Bound:
+    def initial_bound(self, evidence: Evidence) -> Bound:
         """Return the tightened bound that every rule must meet, to start the search.
 
         The decisions in ``evidence`` are not read. A precision is taken to be over all
@@ -106,7 +106,7 @@ class Promise:
             successes += self._best_cut_gain(evidence, proportion, scores, rate, n_rows)
         return self._with_floor(successes / n_rows)
 
-    def is_too_thin(self, evidence: Evidence) -> bool:
+    def has_too_few_rows(self, evidence: Evidence) -> bool:
         """Return whether the rate is over so few rows that no value would be enough."""
         proportion = self.bound.proportion
         if proportion is None or self._floor <= 0:

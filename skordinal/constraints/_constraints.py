@@ -13,15 +13,11 @@ from skordinal._data import Label, Target, Traced, check_parameter
 from skordinal.constraints._base import BaseConstraint, register
 from skordinal.constraints._bounds import Bound, Gap, Proportion
 from skordinal.constraints._groups import Groups
-from skordinal.metrics import (
-    Definition,
-    Form,
-    MetricLike,
-    Utility,
-    define,
-    formulas,
-    without_actions,
-)
+from skordinal.metrics import _formulas as formulas
+from skordinal.metrics._definitions import Definition, without_actions
+from skordinal.metrics._form import Form
+from skordinal.metrics._metric import MetricLike, define
+from skordinal.metrics._utility import Utility
 
 # Rates, each as its numerator and its denominator.
 Fractions: TypeAlias = list[tuple[Traced, Traced]]

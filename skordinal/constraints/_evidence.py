@@ -8,7 +8,7 @@ import numpy as np
 
 from skordinal._data import Csr, Field, Floats, Indices, Matrix, is_sparse, row_slices
 from skordinal.constraints._bounds import Bound, Proportion
-from skordinal.metrics import LABEL, Confusion, Form
+from skordinal.metrics._form import LABEL, Confusion, Form
 
 # The bootstrap holds this many counts at a time, which bounds its memory.
 _BLOCK_COUNTS = 2**18
@@ -180,7 +180,7 @@ def result_from_data(data: Field) -> Result:
     return result
 
 
-def promise_of(result: Result) -> str:
+def describe_tightening(result: Result) -> str:
     """Return a phrase on how a bound was tightened, or "" if it has no confidence."""
     if "confidence_level" not in result:
         return ""

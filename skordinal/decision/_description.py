@@ -3,10 +3,10 @@
 import numpy as np
 
 from skordinal._data import Floats, Label, short
-from skordinal.constraints import Result, promise_of
+from skordinal.constraints._evidence import Result, describe_tightening
 from skordinal.decision._outputs import Layout
 from skordinal.decision._tuned import Tuned
-from skordinal.metrics import define
+from skordinal.metrics._metric import define
 
 _MAX_LINES = 12
 _STOPS = {
@@ -102,7 +102,7 @@ def _randomized(tuned: Tuned) -> str:
 
 
 def _bound(result: Result) -> str:
-    promise = promise_of(result)
+    promise = describe_tightening(result)
     return (
         f"{short(result['constraint'], 60)} {result['kind'].replace('_', ' ')} "
         f"{result['bound']:g}: {result['value']:.4g} on the tuning rows, "

@@ -29,8 +29,8 @@ from skordinal._data import (
     to_host,
     warn,
 )
-from skordinal._streaming import Source, Streamed, gathered, opened
-from skordinal.constraints import Columns, Groups
+from skordinal._streaming import RowSource, Streamed, load_rows, try_stream
+from skordinal.constraints._groups import Columns, Groups
 from skordinal.decision._members import Members
 from skordinal.decision._outputs import Layout, order_by_labels, with_named_classes
 from skordinal.decision._settings import Settings
@@ -48,7 +48,7 @@ def read_labels(
     """Return the target of ``fit``, and y as an indicator."""
     tags = _stream_tags(y, n_jobs)
     if tags is not None:
-        return Target.of(tags.example, classes), tags.joined(as_indicator)
+        return Target.of(tags.example, classes), tags.stack_blocks(as_indicator)
     target = with_named_classes(Target.of(y, classes), X)
     if not target.multilabel:
         y = as_training_labels(y)
@@ -57,7 +57,7 @@ def read_labels(
 
 def read_layout(
     X: Data, response: str | dict[str, str], target: Target, n_jobs: int | None
-) -> tuple[Layout | Members, Source]:
+) -> tuple[Layout | Members, RowSource]:
     """Describe the X of ``fit``, and return it checked, in the classes' order."""
     if is_mapping(X):
         return Members.of(X, response, target)
@@ -71,7 +71,7 @@ def read_layout(
 
 def read_sample(
     settings: Settings,
-    outputs: Source,
+    outputs: RowSource,
     truth: Csr,
     sample_weight: Data,
     sensitive_features: Data,
@@ -83,7 +83,7 @@ def read_sample(
     columns = Columns.read(table, settings.features, _SENSITIVE)
     if isinstance(outputs, Streamed):
         # Cuts need the rows sorted, and so few columns are no larger than the labels.
-        outputs = gathered(outputs) if outputs.shape[1] <= 2 else outputs.settled()
+        outputs = load_rows(outputs) if outputs.shape[1] <= 2 else outputs.persist()
     weights = as_weights(sample_weight, n_rows)
     sample = Sample(outputs, truth, weights, np.arange(n_rows))
     if weights is not None and not weights.all():
@@ -98,7 +98,7 @@ def check_column_order(
     """Warn or raise where the labels show that X's columns are not as declared."""
     if isinstance(layout, Members):
         for member in layout.members:
-            own = sample.reading(sample.outputs[:, member.columns])
+            own = sample.with_outputs(sample.outputs[:, member.columns])
             check_column_order(X[member.name], layout.layouts[member.name], own, target)
         return
     is_named = order_by_labels(column_labels(X), target) is not None
@@ -128,7 +128,7 @@ def check_draws(draws: Data, n_rows: int) -> Floats | None:
     return values
 
 
-def read_draws(draws: Foreign, outputs: Source) -> Floats | None:
+def read_draws(draws: Foreign, outputs: RowSource) -> Floats | None:
     """Do as `check_draws`, but leave a Dask array lazy beside lazy outputs."""
     n_rows = outputs.shape[0]
     is_lazy = isinstance(outputs, Streamed) and outputs.is_lazy
@@ -142,24 +142,24 @@ def read_draws(draws: Foreign, outputs: Source) -> Floats | None:
 
 def stream_if_large(X: Data, n_jobs: int | None) -> Data:
     """Stream a Dask array or a long memory map, and return other data as it is."""
-    return opened(X, "X", n_jobs) or X
+    return try_stream(X, "X", n_jobs) or X
 
 
 def compact_labels(y: Data, n_jobs: int | None) -> Data:
     """Return an indicator that can be streamed as CSR, and other labels as they are."""
     tags = _stream_tags(y, n_jobs)
-    return y if tags is None else tags.joined(as_indicator)
+    return y if tags is None else tags.stack_blocks(as_indicator)
 
 
 def _stream_tags(y: Data, n_jobs: int | None) -> Streamed | None:
-    return opened(y, "y", n_jobs) if is_indicator(y) else None
+    return try_stream(y, "y", n_jobs) if is_indicator(y) else None
 
 
 def _check_direction(sample: Sample, target: Target, response: str) -> None:
     """Compare unnamed columns with the labels, in the declared and the sorted order."""
     step = len(sample) * sample.outputs.shape[1] // _TESTED_CELLS + 1
     sample = sample.take(np.arange(0, len(sample), step))
-    values = dense(gathered(sample.outputs)).clip(-1e30, 1e30).astype(np.float64)
+    values = dense(load_rows(sample.outputs)).clip(-1e30, 1e30).astype(np.float64)
     values -= values.mean(axis=0)
     codes = sample.codes
     places = sorted_places(target.classes) if target.declared else None

@@ -27,7 +27,13 @@ from skordinal._data import (
     to_host,
     warn,
 )
-from skordinal._streaming import Source, Streamed, as_floats, as_probabilities, map_rows
+from skordinal._streaming import (
+    RowSource,
+    Streamed,
+    as_floats,
+    as_probabilities,
+    map_rows,
+)
 
 _RESPONSE_ADVICE = " For logits or scores, set response='logits' or response='score'."
 _RESHAPE_ADVICE = " Reshape your data to one row with X.reshape(1, -1)."
@@ -58,7 +64,7 @@ class Layout:
         return texts if len(texts) == len(self.columns) else []
 
     @classmethod
-    def of(cls, X: Data, response: str, target: Target) -> tuple[Self, Source]:
+    def of(cls, X: Data, response: str, target: Target) -> tuple[Self, RowSource]:
         """Describe the X of ``fit``, and read it."""
         matrix = _as_matrix(X)
         given = column_labels(X)
@@ -82,7 +88,7 @@ class Layout:
             _check_readable_by_position(given, target)
         return layout, map_rows(partial(layout._read_block, order), matrix)
 
-    def read(self, X: Data, target: Target) -> Source:
+    def read(self, X: Data, target: Target) -> RowSource:
         """Check a later X, and return it with its columns in the classes' order."""
         matrix = _as_matrix(X)
         if matrix.shape[1] != self.n_columns:
@@ -260,7 +266,7 @@ def _check_readable_by_position(given: list[Label], target: Target) -> None:
         )
 
 
-def _as_matrix(X: Data) -> Source:
+def _as_matrix(X: Data) -> RowSource:
     """Return X with two dimensions, where a vector counts as one column."""
     if isinstance(X, Streamed):
         return X

@@ -27,8 +27,9 @@ from skordinal._data import (
 from skordinal._rules import Query
 from skordinal._solver import History, Problem
 from skordinal._stored import Stored
-from skordinal._streaming import for_threads, gathered
-from skordinal.constraints import Constraints, Result
+from skordinal._streaming import load_rows, stream_for_threads
+from skordinal.constraints._base import Constraints
+from skordinal.constraints._evidence import Result
 from skordinal.decision._description import describe
 from skordinal.decision._inputs import (
     check_column_order,
@@ -45,7 +46,8 @@ from skordinal.decision._outputs import Layout
 from skordinal.decision._settings import Settings
 from skordinal.decision._tuned import Tuned
 from skordinal.decision._tuning import tune, warn_of_ties
-from skordinal.metrics import Metric, MetricLike, is_binary
+from skordinal.metrics import Metric
+from skordinal.metrics._metric import MetricLike, is_binary
 
 
 class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
@@ -373,7 +375,7 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         ndarray of shape (n_classes,)
             In the order of ``classes_``.
         """
-        return self._tuned.estimate_prior(gathered(self._ungrouped_query(X).outputs))
+        return self._tuned.estimate_prior(load_rows(self._ungrouped_query(X).outputs))
 
     def score(
         self,
@@ -564,7 +566,7 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
     def _with_draws(self, query: Query, given: Data) -> Query:
         draws = read_draws(given, query.outputs)
         if draws is None:
-            draws = self._tuned.draws(for_threads(query.outputs, self.n_jobs))
+            draws = self._tuned.draws(stream_for_threads(query.outputs, self.n_jobs))
         return query if draws is None else replace(query, draws=draws)
 
     def _to_state(self, attributes: Plain) -> Plain:

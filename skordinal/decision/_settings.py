@@ -21,9 +21,8 @@ from skordinal._data import (
     check_parameter,
 )
 from skordinal._solver import Problem, budget_of
-from skordinal.constraints import (
+from skordinal.constraints._base import (
     BaseConstraint,
-    Groups,
     as_constraints,
     check_fractions,
     constraint_from_data,
@@ -31,17 +30,17 @@ from skordinal.constraints import (
     features_of,
     metrics_of,
 )
-from skordinal.metrics import (
+from skordinal.constraints._groups import Groups
+from skordinal.metrics import Metric, get_metric
+from skordinal.metrics._definitions import (
     Definition,
-    Form,
-    Metric,
     common_actions,
     common_form,
-    define,
-    get_metric,
-    rebuild,
     with_actions,
 )
+from skordinal.metrics._form import Form
+from skordinal.metrics._metric import define
+from skordinal.metrics._recipes import rebuild
 
 # A prior that was typed by hand, such as three times 0.33, may miss 1 by this much.
 _PRIOR_TOLERANCE = 0.02
@@ -110,7 +109,7 @@ class Settings:
     def informed(self, sample: Sample) -> Self:
         """Fill in what the metric derives from the tuning labels."""
         metric = define(self.metric)
-        informed = metric.informed(sample.truth, sample.evidence)
+        informed = metric.informed(sample.truth, sample.frequency_weights)
         return self if informed is metric else replace(self, metric=Metric(informed))
 
     def prior(self, target: Target) -> Floats | None:

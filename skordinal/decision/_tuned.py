@@ -33,11 +33,14 @@ from skordinal._hashing import HASH_VERSION, row_draws
 from skordinal._rules import CutRules, GainRules, Query, Rules, SetRules
 from skordinal._solver import History, Problem, Stop, budget_of
 from skordinal._stored import FORMAT, check_format
-from skordinal.constraints import Groups, Result, result_from_data
+from skordinal.constraints._evidence import Result, result_from_data
+from skordinal.constraints._groups import Groups
 from skordinal.decision._members import Members
 from skordinal.decision._outputs import Layout
 from skordinal.decision._settings import Settings
-from skordinal.metrics import Form, define, with_actions
+from skordinal.metrics._definitions import with_actions
+from skordinal.metrics._form import Form
+from skordinal.metrics._metric import define
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -30,19 +30,21 @@ from skordinal._solver import (
     solve_constrained,
 )
 from skordinal._streaming import (
-    Source,
+    RowSource,
     Streamed,
-    for_threads,
-    gathered,
-    in_blocks,
+    as_streamed,
+    load_rows,
     map_rows,
-    widened,
+    pad_columns,
+    stream_for_threads,
 )
 from skordinal.decision._members import Members
 from skordinal.decision._outputs import Layout
 from skordinal.decision._settings import Settings, is_auto
 from skordinal.decision._tuned import Summary, Tuned, decide_untuned
-from skordinal.metrics import MATRIX, Confusion, Form, define, without_actions
+from skordinal.metrics._definitions import without_actions
+from skordinal.metrics._form import MATRIX, Confusion, Form
+from skordinal.metrics._metric import define
 
 # With more stored probabilities than this, no calibrated copy is held, and each pass of
 # the solver calibrates them again. That takes about twice the time.
@@ -129,7 +131,7 @@ class _Tuner:
         n_jobs: int | None,
         verbose: bool,
     ) -> "_Tuner":
-        n_rows = float(sample.evidence.sum())
+        n_rows = float(sample.frequency_weights.sum())
         smooth = problem.metric.smoothed(n_rows)
         if smooth is not problem.metric:
             problem = problem.with_metric(smooth)
@@ -151,14 +153,16 @@ class _Tuner:
     def run(self, method: str | None) -> tuple[Calibration, Rules, Summary]:
         """Tune behind one method of calibration."""
         problem = self.problem
-        linked = self.sample.reading(map_rows(self.link.transform, self.sample.outputs))
+        linked = self.sample.with_outputs(
+            map_rows(self.link.transform, self.sample.outputs)
+        )
         unseen = _unseen_classes(problem, linked)
         calibration = self._fit_calibration(method, linked)
         if problem.metric.is_rowwise:
             sets = SetRules(problem.metric, problem.k)
             return calibration, sets, self._summarize_sets(calibration, sets)
 
-        calibrated = linked.reading(self._calibrate(calibration, linked.outputs))
+        calibrated = linked.with_outputs(self._calibrate(calibration, linked.outputs))
         shrinkage = self._shrinkage(is_calibrated=method is not None)
         has_actions = bool(self.settings.actions)
         oracle: SampleOracle
@@ -185,21 +189,23 @@ class _Tuner:
             steps.append(PriorShift(linked.tilt))
         return Calibration(self.link, tuple(steps))
 
-    def _calibrate(self, calibration: Calibration, proba: Source) -> Source:
+    def _calibrate(self, calibration: Calibration, proba: RowSource) -> RowSource:
         """Apply the calibrators now, or on each pass if a copy would be too large."""
         if isinstance(proba, Streamed) or not calibration.calibrators:
             return map_rows(calibration.correct, proba)
         if not is_sparse(proba):
-            blocks = for_threads(proba, self.n_jobs)
-            return gathered(map_rows(calibration.correct, blocks))
+            blocks = stream_for_threads(proba, self.n_jobs)
+            return load_rows(map_rows(calibration.correct, blocks))
         if proba.nnz > _MAX_HELD_VALUES:
-            return in_blocks(proba, self.n_jobs).map(calibration.correct)
+            return as_streamed(proba, self.n_jobs).map(calibration.correct)
         return calibration.correct(proba)
 
     def _shrinkage(self, is_calibrated: bool) -> Floats:
         """Return each label's share of expected counts."""
         target = self.problem.target
-        positives = self.sample.evidence @ widened(self.sample.truth, len(target))
+        positives = self.sample.frequency_weights @ pad_columns(
+            self.sample.truth, len(target)
+        )
         shares: str | float | Floats
         if not is_auto(self.settings.shrinkage):
             shares = self.settings.shrinkage
@@ -218,7 +224,7 @@ class _Tuner:
 
     def _cut_oracle(self, calibrated: Sample, shrinkage: Floats) -> CutOracle:
         positions = self.link.position(self.sample.outputs).astype(np.float64)
-        sample = calibrated.reading(dense(gathered(calibrated.outputs)))
+        sample = calibrated.with_outputs(dense(load_rows(calibrated.outputs)))
         return CutOracle(self.problem, sample, shrinkage, positions, self.link.midpoint)
 
     def _solve(self, problem: Problem, oracle: SampleOracle) -> Solution:
@@ -249,7 +255,7 @@ class _Tuner:
             randomized_share=randomized_share,
             rates=np.array(rates),
             frequencies=None if is_multilabel else _frequencies(self.sample),
-            n_rows=float(self.sample.evidence.sum()),
+            n_rows=float(self.sample.frequency_weights.sum()),
             counts=shrunk,
         )
 
@@ -269,7 +275,7 @@ class _Tuner:
             n_iter=0,
             randomized_share=0.0,
             rates=np.array([shares @ untuned, shares @ decisions]),
-            n_rows=float(sample.evidence.sum()),
+            n_rows=float(sample.frequency_weights.sum()),
         )
 
 
@@ -282,8 +288,8 @@ def _fit_link(layout: Layout | Members, sample: Sample, problem: Problem) -> Lin
 
 
 def _frequencies(sample: Sample) -> Floats:
-    evidence = sample.evidence
-    return evidence @ sample.truth / float(evidence.sum())
+    weights = sample.frequency_weights
+    return weights @ sample.truth / float(weights.sum())
 
 
 def _prior_ratios(prior: Floats, sample: Sample, target: Target) -> Floats:
@@ -307,7 +313,9 @@ def _unseen_classes(problem: Problem, linked: Sample) -> Mask:
     is_lacking = linked.row_weights @ linked.truth == 0
     if not problem.only_seen or not is_lacking.any():
         return np.zeros_like(is_lacking)
-    unseen = is_lacking & (in_blocks(linked.outputs, None).summed(_column_sums) > 0)
+    unseen = is_lacking & (
+        as_streamed(linked.outputs, None).sum_blocks(_column_sums) > 0
+    )
     if problem.bounds and unseen.any():
         labels = without_actions(problem.target).classes[unseen]
         warn(
@@ -340,7 +348,7 @@ def _calibration_did_harm(
         return False
     if problem.bounds or summary.best_score >= summary.baseline_score:
         return False
-    positives = sample.evidence @ sample.truth
+    positives = sample.frequency_weights @ sample.truth
     return bool(np.all((positives == 0) | (positives >= _MIN_RELIABLE_POSITIVES)))
 
 
@@ -352,7 +360,7 @@ def _score_decisions(
     query = Query(sample.outputs, tuned.calibration, sample.membership, draws)
     decisions = query.collect(tuned.rules.decide)
     untuned = query.collect(partial(decide_untuned, tuned.calibration.link, tuned.k))
-    untuned = widened(untuned, len(problem.target))
+    untuned = pad_columns(untuned, len(problem.target))
     return problem.score(sample, decisions), problem.score(sample, untuned)
 
 
@@ -361,7 +369,7 @@ def _probe_rows(sample: Sample) -> Sample:
     affordable = max(_MIN_PROBE_ROWS, _MAX_PROBE_CELLS // sample.truth.shape[1])
     step = math.ceil(len(sample) / min(_MAX_PROBE_ROWS, affordable))
     probe = sample.take(np.arange(0, len(sample), step))
-    return probe.reading(gathered(probe.outputs))
+    return probe.with_outputs(load_rows(probe.outputs))
 
 
 def _variances(calibration: Calibration, rules: Rules, sample: Sample) -> Floats:

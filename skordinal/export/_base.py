@@ -14,7 +14,8 @@ from skordinal.export._decisions import add_draws
 from skordinal.export._features import Features
 from skordinal.export._graph import Tensor
 from skordinal.export._steps import ConverterOptions, Reader, add_step, add_transformers
-from skordinal.meta import FrankWolfeMetricClassifier, source_of
+from skordinal.meta import FrankWolfeMetricClassifier
+from skordinal.meta._classifier import source_of
 
 
 def base_outputs(estimator: FrankWolfeMetricClassifier, features: Features) -> Tensor:

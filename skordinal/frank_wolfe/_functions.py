@@ -34,7 +34,11 @@ from skordinal._solver import (
     uniform,
 )
 from skordinal._streaming import open_rows
-from skordinal.metrics import LABEL, Definition, Metric, define, of_function
+from skordinal.metrics import Metric
+from skordinal.metrics._definitions import Definition
+from skordinal.metrics._form import LABEL
+from skordinal.metrics._metric import define
+from skordinal.metrics._user_functions import of_function
 
 # A function of (tp, fp, fn, tn) and any keywords, or a named metric.
 MetricFunc: TypeAlias = Callable[..., object]

@@ -9,10 +9,11 @@ from sklearn.base import BaseEstimator
 from skordinal._data import Csr, Data, Floats, Sample, as_weights, in_order
 from skordinal._rules import decision_variances
 from skordinal._solver import Problem
-from skordinal.constraints import Result
+from skordinal.constraints._evidence import Result
 from skordinal.decision import tuned_of
 from skordinal.inspection._subject import Subject
-from skordinal.metrics import Confusion, Form, without_actions
+from skordinal.metrics._definitions import without_actions
+from skordinal.metrics._form import Confusion, Form
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,8 @@ from skordinal._data import Array, Data, Label, check_parameter, one_hot
 from skordinal._stored import Stored
 from skordinal.inspection._comparison import Comparison, compare
 from skordinal.inspection._plotting import Axes, Option, axes_or_new, plot_label
-from skordinal.metrics import LABEL, MATRIX, formulas
+from skordinal.metrics import _formulas as formulas
+from skordinal.metrics._form import LABEL, MATRIX
 
 _NORMALIZE_AXES: dict[str, int | tuple[int, int]] = {
     "true": 1,

@@ -9,7 +9,7 @@ from skordinal._data import Data
 from skordinal._stored import Stored
 from skordinal.inspection._plotting import Axes, Option, axes_or_new, plot_label
 from skordinal.inspection._subject import Subject
-from skordinal.metrics import define
+from skordinal.metrics._metric import define
 
 
 class ConvergenceDisplay(Stored):

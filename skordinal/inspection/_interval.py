@@ -9,7 +9,8 @@ from scipy.special import ndtri
 
 from skordinal._data import Csr, Floats, Indices, Label, Mask, one_hot, row_slices
 from skordinal.inspection._comparison import Comparison
-from skordinal.metrics import LABEL, formulas
+from skordinal.metrics import _formulas as formulas
+from skordinal.metrics._form import LABEL
 
 # Resampling cannot show how much a count below this varies, least of all a count of 0.
 MIN_RELIABLE_COUNT = 5

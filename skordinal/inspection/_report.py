@@ -10,10 +10,11 @@ from sklearn.base import BaseEstimator
 
 from skordinal._data import Data, Label, Seed, check_parameter, short
 from skordinal._stored import Stored
-from skordinal.constraints import Result, promise_of
+from skordinal.constraints._evidence import Result, describe_tightening
 from skordinal.inspection._comparison import Comparison, compare
 from skordinal.inspection._interval import MIN_RELIABLE_COUNT, Interval, gain_interval
-from skordinal.metrics import LABEL, formulas
+from skordinal.metrics import _formulas as formulas
+from skordinal.metrics._form import LABEL
 
 # Rows of cells, of which the first is the header.
 Table: TypeAlias = list[list[str]]
@@ -136,7 +137,7 @@ class DecisionReport(Stored):
     def _footnotes(self) -> str:
         lines = [*self._notes, f"Randomised rows: {self.randomized_share:.1%}"]
         for result in self.constraints:
-            promise = promise_of(result)
+            promise = describe_tightening(result)
             if promise:
                 name = short(result["constraint"], _MAX_CONSTRAINT_WIDTH)
                 lines.append(f"Bound on {name}: {promise}")

@@ -11,18 +11,14 @@ from sklearn.pipeline import make_pipeline
 
 from skordinal._data import Data, Plain, check_parameter
 from skordinal._stored import Stored
-from skordinal.constraints import (
-    BaseConstraint,
-    Constraint,
-    InfeasibleError,
-    Measured,
-    as_constraints,
-)
+from skordinal.constraints import Constraint
+from skordinal.constraints._base import BaseConstraint, Measured, as_constraints
+from skordinal.constraints._bounds import InfeasibleError
 from skordinal.decision import DecisionRule
 from skordinal.inspection._plotting import Axes, Option, axes_or_new, plot_label
 from skordinal.inspection._subject import Subject
-from skordinal.meta import rule_of, tune_out_of_fold
-from skordinal.metrics import MetricLike, define
+from skordinal.meta._held_out import rule_of, tune_out_of_fold
+from skordinal.metrics._metric import MetricLike, define
 
 # The parameters in which a constraint can hold its bound.
 _BOUND_PARAMETERS = "at_least", "at_most", "tolerance"

@@ -38,12 +38,13 @@ from skordinal._fitting import (
 from skordinal._rules import Query, Randomized
 from skordinal._solver import History
 from skordinal._stored import Stored
-from skordinal.constraints import Constraints, Result, as_constraints
+from skordinal.constraints._base import Constraints, as_constraints
+from skordinal.constraints._evidence import Result
 from skordinal.decision import DecisionRule, Tuned, check_draws, tuned_of
 from skordinal.meta._held_out import StoredOutputs, rule_of, tune_out_of_fold
 from skordinal.meta._released import migrated
 from skordinal.meta._source import Mode, OutputSource, mode_of
-from skordinal.metrics import MetricLike, is_binary
+from skordinal.metrics._metric import MetricLike, is_binary
 
 # Changing these would change the outputs that `retune` reuses.
 _FIXED_PARAMS = "estimator", "classes", "cv"

@@ -20,7 +20,7 @@ from skordinal._fitting import (
     refit,
     route,
 )
-from skordinal.constraints import Columns, Groups, warn_of_lost_groups
+from skordinal.constraints._groups import Columns, Groups, warn_of_lost_groups
 from skordinal.decision import DecisionRule, Layout, Settings, tuned_of
 from skordinal.meta._blend import BlendClassifier, blend_base, cross_fit_blend
 

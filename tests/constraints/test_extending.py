@@ -7,7 +7,7 @@ from skordinal import DecisionRule
 from skordinal.constraints import DemographicParity, _base
 from skordinal.constraints._base import BaseConstraint, register
 from skordinal.constraints._bounds import Bound
-from skordinal.metrics import Utility
+from skordinal.metrics._utility import Utility
 
 PROBA = np.linspace(0.005, 0.995, 100)
 Y = (np.arange(100) >= 50).astype(int)

@@ -19,7 +19,8 @@ from skordinal.inspection import (
     TradeOffDisplay,
     decision_report,
 )
-from skordinal.metrics import cost, define, get_metric
+from skordinal.metrics import cost, get_metric
+from skordinal.metrics._metric import define
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(max_iter=|over-sampled)")
 

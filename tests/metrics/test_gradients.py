@@ -9,7 +9,9 @@ from scipy import special, stats
 
 from skordinal import DecisionRule
 from skordinal._autodiff._gradients import by_tracing
-from skordinal.metrics import LABEL, MATRIX, Utility, formulas
+from skordinal.metrics import _formulas as formulas
+from skordinal.metrics._form import LABEL, MATRIX
+from skordinal.metrics._utility import Utility
 
 C = np.random.default_rng(0).dirichlet(np.full(9, 3)).reshape(3, 3)
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from skordinal._rules._base import Query
 from skordinal._rules._gains import GainRules
-from skordinal.metrics import LABEL, MATRIX
+from skordinal.metrics._form import LABEL, MATRIX
 
 
 def as_rules(mixture):
