@@ -100,6 +100,7 @@ from skordinal._data._wrappers import (
     fitted_steps,
     is_search,
     nested_estimators,
+    split_pipeline,
 )
 
 __all__ = [
@@ -183,6 +184,7 @@ __all__ = [
     "shape_of",
     "short",
     "sorted_places",
+    "split_pipeline",
     "stacked",
     "stop_on_ctrl_c",
     "take",

@@ -4,18 +4,16 @@ from dataclasses import dataclass
 from typing import Self
 
 from sklearn.base import BaseEstimator
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from skordinal._data import Data, Indices, Plain
+from skordinal._data import Data, Indices, Plain, split_pipeline
 from skordinal.decision import DecisionRule, read_membership, tuned_of
 from skordinal.meta import FrankWolfeMetricClassifier
 
 
 @dataclass(frozen=True)
 class Subject:
-    """A rule or an estimator, and the pipelines' steps that come before it."""
+    """The rule or the estimator that is inspected, and the steps that precede it."""
 
     model: DecisionRule | FrankWolfeMetricClassifier
     steps: list[BaseEstimator]
@@ -23,38 +21,28 @@ class Subject:
     @classmethod
     def of(cls, estimator: BaseEstimator) -> Self:
         """Look inside searches, pipelines and frozen estimators."""
-        model, steps = estimator, []
-        while not isinstance(model, DecisionRule | FrankWolfeMetricClassifier):
-            if isinstance(model, Pipeline):
-                steps += [
-                    step
-                    for _, step in model.steps[:-1]
-                    if step not in (None, "passthrough")
-                ]
-                model = model[-1]
-            elif isinstance(model, FrozenEstimator):
-                model = model.estimator
-            elif hasattr(model, "best_estimator_"):
-                model = model.best_estimator_
-            else:
-                raise TypeError(
-                    "The estimator must be a FrankWolfeMetricClassifier or a "
-                    "DecisionRule, or a Pipeline or fitted search that ends in one, "
-                    f"got {estimator!r}."
-                )
+        steps, model = split_pipeline(estimator)
+        if not isinstance(model, DecisionRule | FrankWolfeMetricClassifier):
+            raise TypeError(
+                "The estimator must be a FrankWolfeMetricClassifier or a "
+                "DecisionRule, or a Pipeline or fitted search that ends in one, "
+                f"got {estimator!r}."
+            )
         return cls(model, steps)
 
     @property
     def rule(self) -> DecisionRule:
+        """The model's fitted rule, which may be the model itself."""
         check_is_fitted(self.model)
-        return (
-            self.model if isinstance(self.model, DecisionRule) else self.model.decision_
-        )
+        if isinstance(self.model, DecisionRule):
+            return self.model
+        return self.model.decision_
 
     def transform(self, X: Data) -> Data:
-        """Apply the steps as ``predict`` does, which passes over samplers."""
+        """Apply the steps as ``predict`` does, which skips the samplers."""
         for step in self.steps:
-            X = X if hasattr(step, "fit_resample") else step.transform(X)
+            if not hasattr(step, "fit_resample"):
+                X = step.transform(X)
         return X
 
     def group_arguments(self, sensitive_features: Data) -> Plain:
@@ -71,6 +59,7 @@ class Subject:
     def membership(
         self, X: Data, sensitive_features: Data, n_rows: int
     ) -> Indices | None:
+        """Return each row's sensitive group, or None if the rule has no groups."""
         tuned = tuned_of(self.rule)
         if isinstance(self.model, DecisionRule):
             return read_membership(tuned.groups, sensitive_features, n_rows)
