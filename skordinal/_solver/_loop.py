@@ -16,9 +16,6 @@ from skordinal.constraints._evidence import Result
 
 # A kink is a sharp peak: missing it by a little costs in proportion.
 _KINK_PRECISION = 1e-9
-# A count that a step emptied is differentiated at this share of its last value. With
-# less, the next rule floods that label; with more, the gradient is further from true.
-_EMPTIED_SHARE = 0.01
 
 # Why a search ended.
 Stop = Literal["converged", "max_iter", "swept"]
@@ -76,7 +73,7 @@ def frank_wolfe(
     verbose: bool = False,
 ) -> Solution:
     """Climb from ``start``. Without a line search, step i has the size 2 / (i + 1)."""
-    direction: Callable[[Mixture], Mixture] = _BestResponse(oracle, goal, start)
+    direction: Callable[[Mixture], Mixture] = partial(_best_response, oracle, goal)
     if line_search and (goal.margins or goal.objective.has_kinks(start.confusion)):
         direction = Master(oracle, goal, start, tol).best_mixture
         line_search = partial(brent, precision=_KINK_PRECISION)
@@ -113,29 +110,15 @@ def frank_wolfe(
     return run
 
 
-class _BestResponse:
-    """Finds the best rule for the gradient at each mixture of a run.
-
-    A full step can leave a rare label no hit. Its false positives then look free, and
-    the next rule floods it. So a count that was emptied stays above 0 in the gradient.
-    """
-
-    def __init__(self, oracle: Oracle, goal: Goal, start: Mixture) -> None:
-        self._oracle = oracle
-        self._objective = goal.objective
-        self._point = start.confusion
-
-    def __call__(self, mixture: Mixture) -> Mixture:
-        confusion = mixture.confusion
-        self._point = np.where(confusion == 0, _EMPTIED_SHARE * self._point, confusion)
-        _, gradient = self._objective.tangent(self._point)
-        if not gradient.any():
-            warn(
-                f"metric {self._objective.name} is flat at the current counts, so its "
-                "gradient cannot guide the search. Rounding and comparisons have no "
-                "slope."
-            )
-        return self._oracle.evaluate(self._oracle.best_rule(gradient))
+def _best_response(oracle: Oracle, goal: Goal, mixture: Mixture) -> Mixture:
+    """Return the best rule for the objective's gradient at a mixture."""
+    _, gradient = goal.objective.tangent(mixture.confusion)
+    if not gradient.any():
+        warn(
+            f"metric {goal.objective.name} is flat at the current counts, so its "
+            "gradient cannot guide the search. Rounding and comparisons have no slope."
+        )
+    return oracle.evaluate(oracle.best_rule(gradient))
 
 
 def _line(goal: Goal, mixture: Mixture, target: Mixture) -> Line:

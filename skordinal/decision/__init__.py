@@ -1,7 +1,7 @@
 """`DecisionRule`, which is public at the top level, and the parts that others use."""
 
 from skordinal.decision._inputs import check_draws, read_membership
-from skordinal.decision._outputs import Layout, order_by_labels
+from skordinal.decision._outputs import Layout
 from skordinal.decision._rule import DecisionRule, tuned_of
 from skordinal.decision._settings import Settings
 from skordinal.decision._tuned import Tuned
@@ -12,7 +12,6 @@ __all__ = [
     "Settings",
     "Tuned",
     "check_draws",
-    "order_by_labels",
     "read_membership",
     "tuned_of",
 ]

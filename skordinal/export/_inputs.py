@@ -4,7 +4,7 @@ import numpy as np
 
 from skordinal._data import Data, float_dtype, is_mapping, to_host
 from skordinal._streaming import SLACK
-from skordinal.decision import Layout, Tuned, order_by_labels
+from skordinal.decision import Layout, Tuned
 from skordinal.export._decisions import group_values
 from skordinal.export._graph import Graph, Tensor
 from skordinal.export._probabilities import Outputs
@@ -38,7 +38,7 @@ def add_group_inputs(graph: Graph, tuned: Tuned) -> list[Tensor]:
 
 def in_class_order(values: Tensor, layout: Layout, tuned: Tuned) -> Tensor:
     """Reorder columns that were named after the classes in ``fit``."""
-    order = order_by_labels(layout.columns, tuned.target)
+    order = layout.fitted_order(tuned.target)
     return values if order is None else values.columns(order)
 
 
