@@ -57,6 +57,7 @@ from skordinal._data._parameters import (
     check_parameter,
 )
 from skordinal._data._plain import Field, as_json, plain_label
+from skordinal._data._printing import Section, Table, as_html, as_text
 from skordinal._data._sample import Sample
 from skordinal._data._sparse import check_sparse
 from skordinal._data._target import (
@@ -123,17 +124,21 @@ __all__ = [
     "MostProbableClassMixin",
     "Plain",
     "Sample",
+    "Section",
     "Seed",
+    "Table",
     "Target",
     "Traced",
     "UndefinedMetricWarning",
     "as_array",
     "as_frame",
+    "as_html",
     "as_indicator",
     "as_json",
     "as_labels",
     "as_mask",
     "as_matrix",
+    "as_text",
     "as_training_labels",
     "as_weights",
     "budget_range",
