@@ -9,7 +9,7 @@ from skordinal._data import Plain
 
 # The format number that pickles and rules as JSON carry. Release 0.1.0's pickles have
 # none, and count as format 1.
-FORMAT = 2
+FORMAT = 3
 
 _RECORD = "skordinal._stored:Record"
 # Modules that release 0.1.0's pickles name, and where each of their names is now. A

@@ -1,6 +1,7 @@
 """Users' data, checked and brought to the forms that inner code trusts."""
 
 from skordinal._data._classifier import MostProbableClassMixin
+from skordinal._data._columns import find_column
 from skordinal._data._containers import (
     as_array,
     as_frame,
@@ -13,7 +14,6 @@ from skordinal._data._containers import (
     dense,
     field_names,
     float_dtype,
-    has_records,
     in_order,
     indexable,
     is_a,
@@ -57,7 +57,6 @@ from skordinal._data._parameters import (
     check_parameter,
 )
 from skordinal._data._plain import Field, as_json, plain_label
-from skordinal._data._printing import Section, Table, as_html, as_text
 from skordinal._data._sample import Sample
 from skordinal._data._sparse import check_sparse
 from skordinal._data._target import (
@@ -86,6 +85,7 @@ from skordinal._data._types import (
     Traced,
 )
 from skordinal._data._validation import (
+    as_groups,
     as_indicator,
     as_labels,
     as_mask,
@@ -124,21 +124,18 @@ __all__ = [
     "MostProbableClassMixin",
     "Plain",
     "Sample",
-    "Section",
     "Seed",
-    "Table",
     "Target",
     "Traced",
     "UndefinedMetricWarning",
     "as_array",
     "as_frame",
-    "as_html",
+    "as_groups",
     "as_indicator",
     "as_json",
     "as_labels",
     "as_mask",
     "as_matrix",
-    "as_text",
     "as_training_labels",
     "as_weights",
     "budget_range",
@@ -157,10 +154,10 @@ __all__ = [
     "dense",
     "distinct_labels",
     "field_names",
+    "find_column",
     "fitted_steps",
     "float_dtype",
     "has_misplaced_name",
-    "has_records",
     "import_extra",
     "in_order",
     "indexable",

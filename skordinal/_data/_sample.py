@@ -16,8 +16,10 @@ class Sample:
     """A model's held-out outputs, with the rows' true indicator and positive weights.
 
     ``rows`` identify them: under repeated folds a row occurs more than once.
-    ``membership`` is each one's group, or None if there is only one. ``tilt`` is a
-    factor on each class's weights, which makes the rows stand for other frequencies.
+    ``membership`` is each row's sensitive group, or None if there is only one.
+    ``related`` numbers each row's group of related rows, or is None if the rows are
+    independent. ``amounts`` are what a cost per unit multiplies. ``tilt`` is a factor
+    on each class's weights, which makes the rows stand for other frequencies.
     """
 
     outputs: Matrix
@@ -26,6 +28,8 @@ class Sample:
     rows: Indices
     membership: Indices | None = None
     tilt: Floats | None = None
+    related: Indices | None = None
+    amounts: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -42,6 +46,8 @@ class Sample:
             weights=None if self.weights is None else self.weights[kept],
             rows=self.rows[kept],
             membership=None if self.membership is None else self.membership[kept],
+            related=None if self.related is None else self.related[kept],
+            amounts=None if self.amounts is None else self.amounts[kept],
         )
 
     def members(self, n_groups: int) -> list[Indices]:

@@ -4,7 +4,14 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_array, column_or_1d
 
-from skordinal._data._containers import as_values, is_a, is_sparse, shape_of
+from skordinal._data._containers import (
+    as_values,
+    dense,
+    is_a,
+    is_sparse,
+    shape_of,
+    to_host,
+)
 from skordinal._data._sparse import check_sparse
 from skordinal._data._types import (
     Array,
@@ -192,6 +199,43 @@ def weights_or_ones(sample_weight: Data, n_rows: int) -> Floats:
     """Return `as_weights`, or 1 for each row if there are no weights."""
     weights = as_weights(sample_weight, n_rows)
     return np.ones(n_rows) if weights is None else weights
+
+
+def as_groups(groups: Data, n_rows: int) -> Indices | None:
+    """Number the groups of related rows in the order of their first rows."""
+    if groups is None:
+        return None
+    labels = as_labels(groups, "groups", mixed=True)
+    check_same_length(n_rows, len(labels), "X and groups")
+    _, codes = distinct_labels(labels)
+    _, first_rows = np.unique(codes, return_index=True)
+    return np.argsort(np.argsort(first_rows))[codes]
+
+
+def as_amounts(amounts: Data, n_rows: int, name: str = "amounts") -> Floats:
+    """Return one finite, non-negative float64 amount per row."""
+    values = dense(to_host(amounts, name))
+    if values.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(
+            f"{name} must hold one number for each of the {n_rows} rows, got shape "
+            f"{values.shape}."
+        )
+    values = values.reshape(-1)
+    if values.dtype == object:
+        values = np.array([np.nan if is_missing(v) else v for v in values], object)
+    is_number = values.dtype.kind in "biuf" or (
+        values.dtype == object and not any(isinstance(v, str | bytes) for v in values)
+    )
+    if not is_number:
+        raise ValueError(f"{name} must hold numbers, got {values[:3].tolist()}.")
+    values = values.astype(np.float64)
+    invalid = np.flatnonzero(~np.isfinite(values) | (values < 0))
+    if len(invalid):
+        raise ValueError(
+            f"{name} must be finite and not negative, with none missing, got "
+            f"{values[invalid[0]]} in row {invalid[0]}."
+        )
+    return values
 
 
 def check_same_length(n_rows: int, expected: int, names: str = "X and y") -> None:

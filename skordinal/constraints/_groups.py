@@ -1,6 +1,5 @@
 """The groups that a fairness constraint compares, read from columns of a table."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Self
@@ -12,20 +11,14 @@ from skordinal._data import (
     Data,
     Field,
     Floats,
-    Foreign,
     Indices,
     Label,
     Plain,
     as_labels,
-    check_sparse,
-    column_at,
-    column_labels,
     column_names,
     declared_order,
     distinct_labels,
-    has_records,
-    is_mapping,
-    is_sparse,
+    find_column,
     plain_label,
     warn,
 )
@@ -53,7 +46,7 @@ class Columns:
         values = {}
         orders = {}
         for feature in features:
-            column = _column(table, feature, name)
+            column = find_column(table, feature, name)
             values[feature] = as_labels(column, f"feature {feature!r}")
             order = declared_order(column)
             if order:
@@ -132,7 +125,7 @@ class Groups:
                 self.columns[int(f)] if isinstance(f, Integral) else f for f in features
             ]
         columns = [
-            as_labels(_column(table, f, name), f"feature {f!r}") for f in features
+            as_labels(find_column(table, f, name), f"feature {f!r}") for f in features
         ]
         values, inverse = _combinations(columns, [None] * len(columns))
         position = {value: g for g, value in enumerate(self.values)}
@@ -215,52 +208,3 @@ def _combinations(
         )
     values = [column[first].tolist() for column in columns]
     return list(zip(*values, strict=True)), inverse
-
-
-def _column(table: Foreign, feature: Label, name: str) -> Data:
-    """Find a feature in a frame, an array, a dict of columns or a list of records."""
-    if isinstance(table, Columns):
-        return table.values[feature]
-    if is_mapping(table):
-        return _entry(table, feature, name)
-    if has_records(table):
-        return [_entry(record, feature, name) for record in table]
-    if isinstance(table, np.ndarray) and table.dtype.names:
-        return _entry({key: table[key] for key in table.dtype.names}, feature, name)
-    names = column_labels(table)
-    if names:
-        return column_at(table, _position(feature, names, len(names), name))
-    if not hasattr(table, "shape"):
-        table = np.asarray(table, dtype=object)
-    n_columns = table.shape[1] if len(table.shape) == 2 else 0
-    position = _position(feature, [], n_columns, name)
-    if not is_sparse(table):
-        return table[:, position]
-    check_sparse(table, name)
-    return table.tocsr()[:, [position]]
-
-
-def _entry(columns: Mapping[Label, Data], feature: Label, name: str) -> Data:
-    if feature not in columns:
-        raise ValueError(
-            f"feature must be a key of {name}, one of {list(columns)[:30]}, got "
-            f"{feature!r}."
-        )
-    return columns[feature]
-
-
-def _position(feature: Label, names: list[Label], n_columns: int, name: str) -> int:
-    if isinstance(feature, Integral) and -n_columns <= int(feature) < n_columns:
-        return int(feature) % n_columns
-    if names.count(feature) == 1:
-        return names.index(feature)
-    if names:
-        ending = f": {names[:30]}."
-    else:
-        ending = (
-            " and no names. In a Pipeline, set_output(transform='pandas') keeps them."
-        )
-    raise ValueError(
-        f"feature must be a column of {name}, by name or index, got {feature!r}. "
-        f"{name} has {n_columns} columns{ending}"
-    )

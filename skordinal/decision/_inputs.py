@@ -13,6 +13,7 @@ from skordinal._data import (
     Label,
     Sample,
     Target,
+    as_groups,
     as_indicator,
     as_labels,
     as_training_labels,
@@ -75,6 +76,7 @@ def read_sample(
     truth: Csr,
     sample_weight: Data,
     sensitive_features: Data,
+    related: Data,
 ) -> tuple[Sample, Groups]:
     """Return the rows that have any weight, and the sensitive groups among them."""
     n_rows = outputs.shape[0]
@@ -85,7 +87,9 @@ def read_sample(
         # Cuts need the rows sorted, and so few columns are no larger than the labels.
         outputs = load_rows(outputs) if outputs.shape[1] <= 2 else outputs.persist()
     weights = as_weights(sample_weight, n_rows)
-    sample = Sample(outputs, truth, weights, np.arange(n_rows))
+    sample = Sample(
+        outputs, truth, weights, np.arange(n_rows), related=as_groups(related, n_rows)
+    )
     if weights is not None and not weights.all():
         sample = sample.take(np.flatnonzero(weights))
     groups, membership = Groups.of(columns.take(sample.rows), settings.features)

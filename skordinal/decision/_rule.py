@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Self, cast
+from typing import ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -156,6 +156,9 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
     array([3, 5])
     """
 
+    # As a group splitter does, so that a search can give the groups to both.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+
     _fitted: Tuned
 
     def __init__(
@@ -198,6 +201,7 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         sample_weight: Data = None,
         *,
         sensitive_features: Data = None,
+        groups: Data = None,
     ) -> Self:
         """Calibrate the outputs, and find the best rule on them.
 
@@ -211,6 +215,9 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
             The weight of each row.
         sensitive_features : array-like, default=None
             The columns that fairness constraints name.
+        groups : array-like of shape (n_samples,), default=None
+            Which rows are related, such as one patient's visits. A constraint's
+            confidence and standard error then count groups, and not rows.
 
         Returns
         -------
@@ -220,11 +227,12 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         settings = Settings.of(self.get_params(deep=False))
         target, truth = read_labels(X, y, self.classes, self.n_jobs)
         layout, outputs = read_layout(X, settings.response, target, self.n_jobs)
-        sample, groups = read_sample(
-            settings, outputs, truth, sample_weight, sensitive_features
+        sample, sensitive_groups = read_sample(
+            settings, outputs, truth, sample_weight, sensitive_features, groups
         )
         check_column_order(X, layout, sample, target)
-        self._fit_sample(sample, layout, settings, settings.pose(target, groups))
+        problem = settings.pose(target, sensitive_groups)
+        self._fit_sample(sample, layout, settings, problem)
         warn_of_ties(self._tuned, sample)
         return self
 

@@ -53,7 +53,14 @@ class StoredOutputs:
 
     @classmethod
     def from_data(cls, data: Plain) -> Self:
-        sample = Sample(data["outputs"], data["truth"], data["weights"], data["rows"])
+        sample = Sample(
+            data["outputs"],
+            data["truth"],
+            data["weights"],
+            data["rows"],
+            related=data.get("related"),
+            amounts=data.get("amounts"),
+        )
         return cls(sample, Columns.from_data(data))
 
 

@@ -150,7 +150,7 @@ def changed(document, path, value):
 @pytest.mark.parametrize(
     ("path", "value", "message"),
     [
-        (["format"], 3, "format 3 by a newer skordinal"),
+        (["format"], 4, "format 4 by a newer skordinal"),
         (["format"], "2", r"data\['format'\] must be an integer"),
         (["policy"], KeyError, "data lacks the key 'policy'"),
         (["policy", "shares"], [0.5], "sum to 1"),
