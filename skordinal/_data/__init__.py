@@ -59,6 +59,13 @@ from skordinal._data._parameters import (
 from skordinal._data._plain import Field, as_json, plain_label
 from skordinal._data._sample import Sample
 from skordinal._data._sparse import check_sparse
+from skordinal._data._splits import (
+    Split,
+    SplitsRowsMixin,
+    Splitter,
+    count_splits,
+    split_rows,
+)
 from skordinal._data._target import (
     Target,
     check_not_renumbered,
@@ -125,6 +132,9 @@ __all__ = [
     "Plain",
     "Sample",
     "Seed",
+    "Split",
+    "SplitsRowsMixin",
+    "Splitter",
     "Target",
     "Traced",
     "UndefinedMetricWarning",
@@ -150,6 +160,7 @@ __all__ = [
     "column_labels",
     "column_names",
     "computed",
+    "count_splits",
     "declared_order",
     "dense",
     "distinct_labels",
@@ -187,6 +198,7 @@ __all__ = [
     "short",
     "sorted_places",
     "split_pipeline",
+    "split_rows",
     "stacked",
     "stop_on_ctrl_c",
     "take",

@@ -10,8 +10,6 @@ from skordinal._fitting._cross_fit import (
     refit,
 )
 from skordinal._fitting._folds import (
-    Split,
-    Splitter,
     TrainingSet,
     draw_splits,
     held_out_rows,
@@ -28,8 +26,6 @@ from skordinal._fitting._routing import (
 __all__ = [
     "BaseModel",
     "FoldModel",
-    "Split",
-    "Splitter",
     "TrainingSet",
     "averaged_outputs",
     "check_is_estimator",

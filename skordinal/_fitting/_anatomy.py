@@ -10,7 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 
-from skordinal._data import is_search, nested_estimators
+from skordinal._data import SplitsRowsMixin, is_search, nested_estimators
 
 # These hand y on as it is. Ensembles and one-vs-rest wrappers number it anew.
 _LABEL_PRESERVING_WRAPPERS = (
@@ -92,6 +92,15 @@ def unfitted_copy(estimator: BaseEstimator) -> BaseEstimator:
         if not boosters or any(booster.is_fitted() for booster in boosters):
             raise
         return deepcopy(estimator)
+
+
+def told_of_time_order(estimator: BaseEstimator) -> BaseEstimator:
+    """Return a copy in which skordinal's own models will validate on later rows."""
+    model = unfitted_copy(estimator)
+    for part in parts(model):
+        if isinstance(part, SplitsRowsMixin):
+            part._in_time_order = True
+    return model
 
 
 def _is_trainable(part: object) -> bool:

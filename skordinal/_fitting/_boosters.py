@@ -15,7 +15,6 @@ import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.model_selection import GroupShuffleSplit
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
@@ -24,7 +23,6 @@ from skordinal._data import (
     Data,
     Foreign,
     Indices,
-    Mask,
     Matrix,
     Plain,
     is_a,
@@ -71,9 +69,9 @@ _MULTICLASS_OBJECTIVES = (
     "softmax",
     "multiclassova",
 )
-# One row in this many is set aside to stop on, as scikit-learn's booster does. More
+# This share of the rows is set aside to stop on, as scikit-learn's booster does. More
 # rows would choose the round better, and leave fewer to train on.
-_ROWS_PER_STOP_ROW = 10
+STOP_SHARE = 0.1
 # Above this many rows, ``early_stopping="auto"`` is on in scikit-learn's booster.
 _AUTO_STOPPING_ROWS = 10_000
 
@@ -256,27 +254,6 @@ def _can_take_stop_rows(estimator: BaseEstimator) -> bool:
         return False
     # A search fits its pipelines itself, so their steps cannot transform the rows.
     return not any(is_search(wrapper) for wrapper in wrappers[:-1])
-
-
-def choose_stop_rows(
-    strata: Indices, groups: Array | None, in_time_order: bool
-) -> Mask:
-    """Choose a tenth of the rows: the latest, whole groups, or some of each class."""
-    n_rows = len(strata)
-    is_chosen = np.zeros(n_rows, dtype=bool)
-    if in_time_order:
-        is_chosen[-max(n_rows // _ROWS_PER_STOP_ROW, 1) :] = True
-    elif groups is not None and len(np.unique(groups)) > 1:
-        cv = GroupShuffleSplit(1, test_size=1 / _ROWS_PER_STOP_ROW, random_state=0)
-        _, test = next(cv.split(strata, groups=groups))
-        is_chosen[test] = True
-    else:
-        order = np.random.default_rng(0).permutation(n_rows)
-        order = order[strata[order].argsort(kind="stable")]
-        # Each class keeps its first row for training.
-        spare = order[1:][np.diff(strata[order]) == 0]
-        is_chosen[spare[::_ROWS_PER_STOP_ROW]] = True
-    return is_chosen
 
 
 def fit_with_stop_rows(

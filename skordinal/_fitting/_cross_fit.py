@@ -16,17 +16,18 @@ from skordinal._data import (
     Matrix,
     Plain,
     Sample,
-    as_array,
+    Split,
     dense,
     indexable,
     n_rows_of,
+    split_rows,
     stacked,
     take,
 )
+from skordinal._fitting._anatomy import told_of_time_order
 from skordinal._fitting._base_model import BaseModel
-from skordinal._fitting._boosters import StopRows, choose_stop_rows, needs_stop_rows
+from skordinal._fitting._boosters import STOP_SHARE, StopRows, needs_stop_rows
 from skordinal._fitting._folds import (
-    Split,
     TrainingSet,
     held_out_rows,
     take_columns,
@@ -82,6 +83,8 @@ def cross_fit(
         outputs = _frozen_outputs(estimator, base, training)
         models = []
     else:
+        if training.in_time_order:
+            estimator = told_of_time_order(estimator)
         y = base.y(training.truth)
         results = Parallel(n_jobs=n_jobs)(
             delayed(_fit_and_predict)(
@@ -94,7 +97,9 @@ def cross_fit(
     if len(rows) < len(tested):
         outputs = outputs[np.flatnonzero(np.isin(tested, rows))]
     weights = None if training.weights is None else training.weights[rows]
-    return Sample(outputs, training.truth[rows], weights, rows), models
+    related = None if training.related is None else training.related[rows]
+    sample = Sample(outputs, training.truth[rows], weights, rows, related=related)
+    return sample, models
 
 
 def refit(
@@ -103,6 +108,8 @@ def refit(
     """Return a copy of the model that is fitted on all rows, or a frozen one itself."""
     if isinstance(estimator, FrozenEstimator):
         return estimator
+    if training.in_time_order:
+        estimator = told_of_time_order(estimator)
     y = base.y(training.truth)
     rows, stop = _set_aside(estimator, training, y, np.arange(training.n_rows))
     if stop is None:
@@ -218,11 +225,13 @@ def _set_aside(
         strata = training.truth.indices[rows]
     if not needs_stop_rows(estimator, training.fit_params, np.bincount(strata)):
         return rows, None
-    groups = None if training.groups is None else as_array(training.groups)[rows]
-    is_chosen = choose_stop_rows(strata, groups, training.in_time_order)
-    chosen = rows[is_chosen]
+    groups = None if training.related is None else training.related[rows]
+    [(kept, chosen)] = split_rows(
+        STOP_SHARE, strata, groups=groups, in_time_order=training.in_time_order
+    )
+    chosen = rows[chosen]
     stop = StopRows(take(training.X, chosen), y[chosen], training.row_params(chosen))
-    return rows[~is_chosen], stop
+    return rows[kept], stop
 
 
 def _describe_fold(training: TrainingSet, splits: list[Split], number: int) -> str:

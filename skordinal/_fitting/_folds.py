@@ -1,17 +1,13 @@
 """The training rows, and how they are split into folds."""
 
-import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from numbers import Integral
-from typing import Protocol, TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 from sklearn.utils import _safe_indexing
 
 from skordinal._data import (
@@ -20,16 +16,18 @@ from skordinal._data import (
     Floats,
     Indices,
     Plain,
+    Split,
+    Splitter,
     Target,
     as_training_labels,
     as_weights,
     check_not_renumbered,
     check_same_length,
+    count_splits,
     indexable,
-    is_lazy,
-    is_mapping,
     n_rows_of,
     shape_of,
+    split_rows,
     take,
     warn,
 )
@@ -41,10 +39,6 @@ from skordinal._fitting._boosters import (
 )
 from skordinal._fitting._leaks import warn_if_oversampled
 
-# The positions of the training rows and of the test rows.
-Split: TypeAlias = tuple[Indices, Indices]
-
-_DEFAULT_N_SPLITS = 5
 # Fit parameters whose length may equal the number of rows by chance.
 _NOT_BY_ROW = VALIDATION_PARAMS | {
     "callbacks",
@@ -56,13 +50,6 @@ _NOT_BY_ROW = VALIDATION_PARAMS | {
 _is_inner_fit = ContextVar("is_inner_fit", default=False)
 
 
-class _CrossValidator(Protocol):
-    def split(self, X: Data, y: Data, groups: Data = None) -> Iterable[Split]: ...
-
-
-Splitter: TypeAlias = int | _CrossValidator | Iterable[Split] | None
-
-
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
     """The checked arguments of one call of ``fit``.
@@ -70,7 +57,8 @@ class TrainingSet:
     ``truth`` is y as an indicator of the classes of ``target``. ``given_X`` is the
     user's own object, which may have been converted to an ``X`` whose rows can be
     taken. `route` fills in the rest: the keywords for the base model's ``fit`` and the
-    splitter's ``split``, and whether the rows are in the order of time.
+    splitter's ``split``, each row's group of ``related`` rows as a code, and whether
+    the rows are in the order of time.
     """
 
     target: Target
@@ -80,16 +68,12 @@ class TrainingSet:
     weights: Floats | None
     fit_params: Plain = field(default_factory=dict)
     split_params: Plain = field(default_factory=dict)
+    related: Indices | None = None
     in_time_order: bool = False
 
     @property
     def n_rows(self) -> int:
         return int(self.truth.shape[0])
-
-    @property
-    def groups(self) -> Data:
-        """Which rows belong together, or None."""
-        return self.split_params.get("groups")
 
     def take(self, rows: Indices, columns: Indices | None = None) -> tuple[Data, Plain]:
         """Return X and the fit parameters for a fit on some of the rows.
@@ -168,18 +152,27 @@ def draw_splits(
 
     A frozen model has no splits, since every row is held out from it.
     """
-    if isinstance(cv, str):
+    if isinstance(cv, str | float):
         raise ValueError(
             f"cv must be a number, a splitter or splits, got {cv!r}. To use a model "
             "that is already fitted, wrap it in sklearn.frozen.FrozenEstimator."
         )
     if isinstance(estimator, FrozenEstimator):
         return []
-    if cv is None or isinstance(cv, Integral):
-        cv = _default_splitter(cv, training)
-    if not training.target.multilabel and not _is_inner_fit.get():
-        _warn_of_rare_classes(cv, estimator, training)
-    return _split(cv, training)
+    multilabel = training.target.multilabel
+    splits = split_rows(
+        cv,
+        training.truth if multilabel else training.truth.indices,
+        groups=training.related,
+        in_time_order=training.in_time_order,
+        X=training.X,
+        params=training.split_params,
+    )
+    if not multilabel and not _is_inner_fit.get():
+        _warn_of_rare_classes(
+            len(splits) if count_splits(cv) else 0, estimator, training
+        )
+    return splits
 
 
 def held_out_rows(training: TrainingSet, splits: list[Split]) -> Indices:
@@ -199,58 +192,12 @@ def tested_rows(training: TrainingSet, splits: list[Split]) -> Indices:
     return np.concatenate([test for _, test in splits])
 
 
-def _default_splitter(cv: Splitter, training: TrainingSet) -> _CrossValidator:
-    """Return the splitter that ``cv=None`` or a number of folds stands for."""
-    if training.groups is not None:
-        raise ValueError(
-            "groups needs a group splitter such as cv=GroupKFold(), got "
-            f"cv={cv!r}. To send groups to the base model, enable metadata routing."
-        )
-    if training.n_rows < 2:
-        raise ValueError("Splitting into folds needs 2 rows or more, got 1 sample.")
-    n_splits = _count_splits(cv)
-    if not training.target.multilabel:
-        largest_class = np.bincount(training.truth.indices).max()
-        if largest_class >= n_splits:
-            return StratifiedKFold(n_splits)
-    # Without strata, rows sorted by label would leave whole labels out of a fit.
-    return KFold(min(n_splits, training.n_rows), shuffle=True, random_state=0)
-
-
-def _split(cv: Splitter, training: TrainingSet) -> list[Split]:
-    """Return the splits that have test rows, as positions even if cv gives masks."""
-    X = training.X
-    y = training.truth if training.target.multilabel else training.truth.indices
-    if is_mapping(X) or is_lazy(X):
-        # scikit-learn's splitters only count X's rows, and cannot count these.
-        X = np.empty((training.n_rows, 0))
-    with warnings.catch_warnings():
-        # `_warn_of_rare_classes` says the same and names the classes. scikit-learn's
-        # warning has neither a switch nor a class of its own, so only its text is left.
-        warnings.filterwarnings("ignore", "The least populated class")
-        drawn = list(check_cv(cv).split(X, y, **training.split_params))
-    positions = np.arange(training.n_rows)
-    splits = [(positions[train], positions[test]) for train, test in drawn if len(test)]
-    if not splits:
-        raise ValueError(f"cv must give at least one split with test rows, got {cv!r}.")
-    return splits
-
-
-def _count_splits(cv: Splitter) -> int:
-    """Return the number of folds, or 0 if it is not known before they are drawn."""
-    if cv is None:
-        return _DEFAULT_N_SPLITS
-    if isinstance(cv, Integral):
-        return int(cv)
-    return int(getattr(cv, "n_splits", 0))
-
-
 def _warn_of_rare_classes(
-    cv: Splitter, estimator: BaseEstimator, training: TrainingSet
+    n_splits: int, estimator: BaseEstimator, training: TrainingSet
 ) -> None:
     """Name the classes that are too small for these folds, or for any inner ones."""
     inner = [model.cv for model in ordinal_models(estimator) if hasattr(model, "cv")]
-    n_splits = max(_count_splits(splitter) for splitter in [cv, *inner])
+    n_splits = max([n_splits, *map(count_splits, inner)])
     counts = np.bincount(training.truth.indices, minlength=len(training.target))
     rare = training.target.classes[(counts > 0) & (counts < n_splits)].tolist()
     if rare:

@@ -15,8 +15,17 @@ from sklearn.utils.metadata_routing import (
 )
 from sklearn.utils.validation import has_fit_parameter
 
-from skordinal._data import Floats, Plain, nested_estimators, warn
-from skordinal._fitting._anatomy import innermost
+from skordinal._data import (
+    Data,
+    Floats,
+    Plain,
+    SplitsRowsMixin,
+    as_groups,
+    is_search,
+    nested_estimators,
+    warn,
+)
+from skordinal._fitting._anatomy import innermost, parts
 from skordinal._fitting._folds import TrainingSet
 from skordinal._fitting._leaks import warn_of_offsets
 
@@ -43,25 +52,32 @@ def route(
     """Share the weights and ``params`` between ``estimator`` and ``owner.cv``.
 
     With metadata routing, each gets what it requests. Without, the splitter gets
-    ``groups`` and the estimator gets the rest.
+    ``groups`` and the estimator gets the rest, and ``groups`` too if it splits rows.
     """
     if isinstance(estimator, FrozenEstimator):
-        if params:
-            raise TypeError(
-                f"A FrozenEstimator takes no fit parameters, got {list(params)}."
-            )
-        return training
+        others = [name for name in params if name != "groups"]
+        if others:
+            raise TypeError(f"A FrozenEstimator takes no fit parameters, got {others}.")
+        return _with_related(training, params.get("groups"))
     if get_config()["enable_metadata_routing"]:
         routed = process_routing(owner, "fit", sample_weight=training.weights, **params)
         warn_of_offsets(routed.estimator.fit)
+        split_params = routed.splitter.split
         training = replace(
-            training,
+            _with_related(training, split_params.get("groups", params.get("groups"))),
             fit_params=routed.estimator.fit,
-            split_params=routed.splitter.split,
+            split_params=split_params,
         )
     else:
         training = route_by_name(type(owner).__name__, estimator, training, params)
-    return replace(training, in_time_order=isinstance(owner.cv, TimeSeriesSplit))
+    return replace(training, in_time_order=is_in_time_order(owner))
+
+
+def is_in_time_order(owner: BaseEstimator) -> bool:
+    """Return whether an estimator's ``cv``, or that of one around it, follows time."""
+    if isinstance(getattr(owner, "cv", None), TimeSeriesSplit):
+        return True
+    return isinstance(owner, SplitsRowsMixin) and owner._in_time_order
 
 
 def route_by_name(
@@ -75,9 +91,8 @@ def route_by_name(
     split_params = {}
     if "groups" in fit_params:
         split_params["groups"] = fit_params.pop("groups")
-        key = _key_for_groups(estimator)
-        if key is not None:
-            fit_params.setdefault(key, split_params["groups"])
+        fit_params = groups_by_name(estimator, params["groups"]) | fit_params
+        training = _with_related(training, params["groups"])
     if training.weights is not None:
         fit_params = _weight_param(owner_name, estimator, training.weights) | fit_params
     warn_of_offsets(fit_params)
@@ -99,16 +114,45 @@ def route_by_request(
     requested = {key: params[key] for key in router.consumes("fit", params)}
     fit_params = router.route_params(caller="fit", params=requested).estimator.fit
     warn_of_offsets(fit_params)
-    return replace(training, fit_params=fit_params)
+    return replace(_with_related(training, params.get("groups")), fit_params=fit_params)
 
 
-def _key_for_groups(estimator: BaseEstimator) -> str | None:
-    """Return the keyword that takes groups to an inner group splitter, if any."""
+def groups_by_name(estimator: BaseEstimator, groups: Data) -> Plain:
+    """Return the keywords that take groups to the splits within an estimator.
+
+    This is for when metadata routing is off. It warns of any model of skordinal's that
+    splits rows and is out of reach.
+    """
+    if groups is None:
+        return {}
+    params: Plain = {}
+    reached = []
+    searched = set()
     for model, prefix in nested_estimators(estimator):
+        # A search keeps its own groups, and hands on only those with a step's prefix.
+        if prefix in searched:
+            continue
         requests = get_routing_for_object(getattr(model, "cv", None))
-        if requests.consumes("split", ["groups"]):
-            return f"{prefix}groups"
-    return None
+        if isinstance(model, SplitsRowsMixin):
+            params[f"{prefix}groups"] = groups
+            reached = parts(model)
+        elif requests.consumes("split", ["groups"]):
+            params[f"{prefix}groups"] = groups
+        if is_search(model):
+            searched.add(prefix)
+    for part in parts(estimator):
+        if isinstance(part, SplitsRowsMixin) and part not in reached:
+            warn(
+                f"groups cannot reach the {type(part).__name__} inside "
+                f"{type(estimator).__name__}, so its own splits may divide them. Call "
+                "sklearn.set_config(enable_metadata_routing=True)."
+            )
+            break
+    return params
+
+
+def _with_related(training: TrainingSet, groups: Data) -> TrainingSet:
+    return replace(training, related=as_groups(groups, training.n_rows))
 
 
 def _weight_param(owner_name: str, estimator: BaseEstimator, weights: Floats) -> Plain:

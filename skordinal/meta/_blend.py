@@ -29,6 +29,9 @@ from skordinal._data import (
     Indices,
     Plain,
     Sample,
+    Split,
+    SplitsRowsMixin,
+    Splitter,
     Target,
     check_not_renumbered,
     dense,
@@ -37,8 +40,6 @@ from skordinal._data import (
 from skordinal._fitting import (
     BaseModel,
     FoldModel,
-    Split,
-    Splitter,
     TrainingSet,
     cross_fit,
     draw_splits,
@@ -61,7 +62,7 @@ _LOSSES = "auto", "rps", "brier"
 _N_PARTS = 5
 
 
-class BlendClassifier(MetaEstimatorMixin, ProbabilityClassifier):
+class BlendClassifier(SplitsRowsMixin, MetaEstimatorMixin, ProbabilityClassifier):
     """A mean of several models' probabilities, with weights fitted out of fold.
 
     A regressor learns the classes' ranks, and gets probabilities from a cumulative
@@ -87,7 +88,7 @@ class BlendClassifier(MetaEstimatorMixin, ProbabilityClassifier):
         The classes, lowest first. By default, the order of an ordered Categorical y,
         else the sorted labels.
     cv : int, splitter or iterable, default=None
-        The folds: by default 5, stratified.
+        The folds, as in :class:`FrankWolfeMetricClassifier`.
     n_jobs : int, default=None
         How many folds are fitted at a time.
 
@@ -152,8 +153,9 @@ class BlendClassifier(MetaEstimatorMixin, ProbabilityClassifier):
         sample_weight : array-like of shape (n_samples,), default=None
             Weights for the members, the links and the loss.
         **params : dict
-            ``groups`` goes to the splitter, and ``name__parameter`` to that member's
-            ``fit``; with metadata routing enabled, each goes where it is requested.
+            ``groups`` marks related rows, for the folds and the members' own splits.
+            ``name__parameter`` goes to that member's ``fit``. With metadata routing
+            enabled, each parameter goes where it is requested.
 
         Returns
         -------
@@ -167,6 +169,10 @@ class BlendClassifier(MetaEstimatorMixin, ProbabilityClassifier):
         )
         training = read_training_set(self, panel.target, X, y, sample_weight)
         training = route(self, unblended, training, params)
+        if training.related is not None:
+            # A member's stop rows need the groups, even if no member requests them.
+            fit_params = {"groups": training.related} | training.fit_params
+            training = replace(training, fit_params=fit_params)
         splits = draw_splits(self.cv, unblended, training)
         sample, _ = cross_fit(unblended, base, training, splits, self.n_jobs)
         link = panel.fit_link(sample, self.loss)
@@ -399,7 +405,7 @@ def _certain_outputs(base: BaseModel, rank: int) -> Floats:
     return base.certain_outputs(base.labels[rank])
 
 
-class _Unblended(BaseEstimator):
+class _Unblended(SplitsRowsMixin, BaseEstimator):
     """A blend's members without its link. ``fit`` fits each of them once.
 
     It is an estimator so that it can take the blend's place at the end of a pipeline,
@@ -417,11 +423,6 @@ class _Unblended(BaseEstimator):
         unblended.panel = panel
         return unblended
 
-    @property
-    def cv(self) -> Splitter:
-        """The blend's splitter, from which `route` learns whether it wants groups."""
-        return self.blend.cv
-
     def fit(self, X: Data, y: Data, sample_weight: Data = None, **params: Data) -> Self:
         if not get_config()["enable_metadata_routing"]:
             _check_prefixes(params, list(self.panel.bases))
@@ -429,7 +430,11 @@ class _Unblended(BaseEstimator):
         for name, member in self.blend.estimators:
             if not isinstance(member, FrozenEstimator):
                 base = self.panel.bases[name]
-                member = _fit_member(name, member, base, X, y, sample_weight, params)
+                training = _route_to_member(
+                    name, member, base, X, y, sample_weight, params
+                )
+                training = replace(training, in_time_order=self._in_time_order)
+                member = refit(member, base, training)
             self.models_.append(member)
         return self
 
@@ -468,7 +473,7 @@ def _check_prefixes(params: Plain, names: list[str]) -> None:
             )
 
 
-def _fit_member(
+def _route_to_member(
     name: str,
     member: BaseEstimator,
     base: BaseModel,
@@ -476,8 +481,8 @@ def _fit_member(
     y: Data,
     sample_weight: Data,
     params: Plain,
-) -> BaseEstimator:
-    """Fit a copy of a member, with those of the blend's parameters that are for it."""
+) -> TrainingSet:
+    """Return the training rows, with those of the blend's parameters for one member."""
     if get_config()["enable_metadata_routing"]:
         training = read_training_set(member, base.target, X, y, sample_weight)
         if training.weights is not None:
@@ -492,7 +497,7 @@ def _fit_member(
         weights = own.pop("sample_weight", sample_weight)
         training = read_training_set(member, base.target, X, y, weights)
         training = route_by_name("Blend", member, training, own)
-    return refit(member, base, training)
+    return training
 
 
 # A blend on the folds of the estimator that holds it

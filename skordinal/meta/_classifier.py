@@ -24,6 +24,8 @@ from skordinal._data import (
     Matrix,
     Plain,
     Seed,
+    SplitsRowsMixin,
+    Splitter,
     check_parameter,
     field_names,
     is_sparse,
@@ -31,10 +33,7 @@ from skordinal._data import (
     stacked,
     warn_if_unsorted,
 )
-from skordinal._fitting import (
-    Splitter,
-    router_of,
-)
+from skordinal._fitting import router_of
 from skordinal._rules import Query, Randomized
 from skordinal._solver import History
 from skordinal._stored import Stored
@@ -57,7 +56,7 @@ def _offers_probabilities(self: "FrankWolfeMetricClassifier") -> bool:
 
 
 class FrankWolfeMetricClassifier(
-    Stored, ClassifierMixin, MetaEstimatorMixin, BaseEstimator
+    SplitsRowsMixin, Stored, ClassifierMixin, MetaEstimatorMixin, BaseEstimator
 ):
     """Make any model decide for the metric that you are judged on.
 
@@ -80,7 +79,9 @@ class FrankWolfeMetricClassifier(
         The scale, lowest first, unused grades included. By default, the order of an
         ordered Categorical y, else the sorted labels.
     cv : int, splitter or iterable, default=None
-        The folds: by default 5, stratified, or shuffled for a multi-label target.
+        The folds, by default 5. A number gives folds that are stratified, shuffled
+        with a fixed seed, and keep each of ``groups`` whole. A splitter is used as it
+        is. Give a :class:`~sklearn.model_selection.TimeSeriesSplit` for rows in time.
     calibration : {"auto", "multinomial", "pooled"} or None, default="auto"
         How to correct the outputs, as in :class:`DecisionRule`.
     shrinkage : "auto" or float, default="auto"
@@ -209,8 +210,9 @@ class FrankWolfeMetricClassifier(
         sample_weight : array-like of shape (n_samples,), default=None
             Weights for the fold fits, the refit and the counts.
         **params : dict
-            ``groups`` goes to the splitter and the rest to the base model's ``fit``;
-            with metadata routing enabled, each goes where it is requested.
+            ``groups`` marks related rows, such as one patient's visits, for the folds
+            and for the splits within them. The rest goes to the base model's ``fit``
+            or, with metadata routing enabled, to where it is requested.
 
         Returns
         -------

@@ -24,13 +24,14 @@ from skordinal._data import (
     Mask,
     Plain,
     Seed,
+    Splitter,
     computed,
     indexable,
     is_sparse,
     n_rows_of,
     take,
 )
-from skordinal._fitting import Splitter, router_of
+from skordinal._fitting import router_of
 from skordinal.ordinal._base import Grades, ProbabilityClassifier
 from skordinal.ordinal._binary import (
     binary_params,

@@ -10,10 +10,9 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
 
 from skordinal._calibration import cumulative_link_proba, fit_cumulative_link
-from skordinal._data import Array, Data, Floats, Target, check_not_renumbered
+from skordinal._data import Array, Data, Floats, Splitter, Target, check_not_renumbered
 from skordinal._fitting import (
     BaseModel,
-    Splitter,
     check_is_estimator,
     cross_fit,
     draw_splits,

@@ -1,0 +1,212 @@
+"""Splitting rows into folds, or into a training part and a validation part.
+
+Every split that skordinal draws comes from `split_rows`. Unless the user gives a
+splitter, it keeps related rows together, and tests on later rows if time matters.
+"""
+
+import warnings
+from collections.abc import Iterable
+from math import ceil
+from numbers import Integral
+from typing import ClassVar, Protocol, Self, TypeAlias
+
+import numpy as np
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    StratifiedGroupKFold,
+    StratifiedKFold,
+    check_cv,
+)
+
+from skordinal._data._containers import is_lazy, is_mapping
+from skordinal._data._messages import warn
+from skordinal._data._types import Csr, Data, Indices, Mask, Plain
+
+# The positions of the training rows and of the test rows.
+Split: TypeAlias = tuple[Indices, Indices]
+
+_DEFAULT_N_SPLITS = 5
+# StratifiedGroupKFold takes about a second for this many groups. More groups are dealt
+# out by class, which balances the folds less exactly and takes no time.
+_MAX_BALANCED_GROUPS = 2000
+
+
+class _CrossValidator(Protocol):
+    def split(self, X: Data, y: Data, groups: Data = None) -> Iterable[Split]: ...
+
+
+Splitter: TypeAlias = int | _CrossValidator | Iterable[Split] | None
+
+
+class SplitsRowsMixin:
+    """Marks an estimator whose ``fit`` takes ``groups`` for the splits within it.
+
+    An estimator that holds it passes the groups on, and sets ``_in_time_order`` on its
+    own copy if the rows are in the order of time. Clones keep that attribute, so it
+    gets through searches and into other processes.
+    """
+
+    # As group splitters do. Otherwise a routed search that has groups would raise.
+    __metadata_request__fit: ClassVar[Plain] = {"groups": True}
+    _in_time_order = False
+
+    def __sklearn_clone__(self) -> Self:
+        cloned: Self = super().__sklearn_clone__()  # type: ignore[misc]
+        if self._in_time_order:
+            cloned._in_time_order = True
+        return cloned
+
+
+def split_rows(
+    cv: Splitter | float,
+    strata: Indices | Csr,
+    *,
+    groups: Indices | None = None,
+    in_time_order: bool = False,
+    seed: int = 0,
+    X: Data = None,
+    params: Plain | None = None,
+) -> list[Split]:
+    """Return the training rows and the test rows of each split.
+
+    ``cv`` is a number of folds, None for the default number, a float for one split that
+    tests that share of the rows, or the user's own splitter or splits. Only the user's
+    splitter reads ``X`` and ``params``, and it reads none of the other keywords.
+    ``strata`` holds each row's class as a code, or is a multi-label indicator.
+    """
+    if cv is not None and not isinstance(cv, Integral | float):
+        return _split_by(cv, X, strata, params or {})
+    n_rows = strata.shape[0]
+    codes = strata if isinstance(strata, np.ndarray) else None
+    groups = _renumber_groups(groups, in_time_order)
+    if isinstance(cv, float):
+        codes = np.zeros(n_rows, dtype=np.intp) if codes is None else codes
+        return [_as_split(_validation_rows(cv, codes, groups, in_time_order, seed))]
+    if n_rows < 2:
+        raise ValueError("Splitting into folds needs 2 rows or more, got 1 sample.")
+    n_splits = count_splits(cv)
+    if n_splits < 2:
+        raise ValueError(f"cv must be at least 2 folds, got {cv}.")
+    if in_time_order:
+        return _folds_in_time(n_splits, np.arange(n_rows) if groups is None else groups)
+
+    n_units = n_rows if groups is None else int(groups.max()) + 1
+    n_splits = min(n_splits, n_units)
+    if codes is not None and np.bincount(codes).max() < n_splits:
+        # scikit-learn refuses to stratify when every class is this small.
+        codes = None
+    if groups is None:
+        kind = KFold if codes is None else StratifiedKFold
+    elif codes is None:
+        kind = GroupKFold
+    elif n_units <= _MAX_BALANCED_GROUPS:
+        kind = StratifiedGroupKFold
+    else:
+        return _deal_groups(n_splits, codes, groups, seed)
+    splitter = kind(n_splits, shuffle=True, random_state=seed)
+    params = {} if groups is None else {"groups": groups}
+    return _split_by(splitter, None, strata, params)
+
+
+def count_splits(cv: Splitter) -> int:
+    """Return the number of folds, or 0 if it is not known before they are drawn."""
+    if cv is None:
+        return _DEFAULT_N_SPLITS
+    if isinstance(cv, Integral):
+        return int(cv)
+    return int(getattr(cv, "n_splits", 0))
+
+
+def _split_by(cv: Splitter, X: Data, y: Indices | Csr, params: Plain) -> list[Split]:
+    """Return the splits that have test rows, as positions even if cv gives masks."""
+    positions = np.arange(y.shape[0])
+    if X is None or is_mapping(X) or is_lazy(X):
+        # scikit-learn's splitters only count X's rows, and cannot count these.
+        X = np.empty((len(positions), 0))
+    with warnings.catch_warnings():
+        # The estimators say the same and name the classes. scikit-learn's warning has
+        # neither a switch nor a class of its own, so only its text is left.
+        warnings.filterwarnings("ignore", "The least populated class")
+        drawn = list(check_cv(cv).split(X, y, **params))
+    splits = [(positions[train], positions[test]) for train, test in drawn if len(test)]
+    if not splits:
+        raise ValueError(f"cv must give at least one split with test rows, got {cv!r}.")
+    return splits
+
+
+def _as_split(is_tested: Mask) -> Split:
+    return np.flatnonzero(~is_tested), np.flatnonzero(is_tested)
+
+
+def _renumber_groups(groups: Indices | None, in_time_order: bool) -> Indices | None:
+    """Number the groups from 0, by their last rows if time matters.
+
+    Return None for a single group, which no split can keep whole.
+    """
+    if groups is None:
+        return None
+    _, from_end, numbers = np.unique(
+        groups[::-1], return_index=True, return_inverse=True
+    )
+    numbers = numbers[::-1]
+    if len(from_end) < 2:
+        warn(
+            "The rows of a fit are all in one group, so they are split as if they were "
+            "unrelated. Give rows from more groups."
+        )
+        return None
+    return (-from_end).argsort().argsort()[numbers] if in_time_order else numbers
+
+
+def _folds_in_time(n_splits: int, periods: Indices) -> list[Split]:
+    """Test on each block of periods after the first, and train on all before it."""
+    n_periods = int(periods.max()) + 1
+    blocks = np.array_split(np.arange(n_periods), min(n_splits + 1, n_periods))
+    splits = []
+    for block in blocks[1:]:
+        is_earlier = periods < block[0]
+        is_tested = ~is_earlier & (periods <= block[-1])
+        splits.append((np.flatnonzero(is_earlier), np.flatnonzero(is_tested)))
+    return splits
+
+
+def _deal_groups(
+    n_splits: int, codes: Indices, groups: Indices, seed: int
+) -> list[Split]:
+    """Deal the groups out to the folds, in order of the rarest class that each has."""
+    rarity_ranks = np.bincount(codes).argsort(kind="stable").argsort()
+    rarest = np.full(groups.max() + 1, len(rarity_ranks))
+    np.minimum.at(rarest, groups, rarity_ranks[codes])
+    order = np.random.default_rng(seed).permutation(len(rarest))
+    order = order[rarest[order].argsort(kind="stable")]
+    folds = order.argsort()[groups] % n_splits
+    return [_as_split(folds == fold) for fold in range(n_splits)]
+
+
+def _validation_rows(
+    share: float, codes: Indices, groups: Indices | None, in_time_order: bool, seed: int
+) -> Mask:
+    """Choose a share of the rows: the latest, whole groups, or some of each class."""
+    n_rows = len(codes)
+    if in_time_order:
+        periods = np.arange(n_rows) if groups is None else groups
+        n_periods = int(periods.max()) + 1
+        n_chosen = max(int(share * n_periods), 1)
+        return periods >= max(n_periods - n_chosen, 1)
+    rng = np.random.default_rng(seed)
+    if groups is not None:
+        n_groups = int(groups.max()) + 1
+        places = rng.permutation(n_groups)[groups]
+        # Each class keeps its first group for training, unless that leaves no group.
+        first_places = np.full(codes.max() + 1, n_groups)
+        np.minimum.at(first_places, codes, places)
+        spare = np.setdiff1d(np.arange(n_groups), first_places)
+        chosen = spare[-ceil(share * n_groups) :] if len(spare) else [n_groups - 1]
+        return np.isin(places, chosen)
+    order = rng.permutation(n_rows)
+    order = order[codes[order].argsort(kind="stable")]
+    # Each class keeps its first row for training.
+    spare = order[1:][np.diff(codes[order]) == 0]
+    chosen = spare[np.arange(0, len(spare), 1 / share).astype(np.intp)]
+    return np.isin(np.arange(n_rows), chosen)
