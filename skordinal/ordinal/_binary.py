@@ -1,7 +1,9 @@
-"""Binary models of ``rank <= j``: fitting them, and joining their answers.
+"""Binary models of ``rank > j``: fitting them, and joining their answers.
 
 The j of such a question is called a cut: it lies between class j and the next.
 """
+
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from sklearn import get_config
@@ -9,12 +11,14 @@ from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.metadata_routing import process_routing
 
-from skordinal._data import Data, Floats, Indices, Mask, Plain, Target
+from skordinal._data import SEARCH_GRIDS, Data, Floats, Indices, Mask, Plain, Target
 from skordinal._fitting import BaseModel, innermost, method_of
 
 # The classes count as declared, so that they replace any ``classes`` that the binary
 # model has of its own.
 _BINARY_MODEL = BaseModel(Target(np.arange(2), True), np.arange(2), "predict_proba")
+# Parameters that list a weight for each label.
+_LABEL_WEIGHT_PARAMS = "class_weight", "class_weights", "class_prior", "priors"
 
 
 def check_binary(estimator: BaseEstimator) -> None:
@@ -27,6 +31,44 @@ def check_binary(estimator: BaseEstimator) -> None:
             "Wrap one without it in CalibratedClassifierCV, and a regressor in "
             "OrdinalRegressorClassifier."
         )
+    for name, value in settings_of(estimator):
+        if _favours_one_label(name, value):
+            raise ValueError(
+                f"The estimator's {name}={value!r} would weigh its own two labels, "
+                "which say whether a row is above a cut, and not the grades. Leave it "
+                "unset, and give fit a sample_weight, such as "
+                "sklearn.utils.compute_sample_weight(weights_by_grade, y)."
+            )
+
+
+def settings_of(estimator: BaseEstimator) -> Iterator[tuple[str, object]]:
+    """Yield the parameters at any depth, and a search's candidates, by bare name."""
+    for key, value in estimator.get_params().items():
+        name = key.rpartition("__")[2]
+        if name in SEARCH_GRIDS:
+            yield from _candidates(value)
+        else:
+            yield name, value
+
+
+def _candidates(grids: object) -> Iterator[tuple[str, object]]:
+    for grid in grids if isinstance(grids, list | tuple) else [grids]:
+        if isinstance(grid, Mapping):
+            for key, values in grid.items():
+                if isinstance(values, list | tuple | np.ndarray):
+                    yield from ((key.rpartition("__")[2], value) for value in values)
+
+
+def _favours_one_label(name: str, value: object) -> bool:
+    """Return whether a parameter gives fixed, unequal weights to a model's labels."""
+    if name == "scale_pos_weight":
+        return value not in (None, 1)
+    if name not in _LABEL_WEIGHT_PARAMS:
+        return False
+    if isinstance(value, Mapping):
+        # A label that is left out has the weight 1.
+        return len({value.get(0, 1), value.get(1, 1), *value.values()}) > 1
+    return isinstance(value, list | tuple | np.ndarray) and len(set(value)) > 1
 
 
 def binary_params(
@@ -54,14 +96,25 @@ def binary_params(
 
 
 def fit_binary(
-    estimator: BaseEstimator, X: Data, at_most: Mask, params: Plain
+    estimator: BaseEstimator, X: Data, is_above: Mask, params: Plain
 ) -> BaseEstimator:
-    """Return a clone that is fitted on whether each row's rank is at most a cut."""
-    return _BINARY_MODEL.fit(estimator, X, at_most.astype(np.int64), params)
+    """Return a clone that is fitted on whether each row's rank is above a cut."""
+    return _BINARY_MODEL.fit(estimator, X, is_above.astype(np.int64), params)
 
 
-def probability_at_most(model: BaseEstimator, X: Data) -> Floats:
-    return _BINARY_MODEL.outputs(model, X)[:, 1]
+def probability_at_most(model: BaseEstimator, X: Data, label_is_above: bool) -> Floats:
+    """Return ``P(rank <= j)`` from a model whose label 1 is ``rank > j``, or is not."""
+    return _BINARY_MODEL.outputs(model, X)[:, 0 if label_is_above else 1]
+
+
+def with_stored_label(state: Plain) -> Plain:
+    """Return a stored model's state, with the label that its binary models learnt.
+
+    Up to format 2 that was ``rank <= j``, and the booster read the cut as ``+j``.
+    """
+    if "classes_" in state:
+        state.setdefault("_label_is_above", False)
+    return state
 
 
 def choose_cuts(shares: Floats, max_cuts: int | None = None) -> Indices:

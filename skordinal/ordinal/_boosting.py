@@ -40,6 +40,7 @@ from skordinal.ordinal._binary import (
     fit_binary,
     proba_from_cuts,
     probability_at_most,
+    with_stored_label,
 )
 
 # Each cut repeats every row. More cuts tell more classes apart, and cost more.
@@ -56,8 +57,8 @@ _FIRST_STAGE_ROUNDS = 50
 class OrdinalBoostingClassifier(MetaEstimatorMixin, ProbabilityClassifier):
     """Gradient boosting for ordered classes, which needs no tuning.
 
-    Each row is repeated for every cut j between two classes, with the cut as one more
-    feature and ``rank <= j`` as its label. One binary booster learns them all, so the
+    Each row is repeated for every cut j between two classes, with ``-j`` as one more
+    feature and ``rank > j`` as its label. One binary booster learns them all, so the
     classes share its trees, and yet a feature's effect can differ along the scale.
 
     K classes cost K - 1 times the rows, up to 31 times. With over 32 classes, rare
@@ -160,6 +161,7 @@ class OrdinalBoostingClassifier(MetaEstimatorMixin, ProbabilityClassifier):
         self.classes_ = grades.target.classes
         self._cuts = cuts
         self._shares = grades.shares
+        self._label_is_above = True
         return self
 
     def get_metadata_routing(self) -> MetadataRouter:
@@ -219,7 +221,7 @@ class OrdinalBoostingClassifier(MetaEstimatorMixin, ProbabilityClassifier):
             n_rounds = round(float(np.mean(rounds)))
             booster = clone(booster).set_params(early_stopping=False, max_iter=n_rounds)
         repeats = _Repeats.of(X, grades, cuts, rows)
-        return fit_binary(booster, repeats.X, repeats.at_most, for_fit)
+        return fit_binary(booster, repeats.X, repeats.is_above, for_fit)
 
     def _probabilities(self, X: Data) -> Array:
         check_is_fitted(self, "classes_")
@@ -227,17 +229,23 @@ class OrdinalBoostingClassifier(MetaEstimatorMixin, ProbabilityClassifier):
         rows = np.arange(n_rows_of(X))
         at_most = []
         for position in range(len(self._cuts)):
-            table = _with_cut_column(X, rows, np.full(len(rows), position))
-            at_most.append(probability_at_most(self.estimator_, table))
+            cut = -position if self._label_is_above else position
+            table = _with_cut_column(X, rows, np.full(len(rows), cut))
+            at_most.append(
+                probability_at_most(self.estimator_, table, self._label_is_above)
+            )
         return proba_from_cuts(at_most, self._cuts, self._shares, len(rows))
+
+    def _from_state(self, state: Plain, version: int) -> Plain:
+        return with_stored_label(state)
 
 
 @dataclass(frozen=True, eq=False)
 class _Repeats:
-    """Each row once for each cut, and whether its class is at most that cut."""
+    """Each row once for each cut, and whether its class is above that cut."""
 
     X: Data
-    at_most: Mask
+    is_above: Mask
     weights: Floats | None
 
     @classmethod
@@ -245,8 +253,8 @@ class _Repeats:
         positions = np.tile(np.arange(len(cuts)), len(rows))
         repeated_rows = rows.repeat(len(cuts))
         return cls(
-            _with_cut_column(X, repeated_rows, positions),
-            grades.codes[repeated_rows] <= cuts[positions],
+            _with_cut_column(X, repeated_rows, -positions),
+            grades.codes[repeated_rows] > cuts[positions],
             _repeated_weights(grades, cuts, rows),
         )
 
@@ -271,7 +279,7 @@ def _with_cut_column(X: Data, rows: Indices, positions: Indices) -> Data:
         series = nw.new_series(name, positions, backend=frame.implementation)
         return frame.with_columns(series).to_native()
     # Stacking with the narrowest dtype leaves X's own as it is.
-    column = positions.astype(np.uint8)[:, None]
+    column = positions.astype(np.int8)[:, None]
     if is_sparse(table):
         # LightGBM predicts from a sparse matrix, but not from a sparse array.
         return sp.hstack([sp.csr_matrix(table), sp.csr_matrix(column)], format="csr")
@@ -340,12 +348,12 @@ def _best_round(
     """
     train, test = (_Repeats.of(X, grades, cuts, rows) for rows in split)
     model = clone(booster).set_params(early_stopping=False, warm_start=True)
-    signs = np.where(test.at_most, -1, 1)
+    signs = np.where(test.is_above, -1, 1)
     n_rounds = _FIRST_STAGE_ROUNDS
     losses: list[float] = []
     while True:
         model.set_params(max_iter=min(n_rounds, booster.max_iter))
-        model.fit(train.X, train.at_most, sample_weight=train.weights)
+        model.fit(train.X, train.is_above, sample_weight=train.weights)
         for index, margins in enumerate(model.staged_decision_function(test.X)):
             # The rounds of earlier stages have their losses already.
             if index == len(losses):

@@ -9,7 +9,7 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
-from skordinal._data import Array, Data, n_rows_of
+from skordinal._data import Array, Data, Plain, n_rows_of
 from skordinal._fitting import router_of
 from skordinal.ordinal._base import Grades, ProbabilityClassifier
 from skordinal.ordinal._binary import (
@@ -19,20 +19,23 @@ from skordinal.ordinal._binary import (
     fit_binary,
     proba_from_cuts,
     probability_at_most,
+    with_stored_label,
 )
 
 
 class OrdinalDecompositionClassifier(MetaEstimatorMixin, ProbabilityClassifier):
     """Get probabilities of ordered classes from any binary classifier.
 
-    One clone learns ``rank <= j`` for each j. A row's answers are sorted, so that they
-    never fall, and their differences are the classes' probabilities.
+    One clone learns ``rank > j`` for each j. A row's answers are sorted, so that they
+    never rise, and their differences are the classes' probabilities.
 
     Parameters
     ----------
     estimator : estimator
         A classifier with ``predict_proba``. X reaches it untouched, and its labels are
-        1 for ``rank <= j`` and 0 for the rest.
+        1 for ``rank > j`` and 0 for the rest. So a positive coefficient or a rising
+        monotone constraint means that the grade rises. To weigh the grades, give
+        ``fit`` a ``sample_weight``: a dict as its ``class_weight`` is refused.
     classes : array-like, default=None
         The scale, lowest first, of at most 1,000 grades. By default, the order of an
         ordered Categorical y, else the sorted labels, with a warning if they are three
@@ -100,11 +103,12 @@ class OrdinalDecompositionClassifier(MetaEstimatorMixin, ProbabilityClassifier):
         grades.target.warn_if_alphabetical()
         params, _ = binary_params(self, grades.weights, params)
         self.estimators_ = Parallel(n_jobs=self.n_jobs)(
-            delayed(fit_binary)(self.estimator, X, grades.codes <= cut, params)
+            delayed(fit_binary)(self.estimator, X, grades.codes > cut, params)
             for cut in choose_cuts(grades.shares)
         )
         self.classes_ = grades.target.classes
         self._shares = grades.shares
+        self._label_is_above = True
         return self
 
     @property
@@ -142,6 +146,12 @@ class OrdinalDecompositionClassifier(MetaEstimatorMixin, ProbabilityClassifier):
 
     def _probabilities(self, X: Data) -> Array:
         check_is_fitted(self)
-        at_most = [probability_at_most(model, X) for model in self.estimators_]
+        at_most = [
+            probability_at_most(model, X, self._label_is_above)
+            for model in self.estimators_
+        ]
         cuts = choose_cuts(self._shares)
         return proba_from_cuts(at_most, cuts, self._shares, n_rows_of(X))
+
+    def _from_state(self, state: Plain, version: int) -> Plain:
+        return with_stored_label(state)

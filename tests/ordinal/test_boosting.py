@@ -34,8 +34,8 @@ def graded(n_rows):
 
 
 def repeated(X, y):
-    rows = [(*x, j) for x in X for j in range(3)]
-    return np.array(rows), np.array([rank <= j for rank in y for j in range(3)])
+    rows = [(*x, -j) for x in X for j in range(3)]
+    return np.array(rows), np.array([rank > j for rank in y for j in range(3)])
 
 
 def error(model, X, truth):
@@ -44,8 +44,8 @@ def error(model, X, truth):
 
 def test_probabilities_are_those_of_one_binary_model_on_repeated_rows():
     X, y, _ = graded(100)
-    rows, at_most = repeated(X, y)
-    answers = LogisticRegression().fit(rows, at_most).predict_proba(rows)[:, 1]
+    rows, is_above = repeated(X, y)
+    answers = LogisticRegression().fit(rows, is_above).predict_proba(rows)[:, 0]
     proba = OrdinalBoostingClassifier(LogisticRegression()).fit(X, y).predict_proba(X)
     assert_allclose(proba, np.diff(answers.reshape(-1, 3), prepend=0, append=1))
 
@@ -77,9 +77,9 @@ def test_the_rounds_are_the_mean_of_each_fold_s_best():
     best = []
     for train, test in KFold(2).split(X):
         fitted = clone(booster).fit(*repeated(X[train], y[train]))
-        rows, at_most = repeated(X[test], y[test])
+        rows, is_above = repeated(X[test], y[test])
         stages = fitted.staged_predict_proba(rows)
-        best.append(1 + np.argmin([log_loss(at_most, proba) for proba in stages]))
+        best.append(1 + np.argmin([log_loss(is_above, proba) for proba in stages]))
     model = OrdinalBoostingClassifier(booster, cv=KFold(2)).fit(X, y)
     assert model.estimator_.n_iter_ == round(np.mean(best)) < 50
 
