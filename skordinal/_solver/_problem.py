@@ -8,7 +8,7 @@ import numpy as np
 
 from skordinal._data import Budget, Csr, Sample, Target, Traced, check_budget, warn
 from skordinal._streaming import pad_columns
-from skordinal.constraints._base import BaseConstraint, bounds_of, metrics_of
+from skordinal.constraints._base import BaseConstraint, bounds_of, form_of, metrics_of
 from skordinal.constraints._bounds import Bound
 from skordinal.constraints._evidence import Evidence, Result, measure
 from skordinal.constraints._groups import Groups
@@ -17,7 +17,6 @@ from skordinal.metrics._definitions import (
     MAX_MATRIX_CLASSES,
     Definition,
     common_actions,
-    common_form,
     with_actions,
 )
 from skordinal.metrics._form import LABEL, Form
@@ -57,9 +56,10 @@ class Problem:
         """Check that the parts suit the target, and take the smallest form for them."""
         k = budget_of(k, target)
         bounded = metrics_of(constraints)
-        if common_form(bounded) is LABEL:
+        form = form_of(constraints)
+        if form is LABEL:
             metric = _in_label_form(metric, target)
-        form = common_form([metric, *bounded])
+            form = metric.form
         target = with_actions(target, common_actions([metric, *bounded]))
         objective = metric.objective(target, form)
         bounds = bounds_of(constraints, target, form, groups)
@@ -112,7 +112,9 @@ class Problem:
         truth = pad_columns(sample.truth, len(self.target))
         members = sample.members(len(self.groups))
         shares = weights / weights.sum()
-        return Evidence(self.form, truth, policy, shares, members, sample.rows)
+        return Evidence(
+            self.form, truth, policy, shares, members, sample.rows, sample.related
+        )
 
 
 def budget_of(k: object, target: Target) -> Budget:

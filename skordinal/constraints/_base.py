@@ -14,8 +14,8 @@ from skordinal._stored import Stored, pickle_under
 from skordinal.constraints._bounds import Bound
 from skordinal.constraints._groups import Groups
 from skordinal.metrics import Metric
-from skordinal.metrics._definitions import Definition
-from skordinal.metrics._form import Form
+from skordinal.metrics._definitions import Definition, common_form
+from skordinal.metrics._form import LABEL, MATRIX, Form
 from skordinal.metrics._metric import define
 from skordinal.metrics._recipes import rebuild
 
@@ -46,8 +46,12 @@ class BaseConstraint(Stored, BaseEstimator, ABC):
         return []
 
     def _metrics(self) -> list[Definition]:
-        """Return the metrics that it reads, which decide the confusion's form."""
+        """Return the metrics that it reads."""
         return []
+
+    def _form(self) -> Form:
+        """Return the smallest form of confusion that it can read."""
+        return common_form(self._metrics())
 
     def _fraction_params(self) -> list[str]:
         """Return the names of the parameters that ``fit`` refuses if above 1."""
@@ -81,6 +85,9 @@ class Measured(BaseConstraint):
     def _metrics(self) -> list[Definition]:
         return self.constraint._metrics()
 
+    def _form(self) -> Form:
+        return self.constraint._form()
+
     def _bounds(self, target: Target, form: Form, groups: Groups) -> list[Bound]:
         return [
             replace(bound, limit=-bound.sign * _UNREACHABLE, confidence_level=None)
@@ -94,8 +101,8 @@ Constraints: TypeAlias = BaseConstraint | Sequence[BaseConstraint] | None
 _Kind = TypeVar("_Kind", bound=type[BaseConstraint])
 # The library's constraints, by the name under which they are stored.
 _KINDS: dict[str, type[BaseConstraint]] = {}
-# Parameters with these names are stored as labels. "metric" is stored as a metric, and
-# any other must be a number or None.
+# Parameters with these names are stored as labels. "metric" is stored as a metric and
+# "decisions" as a list of labels. Any other must be a number or None.
 _LABEL_PARAMS = ("label", "feature")
 
 
@@ -125,6 +132,8 @@ def constraint_to_data(constraint: BaseConstraint) -> Plain:
             value = plain_label(value)
         elif name == "metric" and not isinstance(value, str):
             value = define(value).recipe
+        elif name == "decisions" and value is not None:
+            value = list(map(plain_label, value))
         data[name] = value
     return data
 
@@ -132,7 +141,11 @@ def constraint_to_data(constraint: BaseConstraint) -> Plain:
 def constraint_from_data(data: Field) -> BaseConstraint:
     """Read what `constraint_to_data` wrote."""
     kind = _KINDS[data["kind"].text(*_KINDS)]
-    params: Plain = {name: _read_param(name, data[name]) for name in _param_names(kind)}
+    names = _param_names(kind)
+    if "decisions" not in data.fields():
+        # Documents of format 2 have no such key.
+        names = [name for name in names if name != "decisions"]
+    params: Plain = {name: _read_param(name, data[name]) for name in names}
     return kind(**params)
 
 
@@ -145,6 +158,8 @@ def _read_param(name: str, field: Field) -> object:
         return field.value if isinstance(field.value, str) else Metric(rebuild(field))
     if name in _LABEL_PARAMS:
         return field.optional(Field.label)
+    if name == "decisions":
+        return field.optional(lambda listed: [item.label() for item in listed.items()])
     return field.optional(Field.number)
 
 
@@ -200,6 +215,12 @@ def features_of(constraints: list[BaseConstraint]) -> list[Label]:
 def metrics_of(constraints: list[BaseConstraint]) -> list[Definition]:
     """Return the metrics that the constraints read."""
     return [metric for constraint in constraints for metric in constraint._metrics()]
+
+
+def form_of(constraints: list[BaseConstraint]) -> Form:
+    """Return the smallest form of confusion that all the constraints can read."""
+    forms = [constraint._form() for constraint in constraints]
+    return MATRIX if MATRIX in forms else LABEL
 
 
 def bounds_of(

@@ -33,12 +33,14 @@ class Proportion:
     """The denominator of a quantity that is a rate, which allows a binomial bound.
 
     It is all rows, those that have the label in column ``label``, those that lack it,
-    or those that are given it. ``rows`` names them in error messages.
+    or those that are given one of the decisions in the columns ``given``. ``rows``
+    names them in error messages.
     """
 
     among: Literal["all", "positives", "negatives", "selected"]
     label: int = 0
     rows: str = "rows"
+    given: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,15 +55,19 @@ class Gap:
     fractions: Callable[[Traced], tuple[Traced, Traced]]
     membership: Floats
 
-    def __call__(self, stack: Traced) -> Traced:
-        """Return the gap. A group in which a rate is undefined is left out of it."""
+    def rates(self, stack: Traced) -> tuple[Traced, Traced]:
+        """Return each group's rates, with 0 if undefined, and which are defined."""
         numerators, denominators = self.fractions(stack)
         if len(self.membership) < stack.shape[-3]:
             numerators = self.membership @ numerators
             denominators = self.membership @ denominators
-        rates = formulas.ratio(numerators, denominators)
+        return formulas.ratio(numerators, denominators), denominators != 0
+
+    def __call__(self, stack: Traced) -> Traced:
+        """Return the gap. A group in which a rate is undefined is left out of it."""
+        rates, is_defined = self.rates(stack)
         # An undefined rate counts as 1 in the minimum, and as 0 in the maximum.
-        lowest = np.min(rates + (denominators == 0), axis=-2)
+        lowest = np.min(rates + ~is_defined, axis=-2)
         highest = np.max(rates, axis=-2)
         widest = np.max(highest - lowest, axis=-1)
         # It is -1 if no rate is defined in any group.

@@ -1,10 +1,9 @@
 """How far to tighten a bound on the tuning rows so that it holds on the population.
 
-A rate, such as a recall, gets the exact binomial bound of Clopper and Pearson. Any
-other quantity gets a Bayesian bootstrap of the counts, and at least the delta method's
-bound. Both are for a rule that is fixed in advance. Ours was chosen on the same rows,
-so two allowances are added: `Promise._optimism` and `Promise._best_cut_gain`. Those are
-approximate, and ``benchmarks/promises`` counts how often the whole holds.
+The confidence limits of `_limits` are for a rule that is fixed in advance. Ours was
+chosen on the same rows, so two allowances are added: `Promise._optimism` and
+`Promise._best_cut_gain`. Those are approximate, and ``benchmarks/promises`` counts how
+often the whole holds.
 """
 
 import math
@@ -12,20 +11,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import betainc, ndtri
+from scipy.special import betainc
 
 from skordinal._data import Floats, Matrix, warn
 from skordinal.constraints._bounds import Bound, Proportion, TooFewRowsError
 from skordinal.constraints._evidence import Evidence, column
-
-# The bootstrap draws enough values for this many to lie beyond the quantile that it
-# reads. More make the quantile steadier, and take longer.
-_TAIL_DRAWS = 200
-# It draws at most this many counts in all, which bounds its time with many labels.
-_MAX_SIMULATED_COUNTS = 2**24
-# The fewest draws to take a mean from, or to have beyond a quantile. With fewer in the
-# tail, the quantile is that of a normal distribution fitted to all the draws.
-_MIN_DRAWS = 20
+from skordinal.constraints._limits import (
+    allowance,
+    effective_rows,
+    expected_value,
+    heavy_row_allowance,
+)
 
 # A cut that is free to follow the noise in a count gains a multiple of the cube root of
 # the count's variance. The rate is Chernoff's. The multiple is not derived: it is the
@@ -49,8 +45,6 @@ _MIN_DRIFT = 1e-9
 # A gap draws a warning if, on new rows, it is expected to be over twice its tolerance
 # and this far above it. A smaller value also warns of excesses too small to matter.
 _MIN_EXCESS_TO_WARN = 0.04
-# The warning needs only a mean, to two digits.
-_WARNING_DRAWS = 200
 
 
 @dataclass(frozen=True)
@@ -96,23 +90,25 @@ class Promise:
             return replace(bound, limit=limit)
         if self._floor <= 0:
             return bound
-        n_rows = self._effective_rows(evidence, proportion)
+        n_rows = max(self._effective_rows(evidence), self._min_rows)
         successes = self._min_successes(n_rows)
-        if proportion.among != "selected":
-            return self._with_floor(math.ceil(successes) / n_rows)
-        if bound.kind == "at_least":
-            scores = column(proba, proportion.label)
-            rate = successes / n_rows
-            successes += self._best_cut_gain(evidence, proportion, scores, rate, n_rows)
-        return self._with_floor(successes / n_rows)
+        if proportion.among == "selected":
+            if bound.kind == "at_least":
+                scores = column(proba, proportion.label)
+                rate = successes / n_rows
+                successes += self._best_cut_gain(
+                    evidence, proportion, scores, rate, n_rows
+                )
+        elif evidence.related is None:
+            successes = math.ceil(successes)
+        heavy = heavy_row_allowance(bound, evidence, bound.sign, self.risk, self.scale)
+        return self._with_floor(successes / n_rows + heavy)
 
     def has_too_few_rows(self, evidence: Evidence) -> bool:
         """Return whether the rate is over so few rows that no value would be enough."""
-        proportion = self.bound.proportion
-        if proportion is None or self._floor <= 0:
+        if self.bound.proportion is None or self._floor <= 0:
             return False
-        n_rows = self.scale * evidence.effective_size(evidence.among(proportion))
-        return _round_down(n_rows) < self._min_rows
+        return self._effective_rows(evidence) < self._min_rows
 
     @property
     def _floor(self) -> float:
@@ -146,16 +142,8 @@ class Promise:
                 f"{n_rows}. Rows of unequal weight count for fewer."
             )
 
-    def _effective_rows(self, evidence: Evidence, proportion: Proportion) -> int:
-        """Return how many rows of equal weight the rate's denominator is worth."""
-        n_rows = evidence.effective_size(evidence.among(proportion))
-        rate = evidence.value(self.bound)
-        variance = evidence.standard_error(self.bound) ** 2
-        # Weights that go with the outcome make the variance exceed the binomial one by
-        # more than rounding. Korn and Graubard then take the size that explains it.
-        if 0 < rate < 1 and variance * n_rows > rate * (1 - rate) * (1 + 1e-6):
-            n_rows = rate * (1 - rate) / variance
-        return max(_round_down(self.scale * n_rows), self._min_rows)
+    def _effective_rows(self, evidence: Evidence) -> int:
+        return _round_down(effective_rows(self.bound, evidence, self.risk, self.scale))
 
     def _min_successes(self, n_rows: int) -> float:
         """Return the count of successes that shows the rate to be above the floor.
@@ -209,30 +197,13 @@ class Promise:
         return float(np.clip(peak, 0, (variance * n_rows) ** 0.5))
 
     def _allowance(self, evidence: Evidence) -> float:
-        """Return how much better than on the population the quantity may look here.
-
-        It takes the larger of two estimates of the noise. The bootstrap accounts for
-        skew, empty cells and the largest of many gaps. The delta method accounts for
-        one row moving the counts of several labels.
-        """
+        """Return how much better than on the population the quantity may look here."""
         bound = self.bound
-        n_draws = _limit_draws(math.ceil(_TAIL_DRAWS / self.risk), evidence)
-        draws = evidence.simulate(bound, n_draws, prior_rows=1.0, scale=self.scale)
-        # With the sign, a lower value is worse for either kind of bound.
-        draws = bound.sign * draws
-        if n_draws * self.risk >= _MIN_DRAWS:
-            quantile = np.quantile(draws, self.risk)
-        else:
-            quantile = draws.mean() + ndtri(self.risk) * draws.std()
-        by_bootstrap = bound.sign * evidence.value(bound) - quantile
-
+        noise = allowance(bound, evidence, bound.sign, self.risk, self.scale)
         error = evidence.standard_error(bound) / self.scale**0.5
-        by_delta_method = -ndtri(self.risk) * error
-
         n_rows = self.scale * evidence.effective_size(evidence.shares)
         variance = n_rows / _ROWS_PER_UNIT_VARIANCE
-        optimism = error * self._optimism(variance) / variance**0.5
-        return float(max(by_bootstrap, by_delta_method) + optimism)
+        return noise + error * self._optimism(variance) / variance**0.5
 
 
 def promises_of(
@@ -263,8 +234,7 @@ def warn_of_small_groups(bound: Bound, evidence: Evidence) -> None:
     # No gap is above 1, so such a bound is only there to be reported.
     if bound.holds(1 + _MIN_EXCESS_TO_WARN):
         return
-    n_draws = _limit_draws(_WARNING_DRAWS, evidence)
-    expected = evidence.simulate(bound, n_draws, prior_rows=0.0).mean()
+    expected = expected_value(bound, evidence)
     if expected > bound.limit + max(bound.limit, _MIN_EXCESS_TO_WARN):
         warn(
             f"The {bound.quantity.name} is within {bound.limit:g} on the tuning rows, "
@@ -302,11 +272,6 @@ def _shares_below_cut(
     shares = np.zeros(len(order))
     shares[window] = evidence.shares[window]
     return shares
-
-
-def _limit_draws(n_draws: int, evidence: Evidence) -> int:
-    max_draws = _MAX_SIMULATED_COUNTS // evidence.stack.size
-    return max(min(n_draws, max_draws), _MIN_DRAWS)
 
 
 def _round_down(n_rows: float) -> int:

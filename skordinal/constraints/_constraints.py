@@ -5,17 +5,22 @@ Pickles of release 0.1.0 look for these classes in this module.
 
 import math
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
 
-from skordinal._data import Label, Target, Traced, check_parameter
+from skordinal._data import Label, Mask, Plain, Target, Traced, check_parameter
 from skordinal.constraints._base import BaseConstraint, register
 from skordinal.constraints._bounds import Bound, Gap, Proportion
 from skordinal.constraints._groups import Groups
 from skordinal.metrics import _formulas as formulas
-from skordinal.metrics._definitions import Definition, without_actions
-from skordinal.metrics._form import Form
+from skordinal.metrics._definitions import (
+    MAX_MATRIX_CLASSES,
+    Definition,
+    without_actions,
+)
+from skordinal.metrics._form import MATRIX, Form, LabelCounts
 from skordinal.metrics._metric import MetricLike, define
 from skordinal.metrics._utility import Utility
 
@@ -47,12 +52,18 @@ class Constraint(BaseConstraint):
     confidence_level : float, default=None
         The probability, such as 0.95, with which the bound must hold on the population
         that the rows were drawn from. By default it is met on those rows only.
+    decisions : list, default=None
+        The classes and actions that count as giving ``label``, such as ``[1, "refer"]``
+        for a recall in which a referral is a catch. By default only ``label`` does. A
+        "selection_rate" takes them without a label. y must have one class per row.
 
     Examples
     --------
     >>> from skordinal.constraints import Constraint
     >>> Constraint("recall", label=3, at_least=0.5)
     Constraint(at_least=0.5, label=3, metric='recall')
+    >>> Constraint("selection_rate", decisions=[1, "refer"], at_most=0.2)
+    Constraint(at_most=0.2, decisions=[1, 'refer'], metric='selection_rate')
     """
 
     def __init__(
@@ -63,12 +74,22 @@ class Constraint(BaseConstraint):
         at_least: float | None = None,
         at_most: float | None = None,
         confidence_level: float | None = None,
+        decisions: Sequence[Label] | None = None,
     ) -> None:
         self.metric = metric
         self.label = label
         self.at_least = at_least
         self.at_most = at_most
         self.confidence_level = confidence_level
+        self.decisions = decisions
+
+    def _from_state(self, state: Plain, version: int) -> Plain:
+        # Pickles of formats 1 and 2 have no decisions.
+        return {"decisions": None} | super()._from_state(state, version)
+
+    @property
+    def _is_label_rate(self) -> bool:
+        return self.label is not None or self.decisions is not None
 
     def _fraction_params(self) -> list[str]:
         # A user's own metric, and a loss in ranks such as "mae", can be above 1.
@@ -79,15 +100,21 @@ class Constraint(BaseConstraint):
         return ["at_least", "at_most"]
 
     def _metrics(self) -> list[Definition]:
-        if self.label is not None:
+        if self._is_label_rate:
             return []
         if self.metric in ("false_positive_rate", "selection_rate"):
             raise ValueError(f"{self!r} needs label=, the class whose rate it limits.")
         return [define(self.metric)]
 
+    def _form(self) -> Form:
+        if self.decisions is None or self.metric == "selection_rate":
+            return super()._form()
+        # Counts by label do not say which other decision a label's rows were given.
+        return MATRIX
+
     def _bounds(self, target: Target, form: Form, groups: Groups) -> list[Bound]:
         limits = self._check_limits()
-        if self.label is None:
+        if not self._is_label_rate:
             (metric,) = self._metrics()
             quantity = metric.utility(target, form)
             size = quantity.unit(len(target))
@@ -119,10 +146,14 @@ class Constraint(BaseConstraint):
     def _label_rate(self, target: Target, form: Form) -> Utility:
         """Return the label's rate, as a function of one confusion."""
         if not isinstance(self.metric, str) or self.metric not in _RATES:
+            parameter = "decisions" if self.label is None else "label"
             raise ValueError(
-                f"With label=, metric must be one of {list(_RATES)}, got "
+                f"With {parameter}=, metric must be one of {list(_RATES)}, got "
                 f"{self.metric!r}."
             )
+        self._check_label(target)
+        if self.decisions is not None:
+            return self._rate_of_decisions(target, form)
         formula = _RATES[self.metric]
         position = target.position(self.label)
 
@@ -132,31 +163,117 @@ class Constraint(BaseConstraint):
         name = f"{self.metric} of {_label_repr(self.label)}"
         return Utility(rate, form, name, batched=True)
 
+    def _check_label(self, target: Target) -> None:
+        """Refuse a rate of a label's own rows if the label is missing or an action."""
+        if self.label is None:
+            if self.metric != "selection_rate":
+                raise ValueError(
+                    f"{self!r} needs label=, the class whose rate it limits."
+                )
+            return
+        classes = without_actions(target)
+        is_action = target.position(self.label) >= len(classes)
+        if is_action and self.metric in ("recall", "precision"):
+            action = _label_repr(self.label)
+            example = _label_repr(classes.labels[-1])
+            raise ValueError(
+                f"{action} is an action, which no row has as its class, so it has no "
+                f"{self.metric}. To count it as giving a class, write label={example}, "
+                f"decisions=[{example}, {action}]."
+            )
+
+    def _rate_of_decisions(self, target: Target, form: Form) -> Utility:
+        """Return the rate for which any of the listed decisions gives the label."""
+        given = self._given(target)
+        is_given = np.isin(np.arange(len(target)), given)
+        listed = " or ".join(_label_repr(target.labels[j]) for j in given)
+        if self.metric == "selection_rate":
+
+            def share(confusion: Traced) -> Traced:
+                shares = formulas.selection_rate(*form.label_counts(confusion))
+                return np.sum(shares * is_given, axis=-1)
+
+            return Utility(share, form, f"selection_rate of {listed}", batched=True)
+
+        if len(target) > MAX_MATRIX_CLASSES:
+            raise ValueError(
+                f"A {self.metric} with decisions= reads the full confusion matrix, "
+                f"which is limited to {MAX_MATRIX_CLASSES} classes, got {len(target)}."
+            )
+        formula = _RATES[str(self.metric)]
+        is_label = np.arange(len(target)) == target.position(self.label)
+
+        def rate(confusion: Traced) -> Traced:
+            return formula(*_merged_counts(confusion, is_label, is_given))
+
+        name = f"{self.metric} of {_label_repr(self.label)} by {listed}"
+        return Utility(rate, form, name, batched=True)
+
+    def _given(self, target: Target) -> tuple[int, ...]:
+        """Return the positions of the decisions that count as giving the label."""
+        if self.decisions is None:
+            return (target.position(self.label),)
+        if target.multilabel:
+            raise ValueError(
+                f"decisions= needs one class per row, but y is multi-label: {self!r}."
+            )
+        is_listed = isinstance(self.decisions, list | tuple | np.ndarray)
+        if not is_listed or len(self.decisions) == 0:
+            raise ValueError(
+                "decisions must be a list of one or more classes or actions, got "
+                f"{self.decisions!r}."
+            )
+        for decision in self.decisions:
+            if decision not in target.labels:
+                raise ValueError(
+                    f"decisions must be among {target.labels[:30]}, got "
+                    f"{_label_repr(decision)}."
+                )
+        return tuple(dict.fromkeys(map(target.position, self.decisions)))
+
     def _proportion(self, target: Target) -> Proportion | None:
         """Return the rows that the quantity is a share of, or None if it is no rate."""
-        if self.label is not None:
-            return _denominator(_RATES[str(self.metric)], self.label, target)
+        if self._is_label_rate:
+            formula = _RATES[str(self.metric)]
+            return _denominator(formula, self.label, self._given(target), target)
         (metric,) = self._metrics()
         if metric.func in (formulas.accuracy, formulas.off_by_one_accuracy):
             return Proportion("all")
         classes = without_actions(target)
         if not metric.is_binary or classes.positive is None:
             return None
-        return _denominator(metric.func, classes.labels[classes.positive], target)
+        label = classes.labels[classes.positive]
+        return _denominator(metric.func, label, (classes.positive,), target)
 
 
-def _denominator(formula: object, label: Label, target: Target) -> Proportion | None:
+def _merged_counts(confusion: Traced, is_label: Mask, is_given: Mask) -> LabelCounts:
+    """Return a label's ``tp, fp, fn, tn`` if several decisions count as giving it."""
+
+    def total(classes: Mask, decisions: Mask) -> Traced:
+        return np.sum(confusion * np.outer(classes, decisions), axis=(-2, -1))
+
+    return (
+        total(is_label, is_given),
+        total(~is_label, is_given),
+        total(is_label, ~is_given),
+        total(~is_label, ~is_given),
+    )
+
+
+def _denominator(
+    formula: object, label: Label, given: tuple[int, ...], target: Target
+) -> Proportion | None:
     """Return the rows that a label's rate is a share of, or None for other formulas."""
+    if formula is formulas.selection_rate:
+        return Proportion("all")
     position = target.position(label)
     name = _label_repr(label)
     if formula is formulas.recall:
         return Proportion("positives", position, f"rows of {name}")
     if formula is formulas.precision:
-        return Proportion("selected", position, f"rows that are given {name}")
+        return Proportion("selected", position, f"rows that are given {name}", given)
     if formula is formulas.false_positive_rate:
         return Proportion("negatives", position, f"rows not of {name}")
-    if formula is formulas.selection_rate:
-        return Proportion("all")
     return None
 
 

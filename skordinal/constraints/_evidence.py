@@ -1,5 +1,7 @@
 """Measuring a bound on a rule's decisions: its value, and its sampling error."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NotRequired, TypedDict
@@ -12,6 +14,12 @@ from skordinal.metrics._form import LABEL, Confusion, Form
 
 # The bootstrap holds this many counts at a time, which bounds its memory.
 _BLOCK_COUNTS = 2**18
+# To be resampled, groups of related rows are merged into at most this many batches,
+# which are as independent as the groups. More are a little steadier, and slower.
+_MAX_BATCHES = 256
+# With many labels there are fewer batches, to hold at most this many counts in all.
+_MAX_BATCH_COUNTS = 2**24
+_MIN_BATCHES = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +28,8 @@ class Evidence:
 
     ``policy`` holds the decisions, or their probabilities. ``shares`` are the rows'
     weights, scaled to sum to 1, and ``members`` are each group's rows. Repeats of a row
-    have the same id in ``row_ids``, and count as one observation.
+    have the same id in ``row_ids``, and count as one observation. ``related``
+    holds a code for each row's group of related rows, or None if rows are independent.
     """
 
     form: Form
@@ -29,6 +38,7 @@ class Evidence:
     shares: Floats
     members: list[Indices]
     row_ids: Indices
+    related: Indices | None = None
 
     @cached_property
     def stack(self) -> Confusion:
@@ -39,8 +49,8 @@ class Evidence:
         """Return the bounded quantity on these rows."""
         return bound.quantity(self.stack)
 
-    def standard_error(self, bound: Bound) -> float:
-        """Return the standard error of `value`, by the delta method.
+    def deviations(self, bound: Bound) -> Floats:
+        """Return each row's part in the sampling error of `value`, to first order.
 
         A confusion is a weighted mean over the rows, so to first order the value is a
         weighted mean of each row's influence on it.
@@ -49,15 +59,46 @@ class Evidence:
         influence = np.zeros(len(self.shares))
         for (rows, truth, policy), slopes in zip(self._by_group, gradient, strict=True):
             influence[rows] = self.form.influence(truth, policy, slopes)
-        deviations = self.shares * (influence - self.shares @ influence)
-        return float(np.linalg.norm(np.bincount(self.row_ids, deviations)))
+        return self.shares * (influence - self.shares @ influence)
+
+    def standard_error(self, bound: Bound) -> float:
+        """Return the standard error of `value`, by the delta method.
+
+        With related rows it comes from the variance between their groups.
+        """
+        deviations = self.deviations(bound)
+        if self.related is None:
+            return float(np.linalg.norm(np.bincount(self.row_ids, deviations)))
+        error = float(np.linalg.norm(np.bincount(self.related, deviations)))
+        n_related = self.n_related(bound)
+        return error * math.sqrt(n_related / max(n_related - 1, 1))
+
+    def n_related(self, bound: Bound) -> int:
+        """Return how many groups of related rows the bounded quantity rests on.
+
+        For a rate they are those in its denominator. For a gap they are those of the
+        sensitive group that has the fewest, among the groups that have rows.
+        """
+        assert self.related is not None
+        shares = self.among(bound.proportion) if bound.proportion else self.shares
+        parts = [np.arange(len(shares))]
+        if bound.gap:
+            parts = [
+                np.concatenate([self.members[g] for g in np.flatnonzero(groups)])
+                for groups in bound.gap.membership
+            ]
+        counts = [
+            np.count_nonzero(np.bincount(self.related[rows], shares[rows]))
+            for rows in parts
+        ]
+        return min(filter(None, counts), default=0)
 
     def among(self, proportion: Proportion) -> Floats:
         """Return each row's share in the denominator of a rate."""
         if proportion.among == "all":
             return self.shares
         if proportion.among == "selected":
-            return self.shares * column(self.policy, proportion.label)
+            return self.shares * column(self.policy, *proportion.given)
         is_positive = column(self.truth, proportion.label)
         if proportion.among == "positives":
             return self.shares * is_positive
@@ -72,8 +113,8 @@ class Evidence:
 
     def simulate(
         self, bound: Bound, n_draws: int, prior_rows: float, scale: float = 1.0
-    ) -> Floats:
-        """Draw values that the quantity could have on the population.
+    ) -> Iterator[Confusion]:
+        """Yield blocks of stacks that the population could have, for independent rows.
 
         This is the Bayesian bootstrap, by cell: each count is a gamma variable with its
         observed mean and variance. Every true outcome that occurs gets ``prior_rows``
@@ -94,16 +135,55 @@ class Evidence:
         gamma_scales = _ratio(variances, means)
         gamma_shapes = _ratio(means, gamma_scales)
 
-        # In the label form, it is each label's own counts that sum to 1.
-        summed_axes = (1, 2) if self.form is LABEL else (1, 2, 3)
         rng = np.random.default_rng(0)
-        values = []
         for block in row_slices(n_draws, _BLOCK_COUNTS // means.size + 1):
             shape = block.stop - block.start, *means.shape
-            counts = np.asfortranarray(rng.gamma(gamma_shapes, gamma_scales, shape))
-            stacks = counts / counts.sum(summed_axes, keepdims=True)
-            values.append(bound.quantity.each(stacks))
-        return np.concatenate(values)
+            yield self._normalize(rng.gamma(gamma_shapes, gamma_scales, shape))
+
+    def resample_related(
+        self, bound: Bound, n_draws: int, scale: float = 1.0
+    ) -> Iterator[Confusion]:
+        """Yield blocks of stacks, as `simulate` does, by weighing whole groups anew.
+
+        This is the Bayesian bootstrap of the groups of related rows.
+        """
+        batches = self._batch_stacks
+        if not bound.gap:
+            batches = batches.sum(axis=1, keepdims=True)
+        rng = np.random.default_rng(0)
+        for block in row_slices(n_draws, _BLOCK_COUNTS // batches[0].size + 1):
+            weights = rng.gamma(scale, size=(block.stop - block.start, len(batches)))
+            yield self._normalize(np.tensordot(weights, batches, axes=1))
+
+    def _normalize(self, counts: Confusion) -> Confusion:
+        """Scale each stack along the first axis to shares of all the rows."""
+        # In the label form, it is each label's own counts that sum to 1.
+        summed_axes = (1, 2) if self.form is LABEL else (1, 2, 3)
+        # With the draws' axis innermost, sums over the others are long vector adds.
+        counts = np.asfortranarray(counts)
+        return counts / counts.sum(summed_axes, keepdims=True)
+
+    @cached_property
+    def _batch_stacks(self) -> Confusion:
+        """The stack of each group of related rows, or of each batch of such groups."""
+        assert self.related is not None
+        has_weight = np.bincount(self.related, self.shares) > 0
+        n_related = np.count_nonzero(has_weight)
+        affordable = max(_MAX_BATCH_COUNTS // self.stack.size, _MIN_BATCHES)
+        n_batches = min(n_related, _MAX_BATCHES, affordable)
+        batch_of = np.zeros(len(has_weight), dtype=np.intp)
+        batch_of[has_weight] = np.random.default_rng(0).permutation(n_related)
+        batches = batch_of[self.related] % n_batches
+
+        stacks = np.zeros((n_batches, *self.stack.shape))
+        for g, (rows, truth, policy) in enumerate(self._by_group):
+            count = self.form.counter(truth, policy)
+            for block in row_slices(n_batches, _BLOCK_COUNTS // (len(rows) + 1) + 1):
+                is_member = batches[rows] == np.arange(n_batches)[block, None]
+                weights = is_member * self.shares[rows]
+                totals = weights.sum(axis=1, keepdims=True)
+                stacks[block, g] = count(_ratio(weights, totals)) * totals[..., None]
+        return stacks
 
     @cached_property
     def _by_group(self) -> list[tuple[Indices, Csr, Csr]]:
@@ -126,11 +206,11 @@ class Evidence:
         return np.array(confusions)
 
 
-def column(matrix: Matrix, j: int) -> Floats:
-    """Return one column of a dense or sparse matrix, as a dense vector."""
+def column(matrix: Matrix, *positions: int) -> Floats:
+    """Return a column of a dense or sparse matrix, or the sum of several columns."""
     if is_sparse(matrix):
-        return matrix @ np.eye(1, matrix.shape[1], j)[0]
-    return matrix[:, j]
+        return matrix @ np.isin(np.arange(matrix.shape[1]), positions).astype(float)
+    return matrix[:, positions].sum(axis=1)
 
 
 def _ratio(numerator: Floats, denominator: Floats) -> Floats:

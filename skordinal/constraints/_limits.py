@@ -1,0 +1,256 @@
+"""Confidence limits on a bounded quantity, for decisions that were fixed in advance.
+
+A rate, such as a recall, gets the binomial limit of Clopper and Pearson, on Korn and
+Graubard's effective number of rows. Any other quantity gets a Bayesian bootstrap, and
+at least the delta method's limit.
+
+Throughout, ``sign`` is 1 for the lower limit, which a floor needs, and -1 for the upper
+one. The population's value is beyond a limit with probability ``risk``. ``scale``
+multiplies the number of rows, to learn how many would be enough.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from scipy.special import betaincinv, ndtri, stdtrit
+
+from skordinal._data import Floats
+from skordinal.constraints._bounds import Bound, Gap
+from skordinal.constraints._evidence import Evidence
+from skordinal.metrics._form import Confusion
+
+# The bootstrap draws enough values for this many to lie beyond the quantile that it
+# reads. More make the quantile steadier, and take longer.
+_TAIL_DRAWS = 200
+# It draws at most this many counts in all, which bounds its time with many labels.
+_MAX_SIMULATED_COUNTS = 2**24
+# The fewest draws to take a mean from, or to have beyond a quantile. With fewer in the
+# tail, the quantile is that of a normal distribution fitted to all the draws.
+_MIN_DRAWS = 20
+# This many draws give a mean or a standard deviation to about two digits.
+_MOMENT_DRAWS = 400
+# A smaller standard error, or relative difference between weights, is rounding error.
+_ROUNDING = 1e-7
+
+
+def confidence_limits(
+    bound: Bound, evidence: Evidence, level: float
+) -> tuple[float, float]:
+    """Return the lower and the upper limit of the quantity, each one-sided at a level.
+
+    Both are NaN if the quantity is undefined on these rows, as a rate without a
+    denominator is. So are those of any other quantity on one group of related rows.
+    """
+    risk = 1 - level
+    if _is_undefined(bound, evidence):
+        return math.nan, math.nan
+    value = evidence.value(bound)
+    if bound.proportion:
+        low = value - _rate_allowance(bound, evidence, 1, risk)
+        high = value + _rate_allowance(bound, evidence, -1, risk)
+        return max(low, 0.0), min(high, 1.0)
+    above = allowance(bound, evidence, -1, risk)
+    if bound.gap:
+        return _least_gap(bound, bound.gap, evidence, risk), min(value + above, 1.0)
+    below = allowance(bound, evidence, 1, risk)
+    if bound.quantity.has_kinks(evidence.stack):
+        # Any label may be the worst by chance alone, so the labels share the risk.
+        shared = risk / evidence.stack.shape[-1]
+        spread = _quantile_ratio(bound, evidence, shared) * -ndtri(shared)
+        spread *= evidence.standard_error(bound)
+        return value - max(below, spread), value + max(above, spread)
+    # A bootstrap repeats the bias of a metric over rare labels, which its mirror image
+    # undoes. So both ends take the wider side.
+    width = max(below, above)
+    return value - width, value + width
+
+
+def effective_rows(
+    bound: Bound, evidence: Evidence, risk: float, scale: float = 1.0
+) -> float:
+    """Return how many independent rows of equal weight a rate's denominator is worth.
+
+    It is the number whose binomial variance is the rate's (Korn and Graubard), and at
+    most what the weights allow. Related rows count for fewer still if their groups are
+    too few to measure that variance well.
+    """
+    assert bound.proportion
+    n_rows = evidence.effective_size(evidence.among(bound.proportion))
+    rate = evidence.value(bound)
+    error = evidence.standard_error(bound)
+    binomial = rate * (1 - rate)
+    has_variance = error > _ROUNDING and binomial > 0
+    if has_variance and n_rows * error**2 > binomial * (1 + 10 * _ROUNDING):
+        n_rows = binomial / error**2
+    if evidence.related is None:
+        return scale * n_rows
+    if not has_variance:
+        return scale * min(n_rows, evidence.n_related(bound))
+    return scale * n_rows / _quantile_ratio(bound, evidence, risk, scale) ** 2
+
+
+def heavy_row_allowance(
+    bound: Bound, evidence: Evidence, sign: int, risk: float, scale: float = 1.0
+) -> float:
+    """Return how much further out than the binomial one a weighted rate's limit is.
+
+    The binomial limit allows for one more failure than was seen, of average weight. A
+    heavy failure is the likeliest to be missing from a sample that looks good, so this
+    limit gives it the largest weight, as Fay and Feuer's does for weighted counts.
+    """
+    assert bound.proportion
+    among = evidence.among(bound.proportion)
+    weights = np.bincount(evidence.row_ids, evidence.shares)[evidence.row_ids]
+    present = weights[among > 0]
+    if present.size == 0 or np.ptp(present) <= _ROUNDING * present.max():
+        return 0.0
+    rate = evidence.value(bound)
+    # A row's deviation is its numerator less the rate times its denominator, scaled.
+    counted = np.clip(among.sum() * evidence.deviations(bound) + rate * among, 0, among)
+    successes = counted if sign > 0 else among - counted
+    failures = among - successes
+    heaviest = present.max() / scale
+    limit = _gamma_share_quantile(
+        (successes.sum(), successes @ weights / scale),
+        (failures.sum() + heaviest, failures @ weights / scale + heaviest**2),
+        risk,
+    )
+    n_rows = effective_rows(bound, evidence, risk, scale)
+    return max(_clopper_pearson(successes.sum() / among.sum(), n_rows, risk) - limit, 0)
+
+
+def allowance(
+    bound: Bound, evidence: Evidence, sign: int, risk: float, scale: float = 1.0
+) -> float:
+    """Return the distance from a quantity that is no rate to its confidence limit.
+
+    It is the largest of several estimates. The bootstrap of the counts accounts for
+    skew, empty cells and the largest of many gaps. The delta method accounts for one
+    row moving the counts of several labels. Related rows are also resampled by group.
+    """
+    value = evidence.value(bound)
+    n_draws = _limit_draws(math.ceil(_TAIL_DRAWS / risk), evidence)
+
+    def distance(blocks: Iterator[Confusion]) -> float:
+        # With the sign, a lower value is further out at either end.
+        draws = sign * _evaluate(bound.quantity.each, blocks)
+        if n_draws * risk >= _MIN_DRAWS:
+            return float(sign * value - np.quantile(draws, risk))
+        return float(sign * value - draws.mean() - ndtri(risk) * draws.std())
+
+    by_counts = distance(evidence.simulate(bound, n_draws, 1.0, scale))
+    ratio = _quantile_ratio(bound, evidence, risk, scale)
+    by_delta_method = -ndtri(risk) * ratio * evidence.standard_error(bound) / scale**0.5
+    if evidence.related is None:
+        return float(max(by_counts, by_delta_method))
+    by_groups = distance(evidence.resample_related(bound, n_draws, scale))
+    by_groups *= ratio * _bootstrap_correction(bound, evidence, scale)
+    return float(max(by_counts, by_delta_method, by_groups))
+
+
+def expected_value(bound: Bound, evidence: Evidence) -> float:
+    """Return the mean of the values that the quantity could have on the population."""
+    n_draws = _limit_draws(_MOMENT_DRAWS, evidence)
+    if evidence.related is None:
+        blocks = evidence.simulate(bound, n_draws, prior_rows=0.0)
+    else:
+        blocks = evidence.resample_related(bound, n_draws)
+    return float(_evaluate(bound.quantity.each, blocks).mean())
+
+
+def _is_undefined(bound: Bound, evidence: Evidence) -> bool:
+    if bound.proportion:
+        return not evidence.among(bound.proportion).any()
+    if bound.gap:
+        _, is_defined = bound.gap.rates(evidence.stack)
+        if is_defined.sum(axis=0).max() < 2:
+            return True
+    return evidence.related is not None and evidence.n_related(bound) < 2
+
+
+def _rate_allowance(bound: Bound, evidence: Evidence, sign: int, risk: float) -> float:
+    """Return the distance from a rate to its confidence limit."""
+    value = min(max(evidence.value(bound), 0), 1)
+    rate = value if sign > 0 else 1 - value
+    limit = _clopper_pearson(rate, effective_rows(bound, evidence, risk), risk)
+    return rate - limit + heavy_row_allowance(bound, evidence, sign, risk)
+
+
+def _clopper_pearson(rate: float, n_rows: float, risk: float) -> float:
+    """Return the lower limit of a rate of successes. The counts need not be whole."""
+    if rate <= 0:
+        return 0.0
+    return float(betaincinv(n_rows * rate, n_rows * (1 - rate) + 1, risk))
+
+
+def _gamma_share_quantile(
+    first: tuple[float, float], second: tuple[float, float], risk: float
+) -> float:
+    """Return a quantile of X / (X + Y), for gamma variables of given mean and variance.
+
+    If both are divided by their scales, that share has a beta distribution.
+    """
+    if first[0] <= 0:
+        return 0.0
+    first_scale = first[1] / first[0]
+    second_scale = second[1] / second[0]
+    share = betaincinv(first[0] / first_scale, second[0] / second_scale, risk)
+    weighted = first_scale * share
+    return float(weighted / (weighted + second_scale * (1 - share)))
+
+
+def _least_gap(bound: Bound, gap: Gap, evidence: Evidence, risk: float) -> float:
+    """Return the lower limit of a gap.
+
+    Noise alone opens a gap, and the widest of many is overrated. So every difference
+    between two groups gets a limit of its own, and they share the risk (Bonferroni).
+    """
+    rates, is_defined = gap.rates(evidence.stack)
+    n_defined = is_defined.sum(axis=0)
+    shared = risk / (n_defined @ (n_defined - 1))
+    n_draws = _limit_draws(_MOMENT_DRAWS, evidence)
+
+    def errors_of(blocks: Iterator[Confusion]) -> Floats:
+        return _evaluate(lambda stacks: gap.rates(stacks)[0], blocks).std(axis=0)
+
+    errors = errors_of(evidence.simulate(bound, n_draws, prior_rows=1.0))
+    if evidence.related is not None:
+        by_groups = errors_of(evidence.resample_related(bound, n_draws))
+        by_groups *= _quantile_ratio(bound, evidence, shared)
+        errors = np.maximum(errors, by_groups * _bootstrap_correction(bound, evidence))
+    least = 0.0
+    for rate, error, has_rate in zip(rates, errors, is_defined, strict=True):
+        limits = rate - rates + ndtri(shared) * np.hypot(error, errors)
+        least = limits[has_rate & is_defined].max(initial=least)
+    return float(least)
+
+
+def _quantile_ratio(
+    bound: Bound, evidence: Evidence, risk: float, scale: float = 1.0
+) -> float:
+    """Return Student's quantile over the normal one, for the groups of related rows."""
+    if evidence.related is None or risk >= 0.5:
+        return 1.0
+    degrees_of_freedom = max(scale * evidence.n_related(bound) - 1, 1)
+    return float(stdtrit(degrees_of_freedom, risk) / ndtri(risk))
+
+
+def _bootstrap_correction(bound: Bound, evidence: Evidence, scale: float = 1) -> float:
+    """Return the factor that makes the spread of resampled groups unbiased.
+
+    A Bayesian bootstrap of n values gives their mean (n - 1) / (n + 1) of its variance.
+    """
+    n_related = scale * evidence.n_related(bound)
+    return math.sqrt((n_related + 1) / max(n_related - 1, 1))
+
+
+def _evaluate(
+    function: Callable[[Confusion], Floats], blocks: Iterator[Confusion]
+) -> Floats:
+    return np.concatenate([function(block) for block in blocks])
+
+
+def _limit_draws(n_draws: int, evidence: Evidence) -> int:
+    max_draws = _MAX_SIMULATED_COUNTS // evidence.stack.size
+    return max(min(n_draws, max_draws), _MIN_DRAWS)
