@@ -1,6 +1,6 @@
 """A batch of unlabelled rows, and how its decisions fare in expected counts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,6 +8,7 @@ import scipy.sparse as sp
 
 from skordinal._data import Csr, Floats, Indices, Mask, Matrix, Traced, dense, is_sparse
 from skordinal._solver import Problem
+from skordinal.constraints._bounds import Bound
 from skordinal.metrics._form import LABEL, Confusion
 from skordinal.metrics._utility import Utility
 
@@ -25,6 +26,9 @@ class Batch:
     Counts here are in rows, with one confusion for each group. The objective sees their
     sum plus ``extra_counts``, which stand for ``n_extra_rows`` rows outside the batch.
     The bounds see the batch alone. ``metric_floor`` adds a bound on the metric itself.
+
+    For a cost per unit, ``proba`` has further columns that are scaled by the amounts,
+    the counts have a further row for each, and ``prices`` is each count's cost.
     """
 
     problem: Problem
@@ -33,13 +37,14 @@ class Batch:
     extra_counts: Confusion | float = 0.0
     n_extra_rows: float = 0.0
     metric_floor: float | None = None
+    prices: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.membership)
 
     @property
     def n_labels(self) -> int:
-        return int(self.proba.shape[1])
+        return len(self.problem.target)
 
     @property
     def n_groups(self) -> int:
@@ -93,7 +98,25 @@ class Batch:
     @cached_property
     def unit(self) -> float:
         """The magnitude of the metric."""
+        if self.prices is not None:
+            return 1.0
         return self.problem.objective.unit(self.n_labels)
+
+    @cached_property
+    def objective(self) -> Utility:
+        """The metric of one confusion, negated if it is a loss."""
+        if self.prices is None:
+            return self.problem.objective
+        gains = -self.prices
+        return replace(
+            self.problem.objective, formula=lambda C: np.sum(C * gains, axis=(-2, -1))
+        )
+
+    def quantity(self, bound: Bound) -> Utility:
+        """Return what a bound limits, as a function of `shares`."""
+        if self.prices is None:
+            return bound.quantity
+        return bound.quantity.of(lambda shares: shares[..., : self.n_labels, :])
 
     @cached_property
     def functions(self) -> list[Utility]:
@@ -103,12 +126,12 @@ class Batch:
             counts = len(self) * shares.sum(axis=-3) + self.extra_counts
             return counts / self.n_counted_rows
 
-        objective = self.problem.objective.scaled(1 / self.unit)
+        objective = self.objective.scaled(1 / self.unit)
         functions = [objective.of(with_extra_rows)]
         for bound in self.problem.bounds:
             # Unlike the solver's margin, it is 0 on the limit, which a batch can hit.
             factor = bound.sign / max(bound.size, abs(bound.limit))
-            functions.append(bound.quantity.scaled(factor, -factor * bound.limit))
+            functions.append(self.quantity(bound).scaled(factor, -factor * bound.limit))
         if self.metric_floor is not None:
             alone = objective.of(lambda shares: shares.sum(axis=-3))
             functions.append(alone.scaled(1, -self.metric_floor / self.unit))
@@ -120,7 +143,7 @@ class Batch:
 
     def metric(self, counts: Confusion) -> float:
         """Return the metric of the batch alone, negated if it is a loss."""
-        return self.problem.objective(self.shares(counts).sum(axis=0))
+        return self.objective(self.shares(counts).sum(axis=0))
 
     def values(self, counts: Confusion) -> Floats:
         """Return the value of each of `functions`."""

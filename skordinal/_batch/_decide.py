@@ -4,6 +4,7 @@ import numpy as np
 
 from skordinal._batch._search import decide_together
 from skordinal._data import Csr, Floats, Indices, Matrix, warn
+from skordinal._rules import Query, with_amounts
 from skordinal._solver import Problem
 from skordinal._streaming import pad_columns
 
@@ -18,11 +19,33 @@ def decide_batch(
     problem: Problem,
     proba: Matrix,
     start: Csr,
-    membership: Indices | None,
+    query: Query,
     tuning_counts: Floats | None,
     n_tuning_rows: float | None,
 ) -> Csr:
     """Start from a rule's decisions, and raise the batch's expected metric."""
+    if problem.prices is None:
+        decisions = _decide_by_counts(
+            problem, proba, start, query.membership, tuning_counts, n_tuning_rows
+        )
+    else:
+        decisions = _decide_by_prices(problem, problem.prices, proba, start, query)
+    if problem.groups.features and _is_constant(decisions) and not _is_constant(start):
+        warn(
+            f"To hold the fairness constraints within these {len(query)} rows, every "
+            "row got the same decision. Use predict for so few rows, or a larger batch."
+        )
+    return decisions
+
+
+def _decide_by_counts(
+    problem: Problem,
+    proba: Matrix,
+    start: Csr,
+    membership: Indices | None,
+    tuning_counts: Floats | None,
+    n_tuning_rows: float | None,
+) -> Csr:
     n_rows = start.shape[0]
     n_tuning_rows = n_tuning_rows or _STANDALONE_ROWS
     n_background = _n_background_rows(n_rows, n_tuning_rows)
@@ -31,15 +54,27 @@ def decide_batch(
         n_background = min(n_background, n_tuning_rows)
         problem = problem.with_metric(problem.metric.smoothed(n_rows + n_background))
     proba = pad_columns(proba, len(problem.target))
-    decisions = decide_together(
+    return decide_together(
         problem, proba, start, membership, tuning_counts, n_background
     )
-    if problem.groups.features and _is_constant(decisions) and not _is_constant(start):
-        warn(
-            f"To hold the fairness constraints within these {n_rows} rows, every row "
-            "got the same decision. Use predict for so few rows, or a larger batch."
-        )
-    return decisions
+
+
+def _decide_by_prices(
+    problem: Problem, prices: Floats, proba: Matrix, start: Csr, query: Query
+) -> Csr:
+    """A cost is a sum over the rows, so no other rows are counted with the batch."""
+    assert query.amounts is not None
+    n_classes = proba.shape[1]
+    # The search suits counts and costs near 1, so both are taken in their own units.
+    mean_amount = float(query.amounts.mean()) or 1.0
+    columns = with_amounts(proba, query.amounts / mean_amount)
+    prices = prices * np.repeat([1, mean_amount], n_classes)[:, None]
+    prices /= np.abs(prices).max() or 1.0
+    # The bounds read a square of counts, in which actions are classes that no row has.
+    actions = [n_classes] * (len(problem.target) - n_classes)
+    columns = np.insert(columns, actions, 0, axis=1)
+    prices = np.insert(prices, actions, 0, axis=0)
+    return decide_together(problem, columns, start, query.membership, None, 0, prices)
 
 
 def _n_background_rows(n_rows: int, n_tuning_rows: float) -> float:

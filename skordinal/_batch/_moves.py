@@ -115,7 +115,7 @@ class Moves:
             places = np.repeat(np.arange(height), len(moves))
             moves = np.tile(moves, height)
         else:
-            height = batch.n_labels
+            height = batch.proba.shape[1]
             proba = sp.coo_array(batch.proba[self.rows[moves]])
             values = proba.data.astype(float)
             places = proba.col

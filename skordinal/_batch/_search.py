@@ -19,7 +19,7 @@ import numpy as np
 from skordinal._batch._ascent import ascend, ascend_coverage, expected_coverage
 from skordinal._batch._counts import Batch, is_better, violation
 from skordinal._batch._local_search import local_search
-from skordinal._data import Csr, Indices, Matrix
+from skordinal._data import Csr, Floats, Indices, Matrix
 from skordinal._solver import Problem
 from skordinal.constraints._bounds import InfeasibleError
 from skordinal.metrics._form import LABEL, Confusion
@@ -32,16 +32,17 @@ def decide_together(
     membership: Indices | None,
     prior: Confusion | None,
     n_prior: float,
+    prices: Floats | None = None,
 ) -> Csr:
     """Return decisions that improve on ``start`` and meet the bounds, or raise.
 
     ``membership`` is each row's group. The objective also counts ``n_prior`` further
     rows, whose confusion in shares is ``prior``. If that is not known they cannot be
-    counted, and a start that meets the bounds is kept.
+    counted, and a start that meets the bounds is kept. `Batch` explains ``prices``.
     """
     if membership is None:
         membership = np.zeros(start.shape[0], np.intp)
-    batch = Batch(problem, proba, membership)
+    batch = Batch(problem, proba, membership, prices=prices)
     is_start_feasible = not problem.bounds or not violation(batch.evaluate(start))
     if n_prior:
         if prior is not None:
@@ -86,7 +87,7 @@ def _search(batch: Batch, start: Csr) -> Csr:
 
 def _is_coverage(batch: Batch) -> bool:
     # The other metrics without a slope are row-wise, and need no search.
-    return not batch.problem.metric.has_slope
+    return batch.prices is None and not batch.problem.metric.has_slope
 
 
 def _is_worse_alone(batch: Batch, decisions: Csr, start: Csr) -> bool:
@@ -103,7 +104,9 @@ def _check_feasible(batch: Batch, decisions: Csr) -> None:
         return
     lines = ""
     for i, bound in enumerate(batch.problem.bounds, start=1):
-        lines += f"\n  {bound}: reached {bound.quantity(batch.shares(counts)):.6g}"
+        lines += (
+            f"\n  {bound}: reached {batch.quantity(bound)(batch.shares(counts)):.6g}"
+        )
         if violation(values[[0, i]]):
             lines += " (violated)"
     raise InfeasibleError(

@@ -92,6 +92,7 @@ from skordinal._data._types import (
     Traced,
 )
 from skordinal._data._validation import (
+    as_amounts,
     as_groups,
     as_indicator,
     as_labels,
@@ -138,6 +139,7 @@ __all__ = [
     "Target",
     "Traced",
     "UndefinedMetricWarning",
+    "as_amounts",
     "as_array",
     "as_frame",
     "as_groups",

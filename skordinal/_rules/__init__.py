@@ -3,6 +3,7 @@
 from skordinal._rules._base import Query, Rules, decision_variances
 from skordinal._rules._cuts import CutRules
 from skordinal._rules._gains import GainRules, gain_form
+from skordinal._rules._priced import PricedRules, with_amounts
 from skordinal._rules._public import (
     Randomized,
     RandomizedMatrixClassifier,
@@ -16,6 +17,7 @@ from skordinal._rules._sets import SetRules
 __all__ = [
     "CutRules",
     "GainRules",
+    "PricedRules",
     "Query",
     "Randomized",
     "RandomizedMatrixClassifier",
@@ -27,4 +29,5 @@ __all__ = [
     "drawn",
     "gain_form",
     "name_tags",
+    "with_amounts",
 ]

@@ -42,6 +42,7 @@ class Query:
 
     ``membership`` is each row's sensitive group, or None if there is only one.
     ``draws`` is each row's number in [0, 1), or None if there is a single rule.
+    ``amounts`` are given for a cost per unit.
     Rules read rows that are in memory, and `map` hands them streamed ones in blocks.
     """
 
@@ -50,6 +51,7 @@ class Query:
     membership: Indices | None = None
     draws: Floats | None = None
     n_jobs: int | None = None
+    amounts: Floats | None = None
 
     def __len__(self) -> int:
         return int(self.outputs.shape[0])
@@ -68,14 +70,18 @@ class Query:
         if not isinstance(self.outputs, Streamed):
             return func(self)
         on_block = partial(_on_block, func, self.reader)
-        return self.outputs.stack_blocks_lazily(on_block, self.membership, self.draws)
+        return self.outputs.stack_blocks_lazily(
+            on_block, self.membership, self.draws, self.amounts
+        )
 
     def collect(self, func: Callable[["Query"], Matrix]) -> Matrix:
         """Do as `map`, but always return the result in memory."""
         if not isinstance(self.outputs, Streamed):
             return func(self)
         on_block = partial(_on_block, func, self.reader)
-        return self.outputs.stack_blocks(on_block, self.membership, self.draws)
+        return self.outputs.stack_blocks(
+            on_block, self.membership, self.draws, self.amounts
+        )
 
 
 def _on_block(
@@ -84,8 +90,9 @@ def _on_block(
     outputs: Matrix,
     membership: Indices | None,
     draws: Floats | None,
+    amounts: Floats | None,
 ) -> Matrix:
-    return func(Query(outputs, reader, membership, draws))
+    return func(Query(outputs, reader, membership, draws, amounts=amounts))
 
 
 class Rules(ABC):
@@ -104,6 +111,11 @@ class Rules(ABC):
     @property
     def thresholds(self) -> Floats | None:
         """The cuts, by rule, group and cut, or None for a kind of rule without any."""
+        return None
+
+    @property
+    def band_decisions(self) -> Indices | None:
+        """The decision between each pair of cuts, or None if there are no cuts."""
         return None
 
     @abstractmethod

@@ -14,58 +14,73 @@ from skordinal.metrics._form import FORMS, LABEL, MATRIX, Form
 
 @dataclass(frozen=True, eq=False)
 class CutRules(Rules):
-    """A row's class is the number of cuts below its position.
+    """A row's band is the number of cuts below its position.
 
-    ``cuts`` are by rule, group and cut. ``form`` is that of the metric's counts, which
-    decides the kind of gains that `as_classifiers` returns.
+    ``cuts`` are by rule, group and cut. ``bands`` is the decision in each band: the
+    classes in order or, for two classes, those and the actions in any order. ``form``
+    is that of the metric's counts, which decides the kind of gains that
+    `as_classifiers` returns.
     """
 
     form: Form
     cuts: Floats
     shares: Floats
+    bands: Indices
+    n_classes: int
 
     @property
     def thresholds(self) -> Floats:
         return self.cuts
 
+    @property
+    def band_decisions(self) -> Indices:
+        return self.bands
+
     def decide(self, query: Query) -> Csr:
-        return one_hot(self.choose(query), self._n_classes)
+        return one_hot(self.choose(query), len(self.bands))
 
     def choose(self, query: Query) -> Indices:
         rules = 0 if query.draws is None else drawn(self.shares, query.draws)
-        return self._classes(query.positions(), rules, query.membership)
+        return self._decisions(query.positions(), rules, query.membership)
 
     def policy(self, query: Query) -> Csr:
         positions = query.positions()
 
         def decide(rule: int) -> Csr:
-            classes = self._classes(positions, rule, query.membership)
-            return one_hot(classes, self._n_classes)
+            decisions = self._decisions(positions, rule, query.membership)
+            return one_hot(decisions, len(self.bands))
 
         return self._mean_over_rules(decide)
 
     def rank(self, query: Query, n_labels: int) -> Indices:
-        """Rank the classes that a row is not given by their probabilities."""
-        proba = dense(query.probabilities())
-        merits = np.where(dense(self.decide(query)), np.inf, proba)
+        """Rank the others by probability or, with actions, by the nearest band."""
+        if len(self.bands) > self.n_classes:
+            band_of = np.argsort(self.bands)
+            merits = -np.abs(band_of - band_of[self.choose(query), None])
+        else:
+            proba = dense(query.probabilities())
+            merits = np.where(dense(self.decide(query)), np.inf, proba)
         return np.argsort(-merits, axis=1, kind="stable")[:, :n_labels]
 
     def as_classifiers(self, reader: Reader) -> list[Randomized]:
         """Return gains that change class exactly at the cuts.
 
-        A step up from class j gains ``P(class > j)`` minus its value at cut j.
+        A step up from band j gains ``P(class > j)`` minus its value at cut j. With two
+        classes, every step reads the probability of the second.
         """
-        size = self._n_classes
+        n_cuts = self.cuts.shape[-1]
         is_finite = np.isfinite(self.cuts)
         proba = reader.transform(np.where(is_finite, self.cuts, 0).reshape(-1, 1))
-        proba = proba.reshape(*self.cuts.shape, size)
-        is_higher = np.tri(size, size - 1, -1)
+        proba = proba.reshape(*self.cuts.shape, self.n_classes)
+        last_below = np.minimum(np.arange(n_cuts), self.n_classes - 2)
+        is_higher = (np.arange(self.n_classes)[:, None] > last_below).astype(np.float64)
         at_cuts = np.einsum("...ji,ij->...j", proba, is_higher)
         # No probability reaches 2 or falls to -2, as no position passes infinity.
         levels = np.where(is_finite, at_cuts, 2 * np.sign(self.cuts))
-        gains = np.zeros((*self.cuts.shape[:2], size, size))
+        gains = np.zeros((*self.cuts.shape[:2], self.n_classes, n_cuts + 1))
         gains[..., 1:] = np.cumsum(is_higher - levels[..., None, :], axis=-1)
-        form = self.form if size == 2 else MATRIX
+        gains = gains[..., np.argsort(self.bands)]
+        form = self.form if n_cuts == 1 else MATRIX
         if form is LABEL:
             gains[..., 0, 1] = 1
             gains[..., 1, 1] = -levels[..., 0]
@@ -73,29 +88,38 @@ class CutRules(Rules):
         return [as_classifier(own, 1, self.shares) for own in gains.swapaxes(0, 1)]
 
     def to_data(self) -> Plain:
-        return {
+        data = {
             "kind": "cuts",
             "form": self.form.name,
             "shares": self.shares,
             "cuts": self.cuts,
         }
+        if len(self.bands) > self.n_classes:
+            data["bands"] = self.bands.tolist()
+        return data
 
     @classmethod
-    def from_data(cls, data: Field, target: Target, n_groups: int) -> Self:
+    def from_data(
+        cls, data: Field, target: Target, n_groups: int, n_actions: int
+    ) -> Self:
+        n_bands = len(target) + n_actions
         shares = data["shares"].shares()
-        cuts = data["cuts"].array(len(shares), n_groups, len(target) - 1, infinite=True)
+        cuts = data["cuts"].array(len(shares), n_groups, n_bands - 1, infinite=True)
         data["cuts"].require((cuts[..., :-1] <= cuts[..., 1:]).all(), "never fall")
-        return cls(FORMS[data["form"].text(*FORMS)], cuts, shares)
+        bands = list(range(n_bands))
+        if n_actions:
+            bands = [
+                band.integer(0, n_bands - 1) for band in data["bands"].items(n_bands)
+            ]
+            data["bands"].require(len(set(bands)) == n_bands, "hold each decision once")
+        form = FORMS[data["form"].text(*FORMS)]
+        return cls(form, cuts, shares, np.array(bands, dtype=np.intp), len(target))
 
-    @property
-    def _n_classes(self) -> int:
-        return self.cuts.shape[-1] + 1
-
-    def _classes(
+    def _decisions(
         self, positions: Floats, rules: Indices | int, membership: Indices | None
     ) -> Indices:
         groups = 0 if membership is None else membership
-        classes = np.zeros(len(positions), dtype=np.intp)
+        bands = np.zeros(len(positions), dtype=np.intp)
         for cuts in np.moveaxis(self.cuts, -1, 0):
-            classes += positions > cuts[rules, groups]
-        return classes
+            bands += positions > cuts[rules, groups]
+        return self.bands[bands]

@@ -239,7 +239,7 @@ def _order_of(tags: tuple[Label, ...], columns: list[Label]) -> Indices | None:
     is_named = not is_unnamed(tags) and not is_unnamed(columns)
     if order is not None and is_named and len(columns) == len(tags):
         return np.array(order)
-    if has_misplaced_name(tags, columns):
+    if has_misplaced_name(tags, columns) or has_misplaced_name(columns, tags):
         raise ValueError(
             f"The columns of y_proba must be those that the rule was found on, "
             f"{list(tags[:20])}, got {columns[:20]}."

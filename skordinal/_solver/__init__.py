@@ -5,6 +5,7 @@ from skordinal._solver._gain_oracle import GainOracle, SampleGainOracle
 from skordinal._solver._line_search import LineSearch, brent, ternary, uniform
 from skordinal._solver._loop import History, Solution, Stop, frank_wolfe
 from skordinal._solver._oracle import Goal, SampleOracle
+from skordinal._solver._priced_oracle import PricedOracle
 from skordinal._solver._problem import Problem, budget_of
 from skordinal._solver._search import Effort, solve
 from skordinal._solver._tightening import solve_constrained
@@ -16,6 +17,7 @@ __all__ = [
     "Goal",
     "History",
     "LineSearch",
+    "PricedOracle",
     "Problem",
     "SampleGainOracle",
     "SampleOracle",

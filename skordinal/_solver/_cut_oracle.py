@@ -5,18 +5,20 @@ under a gradient is exact, as it reads the counts and does not trust the probabi
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils import gen_batches
 
-from skordinal._data import Csr, Floats, Indices, Sample, one_hot
+from skordinal._data import Csr, Floats, Indices, Sample, one_hot, row_slices
 from skordinal._rules import CutRules, Query, gain_form
+from skordinal._solver._cut_pairs import best_pair
 from skordinal._solver._oracle import Goal, Layers, Mixture, Vertex, ban
 from skordinal._solver._problem import Problem
+from skordinal._streaming import pad_columns
+from skordinal.constraints._base import metrics_of
 from skordinal.metrics._form import MATRIX, Confusion
 
 # With three classes or more, cuts are tried at this many places, evenly by weight. More
@@ -44,12 +46,14 @@ class _SortedRows:
     weight: Floats
 
     @classmethod
-    def of(cls, positions: Floats, sample: Sample, total: float) -> Self:
+    def of(
+        cls, positions: Floats, sample: Sample, total: float, is_coarse: bool
+    ) -> Self:
         distinct, bins = np.unique(positions, return_inverse=True)
         weights = sample.row_weights
         n_classes = sample.truth.shape[1]
         starts = np.arange(len(distinct))
-        if n_classes > 2 and len(distinct) > _MAX_PLACES:
+        if is_coarse and len(distinct) > _MAX_PLACES:
             reach = np.cumsum(np.bincount(bins, weights))
             steps = (reach * (_MAX_PLACES / reach[-1])).astype(np.intp)
             _, starts, merged = np.unique(steps, return_index=True, return_inverse=True)
@@ -71,7 +75,7 @@ class CutOracle:
 
     The sample's outputs are dense probabilities, for the expected counts. Confusions
     are matrices, whatever the problem's form. ``midpoint`` gives the position of a cut
-    between those of two rows.
+    between those of two rows. Only two classes may have actions.
     """
 
     sweeps = True
@@ -85,6 +89,13 @@ class CutOracle:
         midpoint: Callable[[Floats, Floats], Floats],
     ) -> None:
         total = float(sample.row_weights.sum())
+        self._n_classes = sample.truth.shape[1]
+        self._bands = _order_of_bands(problem)
+        sample = replace(
+            sample,
+            outputs=pad_columns(sample.outputs, len(self._bands)),
+            truth=pad_columns(sample.truth, len(self._bands)),
+        )
         members = sample.members(len(problem.groups))
         self.sample = sample
         self.layers = Layers(len(members), bool(shrinkage.any()))
@@ -92,7 +103,7 @@ class CutOracle:
         self._positions = positions
         self._midpoint = midpoint
         self._groups = [
-            _SortedRows.of(positions[rows], part, total)
+            _SortedRows.of(positions[rows], part, total, self._n_classes > 2)
             for rows, part in zip(members, sample.by_group(len(members)), strict=True)
         ]
         mixed = [
@@ -117,6 +128,7 @@ class CutOracle:
 
     def untuned(self) -> Vertex:
         gains = ban(np.eye(len(self._banned)), self._banned)
+        gains = gains[:, self._bands]
         places = [_best_places(group.expected @ gains) for group in self._groups]
         return Vertex(np.array(places))
 
@@ -135,7 +147,7 @@ class CutOracle:
             slopes = np.vstack([shared, own])
             gains = gain_form(MATRIX).from_gradient(slopes, self._banned)
             sums = np.hstack([shrunk, group.observed])
-            places.append(_best_places(sums @ ban(gains, self._banned)))
+            places.append(_best_places(sums @ ban(gains, self._banned)[:, self._bands]))
         return Vertex(np.array(places))
 
     def blend(self, weights: dict[Vertex, float]) -> Vertex:
@@ -148,11 +160,18 @@ class CutOracle:
         return Vertex(np.array(places))
 
     def best_single_rule(self, goal: Goal, mixture: Mixture, start: Mixture) -> Mixture:
-        """Move one cut at a time until none gains. For a lone cut that is exact."""
+        """Move one cut at a time until none gains. For a lone cut that is exact.
+
+        The cuts around an action's band are first placed together, as a cap on that
+        band lets neither move alone.
+        """
         single = start
         if not self.has_lone_cut:
             rules = [self.blend(mixture.weights), *mixture.weights]
             single = max(map(self.evaluate, rules), key=goal.of)
+        if len(self._bands) > self._n_classes and len(self._groups) == 1:
+            for first in range(len(self._bands) - 2):
+                single = self._place_pair(goal, single, first)
         # The cuts around a class that must not be predicted move as one.
         allowed = np.flatnonzero(~self._banned).tolist()
         moves = list(product(range(len(self._groups)), pairwise(allowed)))
@@ -174,7 +193,7 @@ class CutOracle:
         cuts = np.where((below <= middle) & (middle < above), middle, below)
         cuts[np.isnan(below)] = -np.inf
         cuts[np.isnan(above)] = np.inf
-        return CutRules(self._form, cuts, mixture.shares)
+        return CutRules(self._form, cuts, mixture.shares, self._bands, self._n_classes)
 
     def policy(self, mixture: Mixture) -> Csr:
         query = Query(self._positions[:, None], membership=self.sample.membership)
@@ -192,7 +211,38 @@ class CutOracle:
         edges[..., 1:-1] = places + self._starts[:-1, None]
         edges[..., -1] = self._starts[1:] - 1
         at_edges = (sums[edges].swapaxes(-1, -2) for sums in self._running_sums)
-        return [sums[..., 1:] - sums[..., :-1] for sums in at_edges]
+        by_band = [sums[..., 1:] - sums[..., :-1] for sums in at_edges]
+        if len(self._bands) == self._n_classes:
+            return by_band
+        return [counts[..., np.argsort(self._bands)] for counts in by_band]
+
+    def _place_pair(self, goal: Goal, single: Mixture, first: int) -> Mixture:
+        """Find the best places for two neighbouring cuts of the only group."""
+        (rule,) = single.weights
+        edges = np.r_[0, rule.values[0], len(self._groups[0].weight) - 1]
+        options = np.arange(edges[first], edges[first + 3] + 1)
+        functions = [goal.objective, *goal.margins]
+
+        def with_pairs(lower: Indices, upper: Indices) -> Indices:
+            places = np.repeat(rule.values[None], len(lower), axis=0)
+            places[:, 0, first] = lower
+            places[:, 0, first + 1] = upper
+            return places
+
+        def values(lower: Indices, upper: Indices) -> Floats:
+            parts = []
+            for batch in row_slices(len(lower), _SWEEP_CELLS // single.confusion.size):
+                counts = self._count(with_pairs(lower[batch], upper[batch]))
+                counts = np.asfortranarray(counts)
+                parts.append([function.each(counts) for function in functions])
+            return np.hstack(parts)
+
+        by_lower = values(options, np.full_like(options, options[-1]))
+        by_upper = values(np.full_like(options, options[0]), options)
+        # Both hold the widest pair, which must be counted once.
+        a, b = best_pair(by_lower, by_upper - by_lower[:, :1], goal.penalty)
+        placed = self.evaluate(Vertex(with_pairs(options[[a]], options[[b]])[0]))
+        return max(single, placed, key=goal.of)
 
     def _sweep(self, goal: Goal, single: Mixture, group: int, cuts: slice) -> Mixture:
         """Try every place, between their neighbours, for some cuts of one group."""
@@ -203,7 +253,7 @@ class CutOracle:
         # A move must gain more than rounding, or the sweeps might never settle.
         best_value = goal.of(single) + 1e-12
         batch_size = _SWEEP_CELLS // single.confusion.size + 1
-        for batch in gen_batches(len(options), batch_size):
+        for batch in row_slices(len(options), batch_size):
             places = np.repeat(rule.values[None], len(options[batch]), axis=0)
             places[:, group, cuts] = options[batch, None]
             # With the rules' axis innermost, sums over classes are long vector adds.
@@ -212,6 +262,24 @@ class CutOracle:
                 best = self.evaluate(Vertex(places[values.argmax()].copy()))
                 best_value = values.max()
         return best
+
+
+def _order_of_bands(problem: Problem) -> Indices:
+    """Return the decisions from the lowest band to the highest.
+
+    With actions, a decision is the higher the more it favours the second class over
+    the first, under the cost that has the actions. Among equals, actions lie between
+    the classes.
+    """
+    size = len(problem.target)
+    metrics = [problem.metric, *metrics_of(problem.constraints)]
+    with_actions = [metric for metric in metrics if metric.actions]
+    if not with_actions:
+        return np.arange(size)
+    objective = with_actions[0].objective(problem.target, MATRIX)
+    _, gains = objective.tangent(MATRIX.even(size))
+    order = np.r_[0, 2:size, 1]
+    return order[np.argsort((gains[1] - gains[0])[order], kind="stable")]
 
 
 def _best_places(gains: Floats) -> Indices:

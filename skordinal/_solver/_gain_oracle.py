@@ -7,7 +7,15 @@ import numpy as np
 
 from skordinal._data import Budget, Csr, Dtype, Floats, Mask, Sample, float_dtype
 from skordinal._rules import GainRules, Query, gain_form
-from skordinal._solver._oracle import Goal, Layers, Mixture, Vertex, ban, largest_gains
+from skordinal._solver._oracle import (
+    Goal,
+    Layers,
+    Mixture,
+    Oracle,
+    Vertex,
+    ban,
+    largest_gains,
+)
 from skordinal._solver._problem import Problem
 from skordinal._streaming import CountableRows, count_rows, exact_weights, pad_columns
 from skordinal.metrics._definitions import without_actions
@@ -86,10 +94,7 @@ class GainOracle:
         return Vertex(ban(gains, self._banned))
 
     def blend(self, weights: dict[Vertex, float]) -> Vertex:
-        total: Floats = np.zeros(())
-        for rule, weight in weights.items():
-            total = total + weight * rule.values / largest_gains(rule.values)
-        return Vertex(ban(total, self._banned))
+        return Vertex(ban(blend_gains(weights), self._banned))
 
     def _count(self, rule: Vertex) -> list[Floats]:
         return [
@@ -160,30 +165,46 @@ class SampleGainOracle(GainOracle):
         return Mixture(weights, np.sum(counts, axis=0))
 
     def best_single_rule(self, goal: Goal, mixture: Mixture, start: Mixture) -> Mixture:
-        """Take the best of the rules and their blend, and then search between them."""
-        if len(mixture.weights) == 1:
-            return mixture
-        rules = sorted(mixture.weights, key=lambda rule: -mixture.weights[rule])
-        centre = self._push_inside(goal, self.evaluate(self.blend(mixture.weights)))
-        best = max(start, *map(self.evaluate, rules), centre, key=goal.of)
-        for share in _MOVE_SHARES:
-            for anchor in [*rules[:_MAX_ANCHORS], *start.weights]:
-                best = max(best, self._move(best, anchor, share), key=goal.of)
-                best = max(best, self._move(best, anchor, -share), key=goal.of)
-        return best
+        return search_single_gains(self, goal, mixture, start)
 
-    def _push_inside(self, goal: Goal, single: Mixture) -> Mixture:
-        """Push a rule across the bounds that it breaks; return the best on the way."""
-        path = [single]
-        for share in _PUSH_SHARES:
-            confusion = path[-1].confusion
-            slopes = [m.tangent(confusion)[1] for m in goal.margins if m(confusion) < 0]
-            if not slopes:
-                break
-            push = np.sum([s / (np.abs(s).max() or 1) for s in slopes], axis=0)
-            path.append(self._move(path[-1], self.best_rule(push), share))
-        return max(path, key=goal.of)
 
-    def _move(self, single: Mixture, anchor: Vertex, share: float) -> Mixture:
-        (rule,) = single.weights
-        return self.evaluate(self.blend({rule: 1 - share, anchor: share}))
+def blend_gains(weights: dict[Vertex, float]) -> Floats:
+    """Return the weighted mean of rules' gains, each scaled to a peak of 1."""
+    total: Floats = np.zeros(())
+    for rule, weight in weights.items():
+        total = total + weight * rule.values / largest_gains(rule.values)
+    return total
+
+
+def search_single_gains(
+    oracle: Oracle, goal: Goal, mixture: Mixture, start: Mixture
+) -> Mixture:
+    """Take the best of the rules and their blend, and then search between them."""
+    if len(mixture.weights) == 1:
+        return mixture
+    rules = sorted(mixture.weights, key=lambda rule: -mixture.weights[rule])
+    centre = _push_inside(oracle, goal, oracle.evaluate(oracle.blend(mixture.weights)))
+    best = max(start, *map(oracle.evaluate, rules), centre, key=goal.of)
+    for share in _MOVE_SHARES:
+        for anchor in [*rules[:_MAX_ANCHORS], *start.weights]:
+            best = max(best, _move(oracle, best, anchor, share), key=goal.of)
+            best = max(best, _move(oracle, best, anchor, -share), key=goal.of)
+    return best
+
+
+def _push_inside(oracle: Oracle, goal: Goal, single: Mixture) -> Mixture:
+    """Push a rule across the bounds that it breaks; return the best on the way."""
+    path = [single]
+    for share in _PUSH_SHARES:
+        confusion = path[-1].confusion
+        slopes = [m.tangent(confusion)[1] for m in goal.margins if m(confusion) < 0]
+        if not slopes:
+            break
+        push = np.sum([s / (np.abs(s).max() or 1) for s in slopes], axis=0)
+        path.append(_move(oracle, path[-1], oracle.best_rule(push), share))
+    return max(path, key=goal.of)
+
+
+def _move(oracle: Oracle, single: Mixture, anchor: Vertex, share: float) -> Mixture:
+    (rule,) = single.weights
+    return oracle.evaluate(oracle.blend({rule: 1 - share, anchor: share}))

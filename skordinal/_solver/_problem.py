@@ -6,7 +6,16 @@ from typing import Self
 
 import numpy as np
 
-from skordinal._data import Budget, Csr, Sample, Target, Traced, check_budget, warn
+from skordinal._data import (
+    Budget,
+    Csr,
+    Floats,
+    Sample,
+    Target,
+    Traced,
+    check_budget,
+    warn,
+)
 from skordinal._streaming import pad_columns
 from skordinal.constraints._base import BaseConstraint, bounds_of, form_of, metrics_of
 from skordinal.constraints._bounds import Bound
@@ -33,6 +42,7 @@ class Problem:
 
     ``objective`` is the metric of one confusion, negated if it is a loss. The classes
     of ``target`` end with any actions, which count as classes that no row has.
+    A cost per unit is no function of the counts, and has `Definition.prices` instead.
     """
 
     target: Target
@@ -43,6 +53,7 @@ class Problem:
     form: Form
     objective: Utility
     bounds: list[Bound]
+    prices: Floats | None = None
 
     @classmethod
     def pose(
@@ -63,7 +74,17 @@ class Problem:
         target = with_actions(target, common_actions([metric, *bounded]))
         objective = metric.objective(target, form)
         bounds = bounds_of(constraints, target, form, groups)
-        return cls(target, metric, constraints, groups, k, form, objective, bounds)
+        return cls(
+            target,
+            metric,
+            constraints,
+            groups,
+            k,
+            form,
+            objective,
+            bounds,
+            metric.prices(target),
+        )
 
     def with_metric(self, metric: Definition) -> Self:
         """Return the problem for another metric of the same form."""
@@ -95,11 +116,20 @@ class Problem:
     def score(self, sample: Sample, policy: Csr) -> float:
         """Return the objective of decisions, or of their probabilities."""
         weights = sample.row_weights
+        if self.metric.is_row_mean:
+            return float(weights @ self.row_values(sample, policy) / weights.sum())
         truth = pad_columns(sample.truth, len(self.target))
-        if self.metric.is_rowwise:
-            return float(weights @ self.metric.by_row(truth, policy) / weights.sum())
         confusion = self.form.of_decisions(truth, policy, weights)
         return self.objective(confusion / weights.sum())
+
+    def row_values(self, sample: Sample, policy: Csr) -> Floats:
+        """Return each row's own objective, for a metric that `is_row_mean`."""
+        if self.prices is None:
+            return self.metric.by_row(sample.truth, policy)
+        assert sample.amounts is not None
+        flat, per_unit = np.split(self.prices, 2)
+        costs = flat[sample.codes] + sample.amounts[:, None] * per_unit[sample.codes]
+        return -np.ravel(policy.multiply(costs).sum(axis=1))
 
     def results(self, sample: Sample, policy: Csr) -> list[Result]:
         """Measure the constraints on decisions, or on their probabilities."""

@@ -38,6 +38,8 @@ def describe(tuned: Tuned) -> str:
     ]
     if metric.is_rowwise:
         lines.append("Each row gets the labels with the best expected score.")
+    if metric.needs_amounts:
+        lines.append("Each row's decision depends on its amount too.")
     if summary.constraint_results:
         lines.append("Constraints:")
         lines += _listed([_bound(result) for result in summary.constraint_results])
@@ -49,17 +51,37 @@ def describe(tuned: Tuned) -> str:
 def _cuts(tuned: Tuned) -> list[str]:
     """Return a line for each group's cut below each class, if the rules have cuts."""
     thresholds = tuned.rules.thresholds
-    if thresholds is None:
+    bands = tuned.rules.band_decisions
+    if thresholds is None or bands is None:
         return []
+    labels = [tuned.decisions.labels[band] for band in bands]
     lines = []
     for group, cuts in zip(tuned.groups.names, thresholds.swapaxes(0, 1), strict=True):
         where = f"in group {_name(group)}: " if tuned.groups.features else ""
-        for label, options in zip(tuned.target.labels[1:], cuts.T, strict=True):
+        if tuned.settings.actions:
+            lines += [where + line for line in _bands(labels, cuts)]
+            continue
+        for label, options in zip(labels[1:], cuts.T, strict=True):
             decision = _name(label)
             if len(tuned.target) > 2:
                 decision += " or higher"
             lines.append(f"{where}{decision} {_above(options)}")
     return [f"Cuts on {_position(tuned)}:", *_listed(lines)]
+
+
+def _bands(labels: list[Label], cuts: Floats) -> list[str]:
+    """Say where each decision is taken, given each rule's cuts."""
+    edges = np.pad(cuts, [(0, 0), (1, 1)], constant_values=(-np.inf, np.inf))
+    lines = []
+    for label, lower, upper in zip(labels, edges.T, edges.T[1:], strict=False):
+        limits = []
+        if lower.max() > -np.inf:
+            limits.append(f"above {_cut(lower)}")
+        if upper.min() < np.inf:
+            limits.append(f"up to {_cut(upper)}")
+        where = "never" if (lower == upper).all() else " and ".join(limits) or "always"
+        lines.append(f"{_name(label)} {where}")
+    return lines
 
 
 def _position(tuned: Tuned) -> str:
@@ -72,11 +94,16 @@ def _position(tuned: Tuned) -> str:
 
 
 def _above(cuts: Floats) -> str:
-    low = cuts.min()
-    high = cuts.max()
-    if low < high:
-        return f"above a cut drawn from {low:.6g} to {high:.6g}"
-    return {-np.inf: "always", np.inf: "never"}.get(low, f"above {low:.6g}")
+    if cuts.max() == -np.inf:
+        return "always"
+    return "never" if cuts.min() == np.inf else f"above {_cut(cuts)}"
+
+
+def _cut(options: Floats) -> str:
+    """Name a cut, which each rule of a mixture may have in another place."""
+    low = options.min()
+    high = options.max()
+    return f"{low:.6g}" if low == high else f"a cut drawn from {low:.6g} to {high:.6g}"
 
 
 def _effects(tuned: Tuned) -> list[str]:

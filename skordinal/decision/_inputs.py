@@ -35,6 +35,7 @@ from skordinal.constraints._groups import Columns, Groups
 from skordinal.decision._members import Members
 from skordinal.decision._outputs import Layout, order_by_labels, with_named_classes
 from skordinal.decision._settings import Settings
+from skordinal.metrics._metric import define
 
 _SENSITIVE = "sensitive_features"
 # The labels must contradict the order of the columns by this many standard errors.
@@ -77,6 +78,7 @@ def read_sample(
     sample_weight: Data,
     sensitive_features: Data,
     related: Data,
+    amounts: Data,
 ) -> tuple[Sample, Groups]:
     """Return the rows that have any weight, and the sensitive groups among them."""
     n_rows = outputs.shape[0]
@@ -88,7 +90,12 @@ def read_sample(
         outputs = load_rows(outputs) if outputs.shape[1] <= 2 else outputs.persist()
     weights = as_weights(sample_weight, n_rows)
     sample = Sample(
-        outputs, truth, weights, np.arange(n_rows), related=as_groups(related, n_rows)
+        outputs,
+        truth,
+        weights,
+        np.arange(n_rows),
+        related=as_groups(related, n_rows),
+        amounts=define(settings.metric).read_amounts(amounts, n_rows),
     )
     if weights is not None and not weights.all():
         sample = sample.take(np.flatnonzero(weights))
@@ -147,6 +154,10 @@ def read_draws(draws: Foreign, outputs: RowSource) -> Floats | None:
 def stream_if_large(X: Data, n_jobs: int | None) -> Data:
     """Stream a Dask array or a long memory map, and return other data as it is."""
     return try_stream(X, "X", n_jobs) or X
+
+
+def is_streamed(X: Data) -> bool:
+    return try_stream(X, "X", None) is not None
 
 
 def compact_labels(y: Data, n_jobs: int | None) -> Data:

@@ -34,6 +34,7 @@ from skordinal.decision._description import describe
 from skordinal.decision._inputs import (
     check_column_order,
     compact_labels,
+    is_streamed,
     read_draws,
     read_labels,
     read_layout,
@@ -118,10 +119,14 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         Each model's weight in the blend, if X was a dict.
     metric_ : Metric
         The metric that the rule was tuned for.
-    thresholds_ : ndarray of shape (n_classes - 1,)
+    thresholds_ : ndarray of shape (n_decisions - 1,)
         The cuts of a single rule on two classes or on one score, so that
-        ``classes_[np.searchsorted(thresholds_, x)]`` is ``predict``. With two columns,
-        x is the second probability, or the second logit or score less the first.
+        ``bands_[np.searchsorted(thresholds_, x)]`` is ``predict``. With two columns, x
+        is the second probability, or the second logit or score minus the first. A rule
+        with amounts has none.
+    bands_ : ndarray of shape (n_decisions,)
+        The decision below the first cut, between each pair and above the last. Without
+        actions it is ``classes_``.
     best_score_, baseline_score_ : float
         The metric, a loss negated, of the tuned rule and of ``predict_untuned`` on the
         rows of ``fit``. The rule was tuned on them, so ``best_score_`` is optimistic.
@@ -202,6 +207,7 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         *,
         sensitive_features: Data = None,
         groups: Data = None,
+        amounts: Data = None,
     ) -> Self:
         """Calibrate the outputs, and find the best rule on them.
 
@@ -218,6 +224,8 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         groups : array-like of shape (n_samples,), default=None
             Which rows are related, such as one patient's visits. A constraint's
             confidence and standard error then count groups, and not rows.
+        amounts : array-like of shape (n_samples,), default=None
+            Each row's amount, for a :func:`~skordinal.metrics.cost` with ``per_unit``.
 
         Returns
         -------
@@ -228,7 +236,7 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         target, truth = read_labels(X, y, self.classes, self.n_jobs)
         layout, outputs = read_layout(X, settings.response, target, self.n_jobs)
         sample, sensitive_groups = read_sample(
-            settings, outputs, truth, sample_weight, sensitive_features, groups
+            settings, outputs, truth, sample_weight, sensitive_features, groups, amounts
         )
         check_column_order(X, layout, sample, target)
         problem = settings.pose(target, sensitive_groups)
@@ -237,7 +245,12 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         return self
 
     def predict(
-        self, X: Data, *, sensitive_features: Data = None, draws: Data = None
+        self,
+        X: Data,
+        *,
+        sensitive_features: Data = None,
+        draws: Data = None,
+        amounts: Data = None,
     ) -> Matrix:
         """Draw a rule for each row, and apply it.
 
@@ -251,16 +264,24 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
             A number in [0, 1) for each row: rule i takes the i-th interval of the
             rules' cumulative probabilities. By default, a hash of the row of X and of
             how many equal rows come before it in the call.
+        amounts : array-like of shape (n_samples,), default=None
+            Each row's amount, for a :func:`~skordinal.metrics.cost` with ``per_unit``.
 
         Returns
         -------
         ndarray or sparse matrix
             Decisions, in the labels, dtype and sparsity of the y that was fitted.
         """
-        query = self._with_draws(self._query(X, sensitive_features), draws)
+        query = self._with_draws(self._query(X, sensitive_features, amounts), draws)
         return query.map(self._tuned.predict)
 
-    def predict_batch(self, X: Data, *, sensitive_features: Data = None) -> Matrix:
+    def predict_batch(
+        self,
+        X: Data,
+        *,
+        sensitive_features: Data = None,
+        amounts: Data = None,
+    ) -> Matrix:
         """Decide all the rows together, for the best expected metric on them.
 
         It starts from ``predict``, and takes the calibrated probabilities for the
@@ -276,13 +297,15 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
             The model's outputs.
         sensitive_features : array-like, default=None
             The columns that fairness constraints name.
+        amounts : array-like of shape (n_samples,), default=None
+            Each row's amount, for a :func:`~skordinal.metrics.cost` with ``per_unit``.
 
         Returns
         -------
         ndarray or sparse matrix
             Decisions, as from ``predict``. A row's depend on the other rows.
         """
-        query = self._query(X, sensitive_features).in_memory()
+        query = self._query(X, sensitive_features, amounts).in_memory()
         return self._tuned.predict_batch(self._with_draws(query, None))
 
     def predict_ranking(
@@ -292,6 +315,7 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         *,
         draws: Data = None,
         sensitive_features: Data = None,
+        amounts: Data = None,
     ) -> Indices:
         """Return each row's best labels, best first, by the rule that it draws.
 
@@ -305,16 +329,24 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
             As for ``predict``.
         sensitive_features : array-like, default=None
             The columns that fairness constraints name.
+        amounts : array-like of shape (n_samples,), default=None
+            Each row's amount, for a :func:`~skordinal.metrics.cost` with ``per_unit``.
 
         Returns
         -------
         ndarray of shape (n_samples, n_labels)
             Positions in ``decisions_``. A row begins with what ``predict`` gives it.
         """
-        query = self._with_draws(self._query(X, sensitive_features), draws)
+        query = self._with_draws(self._query(X, sensitive_features, amounts), draws)
         return query.map(partial(self._tuned.predict_ranking, n_labels=n_labels))
 
-    def predict_policy(self, X: Data, *, sensitive_features: Data = None) -> Matrix:
+    def predict_policy(
+        self,
+        X: Data,
+        *,
+        sensitive_features: Data = None,
+        amounts: Data = None,
+    ) -> Matrix:
         """Return the probability with which ``predict`` takes each decision.
 
         Parameters
@@ -323,13 +355,17 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
             The model's outputs.
         sensitive_features : array-like, default=None
             The columns that fairness constraints name.
+        amounts : array-like of shape (n_samples,), default=None
+            Each row's amount, for a :func:`~skordinal.metrics.cost` with ``per_unit``.
 
         Returns
         -------
         ndarray or sparse matrix of shape (n_samples, n_decisions)
             In the order of ``decisions_``; sparse if the fitted y was.
         """
-        return self._query(X, sensitive_features).map(self._tuned.predict_policy)
+        return self._query(X, sensitive_features, amounts).map(
+            self._tuned.predict_policy
+        )
 
     def predict_untuned(self, X: Data) -> Matrix:
         """Return the decisions that ``baseline_score_`` scores.
@@ -393,6 +429,7 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         *,
         sensitive_features: Data = None,
         draws: Data = None,
+        amounts: Data = None,
     ) -> float:
         """Return the target metric of ``predict(X)``, a loss negated.
 
@@ -408,6 +445,8 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
             The columns that fairness constraints name.
         draws : array-like of shape (n_samples,), default=None
             As for ``predict``.
+        amounts : array-like of shape (n_samples,), default=None
+            Each row's amount, for a :func:`~skordinal.metrics.cost` with ``per_unit``.
 
         Returns
         -------
@@ -415,11 +454,19 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
             Greater is better.
         """
         tuned = self._tuned
-        query = self._with_draws(self._query(X, sensitive_features), draws)
-        # Tags are scored as a sparse indicator, which is small even for streamed rows.
-        decide = tuned.rules.decide if tuned.target.multilabel else tuned.predict
-        predicted = query.collect(decide)
-        return tuned.score(compact_labels(y, self.n_jobs), predicted, sample_weight)
+        if is_streamed(X):
+            query = self._with_draws(self._query(X, sensitive_features, amounts), draws)
+            # Tags are scored as a sparse indicator, which is small beside such an X.
+            decide = tuned.rules.decide if tuned.target.multilabel else tuned.predict
+            predicted = query.collect(decide)
+        else:
+            # A subclass's predict may have been written before there were amounts.
+            extra = {} if amounts is None else {"amounts": amounts}
+            predicted = self.predict(
+                X, sensitive_features=sensitive_features, draws=draws, **extra
+            )
+        labels = compact_labels(y, self.n_jobs)
+        return tuned.score(labels, predicted, sample_weight, amounts)
 
     def describe(self) -> str:
         """Say in a few lines what the rule does, and how it was found.
@@ -485,6 +532,10 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
     @property
     def thresholds_(self) -> Floats:
         return self._tuned.thresholds()
+
+    @property
+    def bands_(self) -> Array:
+        return self._tuned.bands()
 
     @property
     def best_score_(self) -> float:
@@ -566,10 +617,14 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         outputs = tuned.layout.read(stream_if_large(X, self.n_jobs), tuned.target)
         return Query(outputs, tuned.calibration, n_jobs=self.n_jobs)
 
-    def _query(self, X: Data, sensitive_features: Data) -> Query:
+    def _query(self, X: Data, sensitive_features: Data, amounts: Data) -> Query:
+        tuned = self._tuned
         query = self._ungrouped_query(X)
-        membership = read_membership(self._tuned.groups, sensitive_features, len(query))
-        return query if membership is None else replace(query, membership=membership)
+        membership = read_membership(tuned.groups, sensitive_features, len(query))
+        checked = tuned.metric.read_amounts(amounts, len(query))
+        if membership is None and checked is None:
+            return query
+        return replace(query, membership=membership, amounts=checked)
 
     def _with_draws(self, query: Query, given: Data) -> Query:
         draws = read_draws(given, query.outputs)

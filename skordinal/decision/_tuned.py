@@ -16,6 +16,7 @@ from skordinal._calibration import (
     link_from_data,
 )
 from skordinal._data import (
+    Array,
     Budget,
     Csr,
     Data,
@@ -30,7 +31,7 @@ from skordinal._data import (
     is_sparse,
 )
 from skordinal._hashing import HASH_VERSION, row_draws
-from skordinal._rules import CutRules, GainRules, Query, Rules, SetRules
+from skordinal._rules import CutRules, GainRules, PricedRules, Query, Rules, SetRules
 from skordinal._solver import History, Problem, Stop, budget_of
 from skordinal._stored import FORMAT, check_format
 from skordinal.constraints._evidence import Result, result_from_data
@@ -38,7 +39,7 @@ from skordinal.constraints._groups import Groups
 from skordinal.decision._members import Members
 from skordinal.decision._outputs import Layout
 from skordinal.decision._settings import Settings
-from skordinal.metrics._definitions import with_actions
+from skordinal.metrics._definitions import Definition, with_actions
 from skordinal.metrics._form import Form
 from skordinal.metrics._metric import define
 
@@ -119,6 +120,10 @@ class Tuned:
         return with_actions(self.target, self.settings.actions)
 
     @property
+    def metric(self) -> Definition:
+        return define(self.settings.metric)
+
+    @property
     def k(self) -> Budget:
         return budget_of(self.settings.k, self.target)
 
@@ -150,13 +155,13 @@ class Tuned:
 
     def predict_batch(self, query: Query) -> Matrix:
         decisions = self.rules.decide(query)
-        if not define(self.settings.metric).is_rowwise:
+        if not self.metric.is_rowwise:
             problem = self.settings.problem(self.target, self.groups)
             decisions = decide_batch(
                 problem,
                 self._batch_probabilities(query, problem),
                 decisions,
-                query.membership,
+                query,
                 self.summary.counts,
                 self.summary.n_rows,
             )
@@ -181,11 +186,13 @@ class Tuned:
         proba = self.calibration.without_prior().transform(outputs)
         return estimate_prior(proba, summary.frequencies, summary.n_rows)
 
-    def score(self, y: Data, predicted: Data, sample_weight: Data) -> float:
-        metric = define(self.settings.metric)
+    def score(
+        self, y: Data, predicted: Data, sample_weight: Data, amounts: Data
+    ) -> float:
         target = with_actions(self.target.including(y), self.settings.actions)
         check_fitted_columns(y, target.names)
-        return metric.sign * metric.evaluate(y, predicted, target, sample_weight)
+        value = self.metric.evaluate(y, predicted, target, sample_weight, amounts)
+        return self.metric.sign * value
 
     def problem(self, y: Data) -> Problem:
         """Return the fitted problem for new labels, which may hold further classes."""
@@ -194,20 +201,13 @@ class Tuned:
 
     def thresholds(self) -> Floats:
         """Return the cuts of a single rule, or say why there are none."""
-        cuts = self.rules.thresholds
-        if not self.calibration.link.has_position or isinstance(self.layout, Members):
-            reason = "only one model's score or two classes have cuts"
-        elif self.settings.actions:
-            reason = "its actions have no place in the order of the classes"
-        elif cuts is None:
-            reason = "it needs both classes in y, and a fit by release 0.2 or later"
-        elif self.groups.features:
-            reason = "each group has its own cuts, which describe() and to_dict() give"
-        elif self.rules.is_randomized:
-            reason = "it is a mixture of rules. Fit it with randomize=False"
-        else:
-            return cuts[0, 0].copy()
-        raise AttributeError(f"This rule has no thresholds_: {reason}.")
+        cuts, _ = self._single_cuts("thresholds_")
+        return cuts.copy()
+
+    def bands(self) -> Array:
+        """Return the decisions between those cuts."""
+        _, bands = self._single_cuts("bands_")
+        return self.decisions.classes[bands]
 
     def parameters(self) -> Plain:
         """Return parameters with which `DecisionRule` would be fitted this way."""
@@ -258,6 +258,30 @@ class Tuned:
             ),
         )
 
+    def _single_cuts(self, attribute: str) -> tuple[Floats, Indices]:
+        cuts = self.rules.thresholds
+        bands = self.rules.band_decisions
+        if not self.calibration.link.has_position or isinstance(self.layout, Members):
+            reason = "only one model's score or two classes have cuts"
+        elif self.metric.needs_amounts:
+            reason = "its decisions depend on each row's amount too"
+        elif self.settings.actions and not self.target.is_binary:
+            reason = "its actions have no place in the order of the classes"
+        elif cuts is None and self.settings.actions:
+            reason = (
+                "it was fitted before release 0.3, or no bands in the order of its "
+                "costs meet its constraints"
+            )
+        elif cuts is None or bands is None:
+            reason = "it needs both classes in y, and a fit by release 0.2 or later"
+        elif self.groups.features:
+            reason = "each group has its own cuts, which describe() and to_dict() give"
+        elif self.rules.is_randomized:
+            reason = "it is a mixture of rules. Fit it with randomize=False"
+        else:
+            return cuts[0, 0], bands
+        raise AttributeError(f"This rule has no {attribute}: {reason}.")
+
     def _batch_probabilities(self, query: Query, problem: Problem) -> Matrix:
         """Calibrate, and leave out the classes that tuning ruled out."""
         proba = query.probabilities()
@@ -287,11 +311,16 @@ def _read_rules(
         data["kind"].text("sets")
         data.require(target.multilabel, "be for a multi-label target")
         return SetRules(metric, k)
-    may_cut = link.has_position and not settings.actions
+    n_actions = len(settings.actions)
+    if metric.needs_amounts:
+        data["kind"].text("priced")
+        data.require(not target.multilabel, "be for one class per row")
+        return PricedRules.from_data(data, target, n_groups, n_actions)
+    may_cut = link.has_position and (target.is_binary or not n_actions)
     kinds = ("gains", "cuts") if may_cut else ("gains",)
     if data["kind"].text(*kinds) == "cuts":
-        return CutRules.from_data(data, target, n_groups)
-    return GainRules.from_data(data, target, n_groups, k, len(settings.actions))
+        return CutRules.from_data(data, target, n_groups, n_actions)
+    return GainRules.from_data(data, target, n_groups, k, n_actions)
 
 
 def _read_inputs(

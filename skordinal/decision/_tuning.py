@@ -15,13 +15,24 @@ from skordinal._calibration import (
     fit_calibrator,
     fit_link,
 )
-from skordinal._data import Floats, Mask, Matrix, Sample, Target, dense, is_sparse, warn
+from skordinal._data import (
+    Csr,
+    Floats,
+    Mask,
+    Matrix,
+    Sample,
+    Target,
+    dense,
+    is_sparse,
+    warn,
+)
 from skordinal._hashing import row_hashes
 from skordinal._rules import Query, Rules, SetRules, decision_variances
 from skordinal._solver import (
     CutOracle,
     Effort,
     History,
+    PricedOracle,
     Problem,
     SampleGainOracle,
     SampleOracle,
@@ -38,6 +49,7 @@ from skordinal._streaming import (
     pad_columns,
     stream_for_threads,
 )
+from skordinal.constraints._bounds import InfeasibleError, TooFewRowsError
 from skordinal.decision._members import Members
 from skordinal.decision._outputs import Layout
 from skordinal.decision._settings import Settings, is_auto
@@ -106,6 +118,15 @@ def tune(
 
 
 @dataclass(frozen=True)
+class _Solved:
+    """A solution, with its oracle and the problem as that oracle counts it."""
+
+    problem: Problem
+    oracle: SampleOracle
+    solution: Solution
+
+
+@dataclass(frozen=True)
 class _Tuner:
     """What does not depend on the method of calibration.
 
@@ -164,20 +185,15 @@ class _Tuner:
 
         calibrated = linked.with_outputs(self._calibrate(calibration, linked.outputs))
         shrinkage = self._shrinkage(is_calibrated=method is not None)
-        has_actions = bool(self.settings.actions)
-        oracle: SampleOracle
-        if self.link.has_position and not has_actions and not unseen.any():
-            oracle = self._cut_oracle(calibrated, shrinkage)
-            problem = problem.in_form(MATRIX)
-            solution = self._solve(problem, oracle)
+        if problem.metric.needs_amounts:
+            solved = self._solve_priced(calibrated, shrinkage)
+        elif self._may_cut and not unseen.any():
+            solved = self._solve_cuts(calibrated, shrinkage)
         else:
-            oracle = SampleGainOracle(problem, calibrated, shrinkage, self.n_jobs)
-            solution = self._solve(problem, oracle)
-            if unseen.any():
-                solution.mixture = oracle.admit(solution.mixture, unseen)
-        rules = oracle.rules(solution.mixture)
+            solved = self._solve_gains(calibrated, shrinkage, unseen)
+        rules = solved.oracle.rules(solved.solution.mixture)
         share = _randomized_share(calibration, rules, self.sample)
-        return calibration, rules, self._summarize(problem, oracle, solution, share)
+        return calibration, rules, self._summarize(solved, share)
 
     def _fit_calibration(self, method: str | None, linked: Sample) -> Calibration:
         steps: list[Calibrator] = []
@@ -212,9 +228,9 @@ class _Tuner:
         elif not is_calibrated:
             # Expected counts are only as good as the probabilities behind them.
             shares = 0.0
-        elif target.is_binary:
+        elif without_actions(target).is_binary:
             half = _HALF_SHRUNK_POSITIVES_OF_TWO
-            shares = half / (half + positives.min())
+            shares = half / (half + positives[:2].min())
         else:
             shares = _HALF_SHRUNK_POSITIVES / (_HALF_SHRUNK_POSITIVES + positives)
         # A tag with no positive is still in the metric, and only its probabilities can
@@ -222,47 +238,86 @@ class _Tuner:
         keeps_empty = target.multilabel and not self.problem.bounds
         return np.where((positives > 0) | keeps_empty, shares, 0.0)
 
-    def _cut_oracle(self, calibrated: Sample, shrinkage: Floats) -> CutOracle:
+    @property
+    def _may_cut(self) -> bool:
+        """Whether the outputs are one number, and the decisions lie along it."""
+        is_binary = without_actions(self.problem.target).is_binary
+        return self.link.has_position and (is_binary or not self.settings.actions)
+
+    def _solve_cuts(self, calibrated: Sample, shrinkage: Floats) -> _Solved:
         positions = self.link.position(self.sample.outputs).astype(np.float64)
-        sample = calibrated.with_outputs(dense(load_rows(calibrated.outputs)))
-        return CutOracle(self.problem, sample, shrinkage, positions, self.link.midpoint)
+        sample = _in_memory(calibrated)
+        oracle = CutOracle(
+            self.problem, sample, shrinkage, positions, self.link.midpoint
+        )
+        try:
+            return self._solve(self.problem.in_form(MATRIX), oracle)
+        except InfeasibleError as error:
+            if not self.settings.actions or isinstance(error, TooFewRowsError):
+                raise
+        # The bounds may need the actions in another order than their costs suggest.
+        return self._solve_gains(calibrated, shrinkage, np.zeros(2, dtype=bool))
 
-    def _solve(self, problem: Problem, oracle: SampleOracle) -> Solution:
+    def _solve_gains(
+        self, calibrated: Sample, shrinkage: Floats, unseen: Mask
+    ) -> _Solved:
+        oracle = SampleGainOracle(self.problem, calibrated, shrinkage, self.n_jobs)
+        solved = self._solve(self.problem, oracle)
+        if unseen.any():
+            solved.solution.mixture = oracle.admit(solved.solution.mixture, unseen)
+        return solved
+
+    def _solve_priced(self, calibrated: Sample, shrinkage: Floats) -> _Solved:
+        sample = _in_memory(calibrated)
+        oracle = PricedOracle(self.problem, sample, shrinkage, self.n_jobs)
+        return self._solve(oracle.problem, oracle)
+
+    def _solve(self, problem: Problem, oracle: SampleOracle) -> _Solved:
         solver = solve_constrained if problem.bounds else solve
-        return solver(problem, oracle, self.effort)
+        return _Solved(problem, oracle, solver(problem, oracle, self.effort))
 
-    def _summarize(
-        self,
-        solved: Problem,
-        oracle: SampleOracle,
-        solution: Solution,
-        randomized_share: float,
-    ) -> Summary:
-        """``solved`` is the problem in the form of the oracle's counts."""
-        observed = oracle.layers.observed(solution.mixture.confusion)
-        shrunk = oracle.layers.objective(solution.mixture.confusion)
-        if solved.form is not self.problem.form:
-            shrunk = np.array(solved.form.label_counts(shrunk))
-        rates = [_rates(self.problem.form, self.untuned), _rates(solved.form, observed)]
-        is_multilabel = self.problem.target.multilabel
+    def _summarize(self, solved: _Solved, randomized_share: float) -> Summary:
+        problem = self.problem
+        solution = solved.solution
+        form = solved.problem.form
+        observed = solved.oracle.layers.observed(solution.mixture.confusion)
+        if problem.metric.needs_amounts:
+            counts = observed
+            best = problem.score(self.sample, solved.oracle.policy(solution.mixture))
+            baseline = problem.score(self.sample, self._untuned_decisions())
+        else:
+            counts = solved.oracle.layers.objective(solution.mixture.confusion)
+            best = solved.problem.objective(observed)
+            baseline = problem.objective(self.untuned)
+        if form is not problem.form:
+            counts = np.array(form.label_counts(counts))
+        rates = [_rates(problem.form, self.untuned), _rates(form, observed)]
         return Summary(
-            best_score=solved.objective(observed),
-            baseline_score=self.problem.objective(self.untuned),
+            best_score=best,
+            baseline_score=baseline,
             constraint_results=solution.results,
             history=solution.history,
             n_iter=min(len(solution.history["alphas"]) + 1, self.effort.max_iter),
             stop=solution.stop,
             randomized_share=randomized_share,
             rates=np.array(rates),
-            frequencies=None if is_multilabel else _frequencies(self.sample),
+            frequencies=None
+            if problem.target.multilabel
+            else _frequencies(self.sample),
             n_rows=float(self.sample.frequency_weights.sum()),
-            counts=shrunk,
+            counts=counts,
         )
+
+    def _untuned_decisions(self) -> Csr:
+        """Return the model's own decisions, with an empty column for each action."""
+        query = Query(self.sample.outputs, n_jobs=self.n_jobs)
+        decisions = query.collect(partial(decide_untuned, self.link, self.problem.k))
+        return pad_columns(decisions, len(self.problem.target))
 
     def _summarize_sets(self, calibration: Calibration, sets: SetRules) -> Summary:
         sample = self.sample
         query = Query(sample.outputs, calibration, n_jobs=self.n_jobs)
-        untuned = query.collect(partial(decide_untuned, self.link, self.problem.k))
+        untuned = self._untuned_decisions()
         decisions = query.collect(sets.decide)
         shares = sample.row_weights / sample.row_weights.sum()
         by_row = self.problem.metric.by_row
@@ -285,6 +340,10 @@ def _fit_link(layout: Layout | Members, sample: Sample, problem: Problem) -> Lin
         return fit_link(layout.response, sample, target)
     loss = "rps" if problem.metric.ordinal else "brier"
     return BlendLink.fit(layout.members, sample, target, loss)
+
+
+def _in_memory(sample: Sample) -> Sample:
+    return sample.with_outputs(dense(load_rows(sample.outputs)))
 
 
 def _frequencies(sample: Sample) -> Floats:
@@ -373,7 +432,9 @@ def _probe_rows(sample: Sample) -> Sample:
 
 
 def _variances(calibration: Calibration, rules: Rules, sample: Sample) -> Floats:
-    query = Query(sample.outputs, calibration, sample.membership)
+    query = Query(
+        sample.outputs, calibration, sample.membership, amounts=sample.amounts
+    )
     return decision_variances(rules.policy(query))
 
 

@@ -40,7 +40,12 @@ from skordinal._stored import Stored
 from skordinal.constraints._base import Constraints, as_constraints
 from skordinal.constraints._evidence import Result
 from skordinal.decision import DecisionRule, Tuned, check_draws, tuned_of
-from skordinal.meta._held_out import StoredOutputs, rule_of, tune_out_of_fold
+from skordinal.meta._held_out import (
+    StoredOutputs,
+    read_amounts,
+    rule_of,
+    tune_out_of_fold,
+)
 from skordinal.meta._released import migrated
 from skordinal.meta._source import Mode, OutputSource, mode_of
 from skordinal.metrics._metric import MetricLike, is_binary
@@ -130,6 +135,7 @@ class FrankWolfeMetricClassifier(
         ``p``. For per-label metrics it is a
         :class:`~skordinal.frank_wolfe.RandomizedWeightedClassifier`. For matrix metrics
         and around a regressor, rule i predicts ``argmax(proba @ rule_.gains[i])``.
+        With amounts, it reads the columns ``[proba, amount * proba]``.
         Under a fairness constraint it is a dict with one mixture for each group.
     classes_ : ndarray
         The classes in the scale's order, or the indices of the labels.
@@ -396,7 +402,7 @@ class FrankWolfeMetricClassifier(
         float
             Greater is better.
         """
-        return self._tuned.score(y, self.predict(X), sample_weight)
+        return self._tuned.score(y, self.predict(X), sample_weight, self._amounts(X))
 
     def describe(self) -> str:
         """Say in a few lines what the rule does, as :meth:`DecisionRule.describe`.
@@ -522,7 +528,16 @@ class FrankWolfeMetricClassifier(
         tuned = self._tuned
         outputs = self._source.outputs(self.estimator_, X, tuned)
         membership = tuned.groups.assign(X, "X")
-        return Query(outputs, tuned.calibration, membership, n_jobs=self.n_jobs)
+        return Query(
+            outputs,
+            tuned.calibration,
+            membership,
+            n_jobs=self.n_jobs,
+            amounts=self._amounts(X),
+        )
+
+    def _amounts(self, X: Data) -> Floats | None:
+        return read_amounts(X, self._tuned.metric.amount, self._source.columns)
 
     def _draws(self, X: Data) -> Floats | None:
         return self._tuned.draws(X, self._source.columns)

@@ -3,11 +3,24 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Integral
 from typing import Self
 
 from sklearn.base import BaseEstimator, clone
 
-from skordinal._data import Data, Plain, Sample, Target, check_not_renumbered
+from skordinal._data import (
+    Data,
+    Floats,
+    Label,
+    Plain,
+    Sample,
+    Target,
+    as_amounts,
+    check_not_renumbered,
+    column_names,
+    find_column,
+    n_rows_of,
+)
 from skordinal._fitting import (
     BaseModel,
     FoldModel,
@@ -23,14 +36,19 @@ from skordinal._fitting import (
 from skordinal.constraints._groups import Columns, Groups, warn_of_lost_groups
 from skordinal.decision import DecisionRule, Layout, Settings, tuned_of
 from skordinal.meta._blend import BlendClassifier, blend_base, cross_fit_blend
+from skordinal.metrics._metric import define
 
 
 @dataclass(frozen=True)
 class StoredOutputs:
-    """The out-of-fold rows, and the columns of X that the constraints name."""
+    """The out-of-fold rows, and the columns of X that the settings name.
+
+    ``amount`` is the column that the sample's amounts were read from, if any.
+    """
 
     sample: Sample
     columns: Columns
+    amount: Label | None = None
 
     def retune(self, fitted: DecisionRule, new: DecisionRule, seed: int | None) -> None:
         """Fit a ``new`` rule on the rows that a ``fitted`` one was tuned on."""
@@ -42,6 +60,12 @@ class StoredOutputs:
                 f"retune cannot read the columns {missing} of X, as only those that "
                 f"the fitted constraints name were kept: {kept}. Fit again."
             )
+        amount = amount_column(settings)
+        if amount is not None and amount != self.amount:
+            raise ValueError(
+                f"retune cannot read amount={amount!r}, as only a column that the "
+                "fitted cost names is kept. Fit again."
+            )
         tuned = tuned_of(fitted)
         groups, membership = Groups.of(self.columns, settings.features)
         sample = replace(self.sample, membership=membership)
@@ -49,7 +73,7 @@ class StoredOutputs:
         new._fit_sample(sample, tuned.layout, settings, problem, seed)
 
     def to_data(self) -> Plain:
-        return vars(self.sample) | self.columns.to_data()
+        return vars(self.sample) | self.columns.to_data() | {"amount": self.amount}
 
     @classmethod
     def from_data(cls, data: Plain) -> Self:
@@ -61,7 +85,7 @@ class StoredOutputs:
             related=data.get("related"),
             amounts=data.get("amounts"),
         )
-        return cls(sample, Columns.from_data(data))
+        return cls(sample, Columns.from_data(data), data.get("amount"))
 
 
 @dataclass(frozen=True)
@@ -82,6 +106,29 @@ def rule_of(owner: BaseEstimator) -> DecisionRule:
     shared = rule.get_params(deep=False).keys() - {"response"}
     rule.set_params(**{name: getattr(owner, name) for name in shared})
     return rule.set_params(constraints=clone(owner.constraints, safe=False))
+
+
+def amount_column(settings: Settings) -> Label | None:
+    """Return the column of X that a cost per unit reads, which it must name."""
+    metric = define(settings.metric)
+    if metric.needs_amounts and metric.amount is None:
+        raise ValueError(
+            "A cost with per_unit must name the column of X that holds the amounts, as "
+            "in cost(matrix, per_unit=..., amount='price')."
+        )
+    return metric.amount
+
+
+def read_amounts(
+    X: Data, column: Label | None, fitted_names: list[str]
+) -> Floats | None:
+    """Return a column of X, checked. An index means the column that it was in fit."""
+    if column is None:
+        return None
+    if isinstance(column, Integral) and fitted_names and column_names(X):
+        column = fitted_names[int(column)]
+    values = find_column(X, column, "X", "amount")
+    return as_amounts(values, n_rows_of(X), f"The amounts in column {column!r} of X")
 
 
 def tune_out_of_fold(
@@ -110,6 +157,8 @@ def tune_out_of_fold(
     columns = every_row.take(held_out_rows(training, splits))
     groups, membership = Groups.of(columns, settings.features)
     problem = settings.pose(base.target, groups)
+    amount = amount_column(settings)
+    amounts = read_amounts(training.X, amount, [])
     warn_of_lost_groups(every_row, groups)
     if base.method == "predict" or problem.metric.ordinal:
         check_not_renumbered(base.target, y)
@@ -126,7 +175,11 @@ def tune_out_of_fold(
         )
         refit_model = partial(refit, estimator, base, training)
 
+    if amounts is not None:
+        sample = replace(sample, amounts=amounts[sample.rows])
     n_columns = sample.outputs.shape[1]
     layout = Layout(base.response, n_columns, [], base.reorders(estimator))
     rule._fit_sample(replace(sample, membership=membership), layout, settings, problem)
-    return CrossFitted(rule, base, refit_model, models, StoredOutputs(sample, columns))
+    return CrossFitted(
+        rule, base, refit_model, models, StoredOutputs(sample, columns, amount)
+    )

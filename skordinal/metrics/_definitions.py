@@ -47,6 +47,10 @@ class Definition:
     # Whether it is a mean of each row's own score, which `by_row` gives. Such a metric
     # is no function of the counts, so its utility raises if it is evaluated.
     is_rowwise: ClassVar[bool] = False
+    # Whether it is a mean over the rows of a value that the counts do not give.
+    is_row_mean: ClassVar[bool] = False
+    # Whether it is a cost with a part for each unit of a row's amount.
+    needs_amounts: ClassVar[bool] = False
     # Whether it has a gradient in the counts, as bounds and weighted sums need.
     has_slope: ClassVar[bool] = True
     # The reason that errors give where `has_slope` is false.
@@ -71,6 +75,8 @@ class Definition:
     actions: tuple[Label, ...] = ()
     # Whether it is a kappa, which is undefined where only one label occurs.
     is_kappa: bool = False
+    # The column of X that holds each row's amount, if it is a cost that names one.
+    amount: Label | None = None
 
     @property
     def sign(self) -> int:
@@ -91,9 +97,15 @@ class Definition:
         return self.utility(target, form).scaled(self.sign)
 
     def evaluate(
-        self, y_true: Data, y_pred: Data, target: Target, sample_weight: Data
+        self,
+        y_true: Data,
+        y_pred: Data,
+        target: Target,
+        sample_weight: Data,
+        amounts: Data = None,
     ) -> float:
         """Score predictions. A loss is not negated."""
+        self.read_amounts(amounts, shape_of(y_true)[0])
         if self.actions:
             target = with_actions(target, self.actions)
         # This comes first, so that a target that it does not fit is the first error.
@@ -107,6 +119,22 @@ class Definition:
         if informed is not self:
             utility = informed.utility(target, self.form)
         return self._score(utility, truth, decisions, weights)
+
+    def read_amounts(self, amounts: Data, n_rows: int) -> Floats | None:
+        """Return the checked amounts of a cost that needs them, and refuse others."""
+        if amounts is not None:
+            raise ValueError(
+                f"amounts were given, but metric {self.name} does not read them. Use "
+                "cost(matrix, per_unit=...)."
+            )
+        return None
+
+    def prices(self, target: Target) -> Floats | None:
+        """Return the flat costs above the costs per unit, or None if it has none.
+
+        Each of the two has a row for each class, and a column for each decision.
+        """
+        return None
 
     def informed(self, truth: Csr, row_counts: Floats) -> Self:
         """Return it with the parameters filled in that it derives from the labels.

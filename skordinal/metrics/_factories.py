@@ -1,13 +1,17 @@
 """Metrics built from parameters, other metrics or users' functions."""
 
 from collections.abc import Callable, Sequence
+from numbers import Integral
 
-from skordinal._data import Data, Label, Traced
+import numpy as np
+
+from skordinal._data import Data, Label, Traced, is_unnamed
 from skordinal.metrics._metric import Metric, MetricLike, define
 from skordinal.metrics._penalties import read_matrix
 from skordinal.metrics._recipes import (
     build_fbeta,
     build_penalised,
+    build_priced,
     build_propensity_scored,
     build_sum,
 )
@@ -76,7 +80,13 @@ def fbeta(beta: float, average: str = "binary") -> Metric:
     return Metric(build_fbeta(beta, average))
 
 
-def cost(matrix: Data, *, actions: Sequence[Label] | None = None) -> Metric:
+def cost(
+    matrix: Data,
+    *,
+    actions: Sequence[Label] | None = None,
+    per_unit: Data = None,
+    amount: Label | None = None,
+) -> Metric:
     """Make the mean cost per row, a loss.
 
     Parameters
@@ -89,6 +99,14 @@ def cost(matrix: Data, *, actions: Sequence[Label] | None = None) -> Metric:
     actions : list, default=None
         Decisions that are not classes, such as "refer". Their columns come last,
         unless they are labelled.
+    per_unit : array-like of the shape of ``matrix``, default=None
+        Costs for each unit of a row's amount, so that a row costs ``matrix[i][j] +
+        amount * per_unit[i][j]``. Without labels of its own, it has those of
+        ``matrix``. The metric and :class:`~skordinal.DecisionRule` then take
+        ``amounts``.
+    amount : str or int, default=None
+        The column of X that holds the amounts, by name or index, for
+        :class:`~skordinal.FrankWolfeMetricClassifier` and :func:`get_scorer`.
 
     Returns
     -------
@@ -100,13 +118,42 @@ def cost(matrix: Data, *, actions: Sequence[Label] | None = None) -> Metric:
     >>> from skordinal.metrics import cost
     >>> cost([[0, 1], [10, 0]])([0, 0, 1, 1], [0, 1, 0, 1])
     2.75
+
+    Here a false alarm costs 5, and a missed fraud costs its amount.
+
+    >>> loss = cost([[0, 5], [0, 0]], per_unit=[[0, 0], [1, 0]])
+    >>> loss([0, 0, 1, 1], [0, 1, 0, 1], amounts=[10, 20, 300, 40])
+    76.25
     """
     if isinstance(actions, str):
         raise ValueError(f"actions must be a list, such as [{actions!r}].")
     listed = [] if actions is None else list(actions)
     listed = [action.item() if hasattr(action, "item") else action for action in listed]
     values, axes = read_matrix(matrix, len(listed))
-    return Metric(build_penalised("cost", values, axes, listed))
+    flat = build_penalised("cost", values, axes, listed)
+    if per_unit is None:
+        if amount is not None:
+            raise ValueError(
+                f"amount={amount!r} needs per_unit, the costs that it scales."
+            )
+        return Metric(flat)
+    if amount is not None and not isinstance(amount, str | Integral):
+        raise ValueError(
+            "amount must be the name or the index of a column of X, got "
+            f"{type(amount).__name__}. Give the numbers themselves as amounts=."
+        )
+    values, own_axes = read_matrix(per_unit, len(listed))
+    if (
+        np.shape(values) != flat.penalties.shape
+        or not np.isfinite(np.array(values, float)).all()
+    ):
+        raise ValueError(
+            f"per_unit must be finite and have the shape of matrix, "
+            f"{flat.penalties.shape}, got {per_unit!r}."
+        )
+    is_labelled = not all(map(is_unnamed, own_axes))
+    scaled = build_penalised("cost", values, own_axes if is_labelled else axes, listed)
+    return Metric(build_priced(flat, scaled, amount))
 
 
 def weighted_kappa(matrix: Data) -> Metric:

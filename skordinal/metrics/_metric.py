@@ -52,6 +52,7 @@ class Metric(Stored):
         *,
         classes: Data = None,
         sample_weight: Data = None,
+        amounts: Data = None,
     ) -> float:
         """Evaluate predictions. A loss is returned as it is, not negated.
 
@@ -64,6 +65,8 @@ class Metric(Stored):
             ``y_true``, else the sorted labels of both arguments.
         sample_weight : array-like of shape (n_samples,), default=None
             The weight of each row.
+        amounts : array-like of shape (n_samples,), default=None
+            Each row's amount, for a :func:`cost` with ``per_unit``.
 
         Returns
         -------
@@ -80,7 +83,7 @@ class Metric(Stored):
             distinct = set(np.asarray(y_pred, dtype=object).ravel().tolist())
             predicted = list(distinct - set(actions)) or target.classes
         target = target.including(predicted, "y_pred")
-        return self._definition.evaluate(y_true, y_pred, target, sample_weight)
+        return self._definition.evaluate(y_true, y_pred, target, sample_weight, amounts)
 
     def __repr__(self) -> str:
         return f"Metric({self.name})"

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from skordinal._data import (
     Floats,
     Label,
     Target,
+    as_amounts,
     as_array,
     as_frame,
     column_labels,
@@ -18,10 +20,12 @@ from skordinal._data import (
     is_unnamed,
     match_names,
     order_by_name,
+    shape_of,
     warn,
+    weights_or_ones,
 )
 from skordinal.metrics._definitions import Definition, without_actions
-from skordinal.metrics._utility import Formula
+from skordinal.metrics._utility import Formula, unavailable
 
 
 def read_matrix(matrix: Data, n_actions: int = 0) -> tuple[Data, list[list[Label]]]:
@@ -56,11 +60,18 @@ class Penalised(Definition):
     columns: list[Label]
 
     def evaluate(
-        self, y_true: Data, y_pred: Data, target: Target, sample_weight: Data
+        self,
+        y_true: Data,
+        y_pred: Data,
+        target: Target,
+        sample_weight: Data,
+        amounts: Data = None,
     ) -> float:
         """Score predictions, which may lack some of the classes that it names."""
         metric = self._restricted_to(target)
-        return Definition.evaluate(metric, y_true, y_pred, target, sample_weight)
+        return Definition.evaluate(
+            metric, y_true, y_pred, target, sample_weight, amounts
+        )
 
     def _restricted_to(self, target: Target) -> Definition:
         """Drop the named classes that the target lacks, since they add nothing."""
@@ -78,6 +89,15 @@ class Penalised(Definition):
         )
 
     def _matrix_formula(self, target: Target) -> Formula:
+        return self._formula_of(self.in_order_of(target))
+
+    def _formula_of(self, penalties: Floats) -> Formula:
+        # No row has an action as its true class, so the actions' rows are zeros.
+        square = np.pad(penalties, [(0, len(self.actions)), (0, 0)])
+        return partial(self.func, penalties=square)
+
+    def in_order_of(self, target: Target) -> Floats:
+        """Return the matrix in the order of the classes, and then of the actions."""
         labels = target.labels
         size = len(self.penalties)
         if size != len(target):
@@ -91,11 +111,7 @@ class Penalised(Definition):
         if not is_named:
             rows = list(range(size))
             columns = self._class_columns()
-        action_columns = self._action_columns()
-        penalties = self.penalties[np.ix_(rows, columns + action_columns)]
-        # No row has an action as its true class, so the actions' rows are zeros.
-        square = np.pad(penalties, [(0, len(action_columns)), (0, 0)])
-        formula = partial(self.func, penalties=square)
+        penalties = self.penalties[np.ix_(rows, columns + self._action_columns())]
         foreign = [
             names
             for names in self._class_names()
@@ -109,8 +125,8 @@ class Penalised(Definition):
                 "with y's classes."
             )
         elif not is_named:
-            self._warn_of_assumed_order(formula, target)
-        return formula
+            self._warn_of_assumed_order(self._formula_of(penalties), target)
+        return penalties
 
     def _action_columns(self) -> list[int]:
         """Return the actions' columns: those named after them, or else the last."""
@@ -148,3 +164,50 @@ class Penalised(Definition):
                 "array."
             )
         return order_by_name(labels, names) or []
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PricedCost(Definition):
+    """A row costs its entry of ``flat``, plus its amount times that of ``per_unit``."""
+
+    is_row_mean: ClassVar[bool] = True
+    needs_amounts: ClassVar[bool] = True
+    has_slope: ClassVar[bool] = False
+    no_slope_reason: ClassVar[str] = "has per_unit, so it depends on each row's amount"
+
+    flat: Penalised
+    per_unit: Penalised
+
+    def read_amounts(self, amounts: Data, n_rows: int) -> Floats:
+        if amounts is None:
+            raise ValueError(
+                f"metric {self.name} has per_unit, so amounts must be given: one "
+                "number for each row."
+            )
+        return as_amounts(amounts, n_rows)
+
+    def prices(self, target: Target) -> Floats:
+        classes = without_actions(target)
+        return np.vstack(
+            [self.flat.in_order_of(classes), self.per_unit.in_order_of(classes)]
+        )
+
+    def evaluate(
+        self,
+        y_true: Data,
+        y_pred: Data,
+        target: Target,
+        sample_weight: Data,
+        amounts: Data = None,
+    ) -> float:
+        mean_cost = self.flat.evaluate(y_true, y_pred, target, sample_weight)
+        n_rows = shape_of(y_true)[0]
+        weights = weights_or_ones(sample_weight, n_rows)
+        units = weights * self.read_amounts(amounts, n_rows)
+        if units.any():
+            per_unit = self.per_unit.evaluate(y_true, y_pred, target, units)
+            mean_cost += per_unit * float(units.sum() / weights.sum())
+        return mean_cost
+
+    def _matrix_formula(self, target: Target) -> Formula:
+        return unavailable(f"metric {self.name} {self.no_slope_reason}.")

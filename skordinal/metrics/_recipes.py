@@ -18,7 +18,7 @@ from skordinal.metrics._definitions import (
     common_actions,
     common_form,
 )
-from skordinal.metrics._penalties import Penalised
+from skordinal.metrics._penalties import Penalised, PricedCost
 from skordinal.metrics._registry import NAMED
 from skordinal.metrics._tagging import PrecisionAtK
 from skordinal.metrics._user_functions import NameOnly, of_function
@@ -55,9 +55,17 @@ def rebuild(recipe: Field) -> Definition:
                 recipe["greater_is_better"].flag(),
                 name=name,
             )
-        axes = [[n.label() for n in axis.items()] for axis in recipe["axes"].items()]
         actions = [action.label() for action in recipe["actions"].items()]
-        return build_penalised(kind, recipe["matrix"].array(None, None), axes, actions)
+        flat = _rebuild_penalised(kind, recipe, actions)
+        if kind != "cost" or "per_unit" not in recipe.fields():
+            return flat
+        per_unit = _rebuild_penalised(kind, recipe["per_unit"], actions)
+        return build_priced(flat, per_unit, recipe["amount"].optional(Field.label))
+
+
+def _rebuild_penalised(kind: str, recipe: Field, actions: list[Label]) -> Penalised:
+    axes = [[name.label() for name in axis.items()] for axis in recipe["axes"].items()]
+    return build_penalised(kind, recipe["matrix"].array(None, None), axes, actions)
 
 
 def rebuild_from_0_1_0(state: Plain) -> Definition:
@@ -132,7 +140,7 @@ def build_propensity_scored(
 
 def build_penalised(
     kind: str, matrix: Data, axes: Sequence[list[Label]], actions: Sequence[Label] = ()
-) -> Definition:
+) -> Penalised:
     """Return "cost" or "weighted_kappa". ``axes`` name the rows and the columns."""
     penalties = np.array(matrix, dtype=np.float64)
     is_kappa = kind == "weighted_kappa"
@@ -169,6 +177,29 @@ def build_penalised(
         columns=list(columns),
         actions=tuple(actions),
         is_kappa=is_kappa,
+    )
+
+
+def build_priced(
+    flat: Penalised, per_unit: Penalised, amount: Label | None
+) -> Definition:
+    """Return a cost with a part for each unit of a row's amount."""
+    if per_unit.penalties.shape != flat.penalties.shape:
+        raise ValueError(f"per_unit must have the shape {flat.penalties.shape}.")
+    recipe = flat.recipe | {
+        "per_unit": {key: per_unit.recipe[key] for key in ("matrix", "axes")},
+        "amount": None if amount is None else plain_label(amount),
+    }
+    return PricedCost(
+        name=flat.name,
+        recipe=recipe,
+        func=flat.func,
+        greater_is_better=False,
+        any_class=True,
+        actions=flat.actions,
+        amount=amount,
+        flat=flat,
+        per_unit=per_unit,
     )
 
 

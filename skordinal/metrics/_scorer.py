@@ -22,10 +22,11 @@ from skordinal._data import (
     Target,
     check_fitted_columns,
     declared_order,
+    find_column,
     fitted_steps,
     sorted_places,
 )
-from skordinal.metrics._metric import MetricLike, get_metric
+from skordinal.metrics._metric import MetricLike, define, get_metric
 from skordinal.metrics._probabilities import (
     mean_rps,
     ranked_probability_score,
@@ -44,7 +45,8 @@ def get_scorer(metric: MetricLike, *, classes: Data = None) -> Callable[..., flo
     ----------
     metric : str, Metric or callable
         Anything that :func:`get_metric` accepts, or "rps" for the
-        :func:`ranked_probability_score` of ``predict_proba``. A loss is negated.
+        :func:`ranked_probability_score` of ``predict_proba``. A loss is negated. A
+        :func:`cost` with an ``amount`` reads that column of X.
     classes : array-like, default=None
         The scale, lowest first. Give it to keep ranks the same in a fold that lacks a
         grade.
@@ -105,6 +107,9 @@ class Scorer(_SklearnScorer):
     ) -> float:
         """Check here too, as scikit-learn skips ``__call__`` among several scorers."""
         _check_tags(estimator, y_true)
+        column = define(self._score_func).amount
+        if column is not None and "amounts" not in kwargs:
+            kwargs["amounts"] = find_column(X, column, "X", "amount")
         return float(super()._score(caller, estimator, X, y_true, **kwargs))
 
 

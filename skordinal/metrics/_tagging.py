@@ -1,7 +1,7 @@
 """The metrics of tagging that need more than an average of a per-label formula."""
 
 from dataclasses import dataclass, replace
-from typing import NoReturn, Self
+from typing import Self
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from skordinal._data import (
 )
 from skordinal.metrics._definitions import Definition, class_counts, without_actions
 from skordinal.metrics._form import LABEL, Form
-from skordinal.metrics._utility import Formula, Utility
+from skordinal.metrics._utility import Formula, Utility, unavailable
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -25,6 +25,7 @@ class Rowwise(Definition):
     """A per-label formula applied to each row's own counts, and averaged over rows."""
 
     is_rowwise = True
+    is_row_mean = True
     has_slope = False
     no_slope_reason = "is averaged over rows, so it is no function of the counts"
 
@@ -41,7 +42,7 @@ class Rowwise(Definition):
                 f"metric {self.name} needs a multi-label y. With one class per row it "
                 "equals 'accuracy'."
             )
-        return _unavailable(f"metric {self.name} {self.no_slope_reason}.")
+        return unavailable(f"metric {self.name} {self.no_slope_reason}.")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -140,7 +141,7 @@ class PrecisionAtK(Definition):
 
     def _formula(self, target: Target, form: Form) -> Formula:
         if self.weights is None and self.propensity_params is not None:
-            return _unavailable(
+            return unavailable(
                 f"metric {self.name} needs its inverse_propensities here. They are "
                 "derived from the labels only for a rule's own metric, or to score."
             )
@@ -173,16 +174,3 @@ class PrecisionAtK(Definition):
                 f"metric {self.name} has no inverse propensity for {missing[:20]}."
             )
         return weights[np.array(places, dtype=np.intp)]
-
-
-def _unavailable(message: str) -> Formula:
-    """Return a formula that raises this error when it is evaluated.
-
-    A problem is posed, and so checked, before its metric is `informed`, and also for a
-    row-wise metric. Neither evaluates the formula.
-    """
-
-    def refuse(_: Traced) -> NoReturn:
-        raise ValueError(message)
-
-    return refuse

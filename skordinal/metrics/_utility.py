@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import NoReturn
 
 import numpy as np
 
@@ -185,4 +186,19 @@ class Utility:
         The hits get far less than the other counts, so such a ratio comes out near 0.
         """
         hits = self.form.hits(confusion.shape[-1])
+        # A batch with amounts counts them in further rows.
+        hits = np.pad(hits, [(0, confusion.shape[-2] - len(hits)), (0, 0)])
         return confusion + np.where(hits, _NUDGE**2, _NUDGE)
+
+
+def unavailable(message: str) -> Formula:
+    """Return a formula that raises this error when it is evaluated.
+
+    A problem is posed, and so checked, before its metric is `informed`, and also for a
+    row-wise metric. Neither evaluates the formula.
+    """
+
+    def refuse(_: Traced) -> NoReturn:
+        raise ValueError(message)
+
+    return refuse
