@@ -10,6 +10,7 @@ from skordinal._autodiff._gradients import (
     by_autograd,
     by_differences,
     by_tracing,
+    contradicts,
     has_kinks,
 )
 
@@ -19,5 +20,6 @@ __all__ = [
     "by_autograd",
     "by_differences",
     "by_tracing",
+    "contradicts",
     "has_kinks",
 ]

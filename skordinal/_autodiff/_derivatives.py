@@ -78,12 +78,14 @@ _WITHOUT_SLOPE = (
 )
 # These only move, repeat or blank the cells of their first argument.
 _MOVING = (
-    *(np.atleast_1d, np.atleast_2d, np.atleast_3d, np.broadcast_to, np.copy),
+    *(np.broadcast_to, np.copy),
     *(np.delete, np.diag, np.diagflat, np.diagonal, np.expand_dims, np.flip),
     *(np.fliplr, np.flipud, np.moveaxis, np.ravel, np.repeat, np.roll, np.rollaxis),
     *(np.rot90, np.squeeze, np.swapaxes, np.take, np.take_along_axis, np.tile),
     *(np.tril, np.triu),
 )
+# These do the same to each of any number of arguments.
+_MOVING_EACH = np.atleast_1d, np.atleast_2d, np.atleast_3d
 _JOINING = np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.column_stack
 
 
@@ -255,6 +257,11 @@ def _move_cells(func: Handler, a: Tracer, *args: object, **kwargs: object) -> Tr
     """Number the cells, and apply ``func`` to the numbers to see where they go."""
     numbers = np.arange(1, a.size + 1).reshape(a.shape)
     return _pick_cells(a, func(numbers, *args, **kwargs))
+
+
+def _move_each(func: Handler, *arrays: Traced) -> Traced:
+    moved = [_move_cells(func, a) if type(a) is Tracer else func(a) for a in arrays]
+    return moved[0] if len(moved) == 1 else tuple(moved)
 
 
 def _join_arrays(
@@ -509,6 +516,7 @@ HANDLERS.update(
 )
 HANDLERS.update({func: partial(_without_slope, func) for func in _WITHOUT_SLOPE})
 HANDLERS.update({func: partial(_move_cells, func) for func in _MOVING})
+HANDLERS.update({func: partial(_move_each, func) for func in _MOVING_EACH})
 HANDLERS.update({func: partial(_join_arrays, func) for func in _JOINING})
 HANDLERS.update(dict.fromkeys([np.max, np.amax], partial(_reduced_extreme, np.maximum)))
 HANDLERS.update(dict.fromkeys([np.min, np.amin], partial(_reduced_extreme, np.minimum)))

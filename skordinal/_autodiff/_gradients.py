@@ -10,8 +10,16 @@ from skordinal._autodiff import _derivatives  # noqa: F401
 from skordinal._autodiff._tracer import Tape, Tracer, as_operand, value_of
 from skordinal._data import Floats, Traced
 
-# What code raises when it is given a tracer where it needs an array.
-UNTRACEABLE = AttributeError, LookupError, NotImplementedError, TypeError, ValueError
+# What code raises when it is given a tracer where it needs an array. A handler calls
+# itself without end if the tracer is in an argument that it takes for a setting.
+UNTRACEABLE = (
+    AttributeError,
+    LookupError,
+    NotImplementedError,
+    RecursionError,
+    TypeError,
+    ValueError,
+)
 # The largest input for central differences, which cost two calls for each count.
 MAX_COUNTS = 10_000
 
@@ -21,6 +29,11 @@ _STEP = 1e-6
 # How far the point is moved, relatively, after each failed attempt. A larger move
 # clears a kink more surely, but gives the gradient of a point that is further away.
 _JITTERS = 1e-5, 3e-5, 1e-4, 1e-3, 1e-3, 0
+# The relative steps at which a traced gradient is checked. The first rarely crosses a
+# jump, and the second is not lost to rounding in a function that computes in float32.
+_CHECK_STEPS = _STEP, 1e-3
+# The relative error that the check allows. Less would take rounding for a fault.
+_CHECK_TOLERANCE = 0.01
 
 
 def by_tracing(func: Callable[[Traced], Traced], point: Floats) -> tuple[float, Floats]:
@@ -58,6 +71,26 @@ def has_kinks(func: Callable[[Traced], Traced], point: Floats) -> bool:
     except UNTRACEABLE:
         return tape.compares_scalars or bool(tape.kinks)
     return type(end) is Tracer and tape.has_kinks(end.position)
+
+
+def contradicts(
+    func: Callable[[Floats], float], point: Floats, gradient: Floats
+) -> bool:
+    """Return whether differences in one random direction show a gradient to be wrong.
+
+    At a kink or a jump the two sides differ, and the gradient may be off by as much.
+    """
+    direction = point * np.random.default_rng(0).uniform(-1, 1, point.shape)
+    terms = gradient * direction
+    value = func(point)
+    for step in _CHECK_STEPS:
+        ahead = func(point + step * direction) - value
+        behind = value - func(point - step * direction)
+        error = abs((ahead + behind) / 2 - step * terms.sum())
+        allowed = _CHECK_TOLERANCE * step * np.linalg.norm(terms) + 1e-14 * abs(value)
+        if error <= allowed + abs(ahead - behind):
+            return False
+    return True
 
 
 def by_differences(

@@ -284,12 +284,14 @@ class Tracer:
     real = property(copy)
 
     def astype(self, dtype: DTypeLike, **_: object) -> Traced:
-        value = self.value.astype(dtype)
-        return (
-            self.record(value, identity, ELEMENTWISE)
-            if value.dtype.kind == "f"
-            else value
-        )
+        kind = np.dtype(dtype).kind
+        if kind == "f":
+            return self.record(self.value.astype(dtype), identity, ELEMENTWISE)
+        if kind == "O":
+            return self.__array__()
+        if kind not in "biu":
+            raise TypeError(f"a cast to {np.dtype(dtype)} has no rule")
+        return self.value.astype(dtype)
 
     def item(self) -> Traced:
         return self.reshape(())
@@ -338,14 +340,19 @@ def value_of(x: Traced) -> Value:
 
 
 def as_operand(x: Traced) -> Traced:
-    """Return a tracer or a constant, joining any traced cells into one tracer."""
+    """Return a tracer or a constant, joining any traced cells into one tracer.
+
+    A constant is copied, as the function may write to it before a pullback reads it.
+    """
     if type(x) in (Tracer, int, float):
         return x
     if isinstance(x, list | tuple) and any(type(part) is Tracer for part in x):
         return HANDLERS[np.stack](x)
     array = np.asarray(x)
+    if array.dtype.kind == "c":
+        raise TypeError("complex numbers have no rule")
     if array.dtype != object:
-        return array
+        return array.copy()
     if not any(type(cell) is Tracer for cell in array.flat):
         return array.astype(np.float64)
     return concatenate_flat(list(array.flat)).reshape(array.shape)

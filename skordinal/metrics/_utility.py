@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NoReturn
 
 import numpy as np
@@ -15,6 +15,7 @@ from skordinal._autodiff import (
     by_autograd,
     by_differences,
     by_tracing,
+    contradicts,
     has_kinks,
 )
 from skordinal._data import Floats, Traced
@@ -45,6 +46,10 @@ class Utility:
     form: Form
     name: str
     batched: bool = False
+    # Whether each way to a gradient that was checked gave a wrong one.
+    _is_wrong: dict[_Differentiator, bool] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     def of(self, inner: Formula) -> "Utility":
         """Return the composition ``self(inner(C))``."""
@@ -90,7 +95,7 @@ class Utility:
         point += confusion
         with np.errstate(all="ignore"):
             try:
-                point, value, gradient = self._differentiate(by_tracing, point)
+                point, value, gradient = self._differentiate_checked(by_tracing, point)
             except UNTRACEABLE as error:
                 point, value, gradient = self._differentiate_untraceable(
                     confusion, point, error
@@ -137,6 +142,20 @@ class Utility:
             )
         return float(value.item() if hasattr(value, "item") else value)
 
+    def _differentiate_checked(
+        self, differentiate: _Differentiator, smoothed: Confusion
+    ) -> _Linearization:
+        """Differentiate, but first compare a user's function once with a difference."""
+        if not self.batched and differentiate not in self._is_wrong:
+            # A count of 0, or a tie between two counts, could hide a wrong slope.
+            shares = np.random.default_rng(1).uniform(0.25, 0.75, smoothed.shape)
+            probe = smoothed + shares * (self.form.guessing(smoothed) - smoothed)
+            probe, _, gradient = self._differentiate(differentiate, probe)
+            self._is_wrong[differentiate] = contradicts(self, probe, gradient)
+        if self._is_wrong.get(differentiate):
+            raise ValueError("its traced gradient disagrees with its values")
+        return self._differentiate(differentiate, smoothed)
+
     def _differentiate(
         self, differentiate: _Differentiator, smoothed: Confusion
     ) -> _Linearization:
@@ -173,7 +192,7 @@ class Utility:
             reason = "it is not smooth"
         elif "autograd" in sys.modules:
             with suppress(*UNTRACEABLE):
-                return self._differentiate(by_autograd, point)
+                return self._differentiate_checked(by_autograd, point)
         raise TypeError(
             f"metric {self.name} cannot be differentiated: {error}. Finite differences "
             f"do not serve either, as {reason}. Write it with arithmetic and NumPy "

@@ -20,6 +20,26 @@ def recalls(C):
     return np.diag(C) / np.sum(C, axis=1)
 
 
+def with_a_reused_buffer(C):
+    buffer = np.ones(3)
+    total = 0
+    for i in range(3):
+        buffer[i] = 0
+        total = total + C[i] @ buffer / C[i].sum() + np.sum(C[i] ** 2 * buffer)
+        total = total + np.einsum("i,i", C[:, i], buffer)
+        buffer[i] = 1
+    return total
+
+
+def with_a_reused_mask(C):
+    mask = np.zeros(3, dtype=bool)
+    total = 0
+    for i in range(3):
+        mask[i] = True
+        total = total + np.where(mask, C[i], 0).sum() + np.sum(C[i, mask] ** 2)
+    return total
+
+
 @pytest.mark.parametrize(
     "formula",
     [
@@ -78,6 +98,11 @@ def recalls(C):
         lambda C: anp.max(anp.stack([C[0], C[1]]), axis=0) @ anp.hstack([C[2]]),
         lambda C: anp.prod(anp.append(C[0], 2)) + anp.sum(anp.where(C > 0.1, C, -C)),
         lambda C: np.sum(special.agm(C, C.T) + special.wrightomega(C)),
+        lambda C: np.sum(C.astype(object) ** 2) + C[0, 1].astype(object) * 2,
+        lambda C: np.sum(np.multiply(*np.atleast_2d(C[0], C[1]))),
+        lambda C: np.dot(*np.atleast_1d([1, 2, 3], C[1])),
+        with_a_reused_buffer,
+        with_a_reused_mask,
     ],
 )
 def test_traced_gradient_matches_finite_differences(formula):
@@ -127,6 +152,10 @@ def off_diagonal(C):
         lambda C: stats.hmean(recalls(C)) + np.gradient(C[0])[1],
         lambda C: (C[0] * pd.Series([1, 2, 3]) * pd.Series([1, 5, 9], [2, 1, 0])).sum(),
         off_diagonal,
+        lambda C: np.abs(C[0] + 1j * C[1]).sum(),
+        lambda C: np.abs(C.astype(complex) ** 2).sum(),
+        lambda C: np.trace(C) + np.round(C[0] ** 2, 12).sum(),
+        lambda C: np.trace(C) + (C[1] * 1e15).astype(np.int64).sum() / 1e15,
     ],
 )
 def test_what_cannot_be_traced_is_differenced(formula):
@@ -135,6 +164,43 @@ def test_what_cannot_be_traced_is_differenced(formula):
     assert np.array_equal(point, C)
     assert gradient == pytest.approx(differences(formula), rel=0.01, abs=1e-4)
     assert offset + np.vdot(gradient, C) == pytest.approx(formula(point), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda C: np.sum(C.astype(np.float32) ** 2),
+        lambda C: np.min(recalls(C)) + np.abs(C - C.T).sum(),
+        lambda C: np.sum(C**2) + np.round(C, 4).sum(),
+        lambda C: np.sum(C) / np.sum(C),
+    ],
+)
+def test_rounding_kinks_and_jumps_do_not_discredit_a_traced_gradient(formula):
+    gradient = Utility(formula, MATRIX, "own").tangent(C, smoothing=0)[1]
+    assert np.array_equal(gradient, by_tracing(formula, C)[1])
+
+
+def test_a_traced_gradient_is_checked_only_once():
+    calls = []
+
+    def formula(C):
+        calls.append(C)
+        return np.sum(C**2)
+
+    utility = Utility(formula, MATRIX, "own")
+    utility.tangent(C)
+    calls.clear()
+    utility.tangent(C.T)
+    # One call is traced, and the other confirms its value.
+    assert len(calls) == 2
+
+
+def test_a_wrong_gradient_is_refused_where_differences_cost_too_much():
+    def formula(C):
+        return np.mean(C[0] - np.round(C[1], 14))
+
+    with pytest.raises(TypeError, match="traced gradient disagrees"):
+        Utility(formula, LABEL, "own").tangent(LABEL.even(3000))
 
 
 def test_differences_at_a_tie_give_a_plane_above_a_concave_function():
