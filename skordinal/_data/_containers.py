@@ -471,6 +471,10 @@ def declared_order(y: Data) -> list[Label] | None:
         return _longest_order([chunk.dictionary.to_pylist() for chunk in native.chunks])
     if isinstance(column.dtype, nw.Enum):
         return list(column.dtype.categories)
+    if dependencies.is_polars_series(native):
+        # Before polars 1.32, narwhals calls a plain Categorical ordered, though its
+        # categories are only in the order in which they appeared.
+        return None
     return column.cat.get_categories().to_list()
 
 

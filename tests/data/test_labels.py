@@ -165,3 +165,12 @@ def test_masked_weights_are_refused_and_an_empty_mask_is_not():
 )
 def test_the_positive_class_is_the_last_declared_or_else_1(y, classes, position):
     assert Target.of(y, classes).positive == position
+
+
+def test_a_plain_polars_categorical_is_sorted_even_if_narwhals_calls_it_ordered(
+    monkeypatch,
+):
+    # That is its answer before polars 1.32.
+    monkeypatch.setattr("narwhals.is_ordered_categorical", lambda column: True)
+    y = pl.Series(["c", "a", "b", "a"], dtype=pl.Categorical)
+    assert Target.of(y).labels == ["a", "b", "c"]
