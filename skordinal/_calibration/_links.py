@@ -177,7 +177,7 @@ def fit_link(response: str, sample: Sample, target: Target) -> Link:
     if response == "logits":
         return _MarginLink(target)
     if _is_one_score(target, sample.outputs.shape[1]):
-        weights = sample.row_weights
+        weights = sample.frequency_weights
         scores = _clip_outliers(_single_score(sample.outputs), weights)
         slope, thresholds = fit_cumulative_link(
             scores, sample.codes, weights, len(target)
@@ -234,7 +234,7 @@ def _clip_outliers(scores: Floats, weights: Floats) -> Floats:
 
 def _fit_sigmoid(sample: Sample) -> tuple[float, float]:
     """Return the likeliest slope and offset of one sigmoid for all tags' margins."""
-    weights = sample.row_weights.repeat(sample.truth.shape[1])
+    weights = sample.frequency_weights.repeat(sample.truth.shape[1])
     codes = dense(sample.truth).ravel().astype(np.intp)
     margins = _clip_outliers(sample.outputs.ravel(), weights)
     slope, (threshold,) = fit_cumulative_link(margins, codes, weights, 2)

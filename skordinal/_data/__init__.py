@@ -57,7 +57,7 @@ from skordinal._data._parameters import (
     check_parameter,
 )
 from skordinal._data._plain import Field, as_json, plain_label
-from skordinal._data._sample import Sample
+from skordinal._data._sample import Sample, as_observations
 from skordinal._data._sparse import check_sparse
 from skordinal._data._splits import (
     Split,
@@ -148,6 +148,7 @@ __all__ = [
     "as_labels",
     "as_mask",
     "as_matrix",
+    "as_observations",
     "as_training_labels",
     "as_weights",
     "budget_range",

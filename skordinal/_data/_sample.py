@@ -7,8 +7,9 @@ import numpy as np
 
 from skordinal._data._types import Csr, Floats, Indices, Matrix
 
-# Beyond this total, a prior of half a row would be lost to rounding.
-_MAX_TOTAL_WEIGHT = 1e12
+# Whole weights count as repeated rows up to this mean. A higher one would honour larger
+# counts, and take more surveys for more evidence than they hold.
+_MAX_MEAN_REPEATS = 5
 
 
 @dataclass(frozen=True)
@@ -78,11 +79,20 @@ class Sample:
 
     @property
     def frequency_weights(self) -> Floats:
-        """How many observations each row is worth, whatever the tilt.
+        """How many observations each row is worth, whatever the tilt."""
+        if self.weights is None:
+            return np.ones(len(self))
+        return as_observations(self.weights)
 
-        A weight counts as that many rows, unless the mean is below 1: weights that were
-        scaled to sum to 1 do not make the data any smaller.
-        """
-        weights = replace(self, tilt=None).row_weights
-        unit = min(float(weights.mean()), 1)
-        return weights / max(unit, float(weights.sum()) / _MAX_TOTAL_WEIGHT)
+
+def as_observations(weights: Floats) -> Floats:
+    """Return how many observations each row is worth, given its weight.
+
+    Small whole weights are repeated rows, as in scikit-learn. Any others are scaled to
+    sum to Kish's effective number of rows, so their own scale does not matter.
+    """
+    is_whole = np.array_equal(weights, np.round(weights))
+    if is_whole and weights.sum() <= _MAX_MEAN_REPEATS * np.count_nonzero(weights):
+        return weights
+    relative = weights / weights.max()
+    return relative * (relative.sum() / (relative @ relative))

@@ -21,6 +21,7 @@ from skordinal._data import (
     Target,
     Traced,
     UndefinedMetricWarning,
+    as_observations,
     budget_range,
     check_same_columns,
     is_indicator,
@@ -114,8 +115,7 @@ class Definition:
         weights = weights_or_ones(sample_weight, shape_of(y_true)[0])
         truth = target.encode(y_true, "y_true")
         decisions = target.encode(y_pred, "y_pred")
-        # Weights count rows here, so small ones are scaled up to a mean of 1.
-        informed = self.informed(truth, weights / min(weights.mean(), 1))
+        informed = self.informed(truth, as_observations(weights))
         if informed is not self:
             utility = informed.utility(target, self.form)
         return self._score(utility, truth, decisions, weights)
