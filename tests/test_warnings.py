@@ -123,6 +123,11 @@ def around(base, **settings):
     return FrankWolfeMetricClassifier(base, **{"cv": 2, "max_iter": 3} | settings)
 
 
+@gives("interval holds all the classes")
+def too_few_rows_for_intervals():
+    DecisionRule(interval_level=0.999, max_iter=3).fit(P, y)
+
+
 @gives("alone is degenerate")
 def degenerate_metric():
     DecisionRule("recall").fit(P_BINARY, Y_BINARY)

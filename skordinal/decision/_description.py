@@ -36,6 +36,12 @@ def describe(tuned: Tuned) -> str:
         *(_cuts(tuned) or _effects(tuned)),
         f"Randomised: {_randomized(tuned)}",
     ]
+    level = tuned.settings.interval_level
+    if level is not None and tuned.interval is not None:
+        lines.append(
+            f"Intervals: for {100 * level:.6g}% of "
+            f"rows, at a price of {tuned.interval.price:.3g} for each class"
+        )
     if metric.is_rowwise:
         lines.append("Each row gets the labels with the best expected score.")
     if metric.needs_amounts:

@@ -107,6 +107,9 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         Show a progress bar with the current utility.
     random_state : int, RandomState or None, default=None
         Seeds the hash that gives a row its draw. A fitted rule always repeats itself.
+    interval_level : float, default=None
+        The share of new rows, such as 0.9, whose class ``predict_interval`` is to
+        cover. The classes must be numbers or have a declared order.
 
     Attributes
     ----------
@@ -183,6 +186,7 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         n_jobs: int | None = None,
         verbose: int = 0,
         random_state: Seed = None,
+        interval_level: float | None = None,
     ) -> None:
         self.metric = metric
         self.response = response
@@ -198,6 +202,7 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
+        self.interval_level = interval_level
 
     def fit(
         self,
@@ -366,6 +371,24 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         return self._query(X, sensitive_features, amounts).map(
             self._tuned.predict_policy
         )
+
+    def predict_interval(self, X: Data) -> Array:
+        """Return the run of classes that is likely to hold each row's true class.
+
+        It needs a fit with ``interval_level``. That share is covered over all rows, and
+        not within each class. ``predict`` can lie outside the interval.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix
+            The model's outputs.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            The lowest and the highest class, both included.
+        """
+        return self._ungrouped_query(X).map(self._tuned.predict_interval)
 
     def predict_untuned(self, X: Data) -> Matrix:
         """Return the decisions that ``baseline_score_`` scores.
@@ -638,6 +661,7 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         return attributes
 
     def _from_state(self, state: Plain, version: int) -> Plain:
+        state.setdefault("interval_level", None)
         if "_tuned" in state:
             state["_fitted"] = Tuned.from_data(Field(state.pop("_tuned")))
         return state

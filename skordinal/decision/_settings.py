@@ -31,6 +31,7 @@ from skordinal.constraints._base import (
     metrics_of,
 )
 from skordinal.constraints._groups import Groups
+from skordinal.decision._intervals import check_ordered
 from skordinal.metrics import Metric, get_metric
 from skordinal.metrics._definitions import (
     Definition,
@@ -60,6 +61,7 @@ class Settings:
     randomize: bool
     max_iter: int
     tol: float
+    interval_level: float | None = None
 
     @classmethod
     def of(cls, params: Plain) -> Self:
@@ -69,6 +71,7 @@ class Settings:
         check_parameter(params["max_iter"], "max_iter", Integral, min_val=0)
         check_parameter(params["tol"], "tol", Real, min_val=0, allow_inf=True)
         check_parameter(params["randomize"], "randomize", (bool, np.bool_))
+        _check_interval_level(params["interval_level"])
         values = {field.name: copy(params[field.name]) for field in fields(cls)}
         values["metric"] = get_metric(params["metric"])
         values["constraints"] = clone(as_constraints(params["constraints"]))
@@ -92,6 +95,8 @@ class Settings:
         """Check the settings against the data, and return the problem of a new fit."""
         check_calibration(self.calibration, target)
         check_fractions(self.constraints)
+        if self.interval_level is not None:
+            check_ordered(target)
         self.prior(target)
         for bounded in metrics_of(self.constraints):
             bounded.require_counts("a constraint")
@@ -147,6 +152,7 @@ class Settings:
 
     @classmethod
     def from_data(cls, data: Field, target: Target) -> Self:
+        data = data.with_default("interval_level", None)
         params = {field.name: data[field.name].value for field in fields(cls)}
         params["metric"] = Metric(rebuild(data["metric"]))
         params["constraints"] = [
@@ -189,6 +195,14 @@ def _check_shrinkage(shrinkage: object) -> None:
     ):
         raise ValueError(
             f"shrinkage must be 'auto' or a number from 0 to 1, got {shrinkage!r}."
+        )
+
+
+def _check_interval_level(level: object) -> None:
+    if level is not None and not (isinstance(level, Real) and 0 < float(level) < 1):
+        raise ValueError(
+            "interval_level must be None or a number between 0 and 1, such as 0.9, "
+            f"got {level!r}."
         )
 
 

@@ -36,6 +36,7 @@ from skordinal._solver import History, Problem, Stop, budget_of
 from skordinal._stored import FORMAT, check_format
 from skordinal.constraints._evidence import Result, result_from_data
 from skordinal.constraints._groups import Groups
+from skordinal.decision._intervals import IntervalRule
 from skordinal.decision._members import Members
 from skordinal.decision._outputs import Layout
 from skordinal.decision._settings import Settings
@@ -113,6 +114,7 @@ class Tuned:
     seed: int
     hash_version: int = HASH_VERSION
     summary: Summary
+    interval: IntervalRule | None = None
 
     @cached_property
     def decisions(self) -> Target:
@@ -148,6 +150,13 @@ class Tuned:
         n_decisions = len(self.decisions)
         check_parameter(n_labels, "n_labels", Integral, min_val=1, max_val=n_decisions)
         return self.rules.rank(query, int(n_labels))
+
+    def predict_interval(self, query: Query) -> Array:
+        if self.interval is None:
+            raise ValueError(
+                "predict_interval needs a fit with interval_level, such as 0.9."
+            )
+        return self.target.classes[self.interval.ends(query.probabilities())]
 
     def predict_untuned(self, query: Query) -> Matrix:
         decisions = decide_untuned(self.calibration.link, self.k, query)
@@ -232,6 +241,7 @@ class Tuned:
             "groups": self.groups.to_data(),
             "calibration": self.calibration.to_data(),
             "policy": self.rules.to_data(),
+            "interval": None if self.interval is None else self.interval.to_data(),
             "draws": {"seed": self.seed, "hash": self.hash_version},
             "summary": self.summary.to_data(),
         }
@@ -251,6 +261,7 @@ class Tuned:
             groups=groups,
             calibration=Calibration.from_data(data["calibration"], link, target),
             rules=_read_rules(data["policy"], settings, link, target, len(groups)),
+            interval=_read_interval(data, settings),
             seed=data["draws"]["seed"].integer(),
             hash_version=data["draws"]["hash"].integer(1, HASH_VERSION),
             summary=Summary.from_data(
@@ -321,6 +332,12 @@ def _read_rules(
     if data["kind"].text(*kinds) == "cuts":
         return CutRules.from_data(data, target, n_groups, n_actions)
     return GainRules.from_data(data, target, n_groups, k, n_actions)
+
+
+def _read_interval(data: Field, settings: Settings) -> IntervalRule | None:
+    if settings.interval_level is None:
+        return None
+    return IntervalRule.from_data(data["interval"])
 
 
 def _read_inputs(

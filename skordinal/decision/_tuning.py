@@ -50,6 +50,7 @@ from skordinal._streaming import (
     stream_for_threads,
 )
 from skordinal.constraints._bounds import InfeasibleError, TooFewRowsError
+from skordinal.decision._intervals import IntervalRule
 from skordinal.decision._members import Members
 from skordinal.decision._outputs import Layout
 from skordinal.decision._settings import Settings, is_auto
@@ -98,9 +99,11 @@ def tune(
     link = _fit_link(layout, sample, problem)
     tuner = _Tuner.of(sample, link, settings, problem, n_jobs, verbose)
 
-    calibration, rules, summary = tuner.run(settings.calibration)
+    method = settings.calibration
+    calibration, rules, summary = tuner.run(method)
     if _calibration_did_harm(settings, problem, sample, summary):
-        calibration, rules, summary = tuner.run(None)
+        method = None
+        calibration, rules, summary = tuner.run(method)
     tuned = Tuned(
         settings=settings,
         target=target,
@@ -110,6 +113,7 @@ def tune(
         rules=rules,
         seed=seed,
         summary=summary,
+        interval=tuner.fit_interval(layout, method),
     )
     if tuner.problem is not problem:
         # The solver climbed a smooth stand-in, so its scores are not the metric's.
@@ -194,6 +198,21 @@ class _Tuner:
         rules = solved.oracle.rules(solved.solution.mixture)
         share = _randomized_share(calibration, rules, self.sample)
         return calibration, rules, self._summarize(solved, share)
+
+    def fit_interval(
+        self, layout: Layout | Members, method: str | None
+    ) -> IntervalRule | None:
+        """Fit the intervals of grades, if the settings ask for them."""
+        level = self.settings.interval_level
+        if level is None:
+            return None
+
+        def fit_calibration(rows: Sample) -> Calibration:
+            link = _fit_link(layout, replace(rows, tilt=None), self.problem)
+            linked = rows.with_outputs(map_rows(link.transform, rows.outputs))
+            return replace(self, link=link)._fit_calibration(method, linked)
+
+        return IntervalRule.fit(self.sample, float(level), fit_calibration, self.n_jobs)
 
     def _fit_calibration(self, method: str | None, linked: Sample) -> Calibration:
         steps: list[Calibrator] = []

@@ -120,6 +120,9 @@ class FrankWolfeMetricClassifier(
     store_outputs : bool, default=False
         Keep what ``retune`` needs: the out-of-fold outputs, the labels, the weights,
         the columns that the constraints name, and the folds' models.
+    interval_level : float, default=None
+        The share of new rows, such as 0.9, whose class ``predict_interval`` is to
+        cover. The classes must be numbers or have a declared order.
 
     Attributes
     ----------
@@ -184,6 +187,7 @@ class FrankWolfeMetricClassifier(
         class_prior: Data = None,
         ensemble: str | bool = "auto",
         store_outputs: bool = False,
+        interval_level: float | None = None,
     ) -> None:
         self.estimator = estimator
         self.metric = metric
@@ -203,6 +207,7 @@ class FrankWolfeMetricClassifier(
         self.class_prior = class_prior
         self.ensemble = ensemble
         self.store_outputs = store_outputs
+        self.interval_level = interval_level
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, **params: Data) -> Self:
         """Tune the rule on out-of-fold outputs, then fit the model on all rows.
@@ -332,6 +337,24 @@ class FrankWolfeMetricClassifier(
             In the order of ``decisions_``; sparse if the fitted y was.
         """
         return self._like_y(self._in_batches(self._tuned.predict_policy, X))
+
+    def predict_interval(self, X: Data) -> Array:
+        """Return the run of classes that is likely to hold each row's true class.
+
+        It needs a fit with ``interval_level``. That share is covered over all rows, and
+        not within each class. ``predict`` can lie outside the interval.
+
+        Parameters
+        ----------
+        X : object
+            Whatever the base model takes.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            The lowest and the highest class, both included.
+        """
+        return self._in_batches(self._tuned.predict_interval, X)
 
     def predict_untuned(self, X: Data) -> Matrix:
         """Return the model's own decisions, as :meth:`DecisionRule.predict_untuned`.
@@ -574,6 +597,7 @@ class FrankWolfeMetricClassifier(
         return attributes
 
     def _from_state(self, state: Plain, version: int) -> Plain:
+        state.setdefault("interval_level", None)
         state = migrated(state) if version == 1 else state
         if "decision_" in state:
             tuned = tuned_of(state["decision_"])

@@ -242,6 +242,11 @@ def randomize(case, option, rng):
     case.parameters["randomize"] = option
 
 
+@feature(None, None, None, 0.8, where=has_classes)
+def intervals(case, option, rng):
+    case.parameters["interval_level"] = option
+
+
 def drawn(seed):
     case = Case(seed)
     for apply, options, where in FEATURES:
@@ -291,6 +296,9 @@ def test_every_way_to_serve_a_rule_decides_as_predict_does(seed):
         assert copy.to_dict() == rule.to_dict()
         assert_array_equal(case.predict(copy), hashed, strict=True)
         assert_array_equal(case.predict(copy, draws=DRAWS), expected, strict=True)
+        if rule.interval_level:
+            ends = rule.predict_interval(case.X(NEW))
+            assert_array_equal(copy.predict_interval(case.X(NEW)), ends, strict=True)
 
     feeds = cut(case.columns, NEW) | {"draws": DRAWS}
     feeds["group"] = feeds.get("sensitive_features")
