@@ -17,7 +17,10 @@ from skordinal._data import (
     MostProbableClassMixin,
     Plain,
     Seed,
+    Split,
+    SplitsRowsMixin,
     Target,
+    as_groups,
     as_training_labels,
     as_weights,
     check_not_renumbered,
@@ -47,10 +50,14 @@ from skordinal.nn._training import (
     device_error,
     seed_torch,
     train,
+    without_autocast,
 )
+from skordinal.nn._validation import MIN_ROWS, GivenRows, hold_out
 
 # Parameters whose own arguments can be set as owner__name.
-_NESTED_PARAMETERS = ("module", "criterion")
+_NESTED_PARAMETERS = ("module", "criterion", "optimizer")
+# Parameters that networks stored in formats 1 and 2 lack, with their defaults.
+_NEWER_PARAMETERS = {"optimizer": None, "optimizer_params": None}
 
 # Parameters that are saved with the weights, to rebuild the net.
 _NET_PARAMETERS = (
@@ -66,21 +73,25 @@ _NET_PARAMETERS = (
     "batch_size",
     "max_epochs",
     "device",
+    "optimizer",
+    "optimizer_params",
 )
 
 # What learning_rate="auto" stands for. Larger steps learn sooner, and less steadily. A
 # linear model has no hidden units to share the work, so each weight has further to go.
 _AUTO_LEARNING_RATE = 0.003
 _AUTO_LINEAR_LEARNING_RATE = 0.03
+# More validation rows give a steadier stopping point, and leave fewer to train on.
+_DEFAULT_VALIDATION_FRACTION = 0.1
 
 
 class OrdinalNetClassifier(
-    Stored, MostProbableClassMixin, ClassifierMixin, BaseEstimator
+    SplitsRowsMixin, Stored, MostProbableClassMixin, ClassifierMixin, BaseEstimator
 ):
     """Neural network for ordered classes, trained on weighted kappa by default.
 
     It encodes the labels, standardises and casts the features, shuffles the rows, and
-    trains a body and a head with AdamW through skorch.
+    trains a body and a head through skorch, with AdamW by default.
 
     ``predict_proba`` returns float32. Training on kappa makes the probabilities
     overconfident, so use cross-entropy as the criterion where they matter.
@@ -120,10 +131,12 @@ class OrdinalNetClassifier(
         it off for features that share a scale, such as tf-idf. An array of more than
         two axes gets one mean and one variance. Token ids and dicts are left alone.
     learning_rate : float or "auto", default="auto"
-        AdamW's step size. ``"auto"`` is 0.003, or 0.03 for a linear model. The
-        thresholds of the cumulative head take ten times as much.
+        The optimizer's step size. ``"auto"`` is 0.003, or 0.03 for a linear model,
+        which suits Adam and its variants. The thresholds of the cumulative head take
+        ten times as much.
     weight_decay : float, default=0.01
-        AdamW's weight decay. Thresholds are exempt.
+        The optimizer's weight decay, if it has an argument of that name. Thresholds are
+        exempt.
     batch_size : int, default=128
         The most rows in a training batch. Batches are made nearly equal in size.
     max_epochs : int, default=50
@@ -132,8 +145,9 @@ class OrdinalNetClassifier(
     early_stopping : bool, default=False
         Whether to stop when the validation loss stalls, and keep the best weights.
     validation_fraction : float, default=None
-        The share of rows held out, by class, for early stopping and callbacks. By
-        default 0.1 with ``early_stopping`` and none without.
+        The share of rows held out for early stopping and callbacks, from each class.
+        If ``fit`` gets ``groups`` it is a share of the groups, and if it gets ``X_val``
+        it is unused. By default 0.1 with ``early_stopping`` and none without.
     n_iter_no_change : int, default=10
         How many epochs without improvement stop training early.
     callbacks : list of skorch callbacks, default=None
@@ -145,6 +159,12 @@ class OrdinalNetClassifier(
     random_state : int, RandomState instance or None, default=None
         Seeds the initial weights, dropout, shuffling and the validation split.
         torch's global generator is left as it was.
+    optimizer : torch.optim.Optimizer class, default=None
+        By default ``torch.optim.AdamW``. It receives ``learning_rate`` as ``lr``,
+        ``weight_decay`` and ``optimizer_params``.
+    optimizer_params : dict, default=None
+        Arguments of ``optimizer``, or of the default one. Set or search one as
+        ``optimizer__name``. An ``lr`` or a ``weight_decay`` here takes precedence.
 
     Attributes
     ----------
@@ -203,6 +223,8 @@ class OrdinalNetClassifier(
         device: str | torch.device = "cpu",
         verbose: int = 0,
         random_state: Seed = None,
+        optimizer: Callable[..., torch.optim.Optimizer] | None = None,
+        optimizer_params: Mapping[str, object] | None = None,
     ) -> None:
         self.module = module
         self.hidden_layer_sizes = hidden_layer_sizes
@@ -224,8 +246,19 @@ class OrdinalNetClassifier(
         self.device = device
         self.verbose = verbose
         self.random_state = random_state
+        self.optimizer = optimizer
+        self.optimizer_params = optimizer_params
 
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+        *,
+        groups: Data = None,
+        X_val: Data = None,
+        y_val: Data = None,
+    ) -> Self:
         """Train a new network.
 
         Parameters
@@ -240,6 +273,14 @@ class OrdinalNetClassifier(
             How often an epoch visits each row, so that integers equal repeated rows
             under any criterion. Fractions are rounded at random in each epoch. Positive
             weights whose mean is below 1 or above 10 are rescaled to that mean.
+        groups : array-like of shape (n_samples,), default=None
+            Which rows are related, such as one patient's visits. The validation split
+            keeps each group on one side.
+        X_val : array-like, sparse matrix, dict of arrays or torch Dataset, default=None
+            Rows like those of X, for early stopping and callbacks. With them, no rows
+            of X are held out.
+        y_val : array-like of shape (n_validation_samples,), default=None
+            The labels of ``X_val``, or None as for ``y``.
 
         Returns
         -------
@@ -253,15 +294,15 @@ class OrdinalNetClassifier(
         self._net_params = {name: params[name] for name in (*_NET_PARAMETERS, "seed")}
         device = torch.device(params["device"])
 
-        with seed_torch(
-            params["seed"], device
-        ):  # A Dataset may draw as it loads a row.
+        # A Dataset may draw random numbers as it loads a row.
+        with seed_torch(params["seed"], device):
             inputs, self._layout = read_training_inputs(self, X)
             if y is None:
                 y = labels_in(X)
         labels = as_training_labels(y)
         check_same_length(n_rows_of(inputs), len(labels))
         weights = as_weights(sample_weight, len(labels))
+        related = as_groups(groups, len(labels))
         scale = _find_scale(y, self.classes)
         self.classes_ = scale.classes
         self._scale_is_declared = scale.declared
@@ -271,10 +312,29 @@ class OrdinalNetClassifier(
             inputs = select_rows(inputs, rows)
             ranks = ranks[rows]
             weights = weights[rows]
+            related = None if related is None else related[rows]
 
-        with seed_torch(params["seed"], device), torch.enable_grad():
+        validation: GivenRows | Split | None = None
+        fraction = params["validation_fraction"]
+        if X_val is not None or y_val is not None:
+            with seed_torch(params["seed"], device):
+                validation = self._read_validation_rows(X_val, y_val, scale)
+        elif fraction is not None:
+            validation = hold_out(
+                fraction, ranks, related, self._in_time_order, params["seed"]
+            )
+
+        with (
+            seed_torch(params["seed"], device),
+            torch.inference_mode(False),
+            torch.enable_grad(),
+            without_autocast(device),
+        ):
             network = self._build_network(inputs, weights, params)
-            self.net_ = train(params, network, self._encoding(), inputs, ranks, weights)
+            encoding = self._encoding()
+            self.net_ = train(
+                params, network, encoding, inputs, ranks, weights, validation
+            )
         self.n_iter_ = len(self.net_.history)
         return self
 
@@ -312,8 +372,8 @@ class OrdinalNetClassifier(
         Parameters
         ----------
         deep : bool, default=True
-            Whether to add the entries of ``module_params`` and ``criterion_params``,
-            as ``module__name`` and ``criterion__name``.
+            Whether to add the entries of ``module_params`` as ``module__name``, and
+            likewise the criterion's and the optimizer's.
 
         Returns
         -------
@@ -330,7 +390,7 @@ class OrdinalNetClassifier(
         return params
 
     def set_params(self, **params: object) -> Self:
-        """Set parameters, ``module__name`` and ``criterion__name`` among them.
+        """Set parameters, with nested ones such as ``criterion__ce_weight``.
 
         Parameters
         ----------
@@ -355,7 +415,9 @@ class OrdinalNetClassifier(
 
     def _probabilities(self, X: Data) -> NDArray[np.float32]:
         check_is_fitted(self)
-        proba = self.net_.predict_proba(read_inputs(self, X, self._layout))
+        inputs = read_inputs(self, X, self._layout)
+        with without_autocast(torch.device(self.net_.device)):
+            proba = self.net_.predict_proba(inputs)
         overflowed = np.flatnonzero(~np.isfinite(proba).all(axis=1))
         if len(overflowed):
             raise ValueError(
@@ -363,6 +425,24 @@ class OrdinalNetClassifier(
                 "Check them for values far outside the training range."
             )
         return proba
+
+    def _read_validation_rows(
+        self, X_val: Data, y_val: Data, scale: Target
+    ) -> GivenRows:
+        """Check the user's validation rows, and encode their labels."""
+        if X_val is None:
+            raise ValueError("y_val needs its rows in X_val, got X_val=None.")
+        try:
+            inputs = read_inputs(self, X_val, self._layout)
+        except ValueError as error:
+            raise ValueError(f"X_val must hold rows like X's. {error}") from error
+        if y_val is None:
+            y_val = labels_in(X_val)
+        ranks = scale.codes(y_val, "y_val")
+        check_same_length(n_rows_of(inputs), len(ranks), "X_val and y_val")
+        if len(ranks) < MIN_ROWS:
+            raise ValueError(f"X_val needs {MIN_ROWS} rows or more, got {len(ranks)}.")
+        return GivenRows(inputs, ranks)
 
     def _build_network(
         self, X: Inputs, weights: Floats | None, params: Plain
@@ -412,10 +492,11 @@ class OrdinalNetClassifier(
         return {name: on_cpu(value) for name, value in attributes.items()}
 
     def _from_state(self, state: Plain, version: int) -> Plain:
+        state = _NEWER_PARAMETERS | state
         if "_saved_net" in state:
-            layout = state.setdefault(
-                "_layout", TABLE_LAYOUT.copy()
-            )  # Format 1 has none.
+            state["_net_params"] = _NEWER_PARAMETERS | state["_net_params"]
+            # Format 1 has no layout.
+            layout = state.setdefault("_layout", TABLE_LAYOUT.copy())
             encoding = Encoding(
                 layout, state["mean_"], state["scale_"], len(state["classes_"])
             )
@@ -441,10 +522,13 @@ def _find_scale(y: Data, classes: ArrayLike | None) -> Target:
 
 
 def _check_parameters(params: Plain) -> Plain:
-    """Return the parameters with the learning rate and device resolved, or raise."""
-    for name in _NESTED_PARAMETERS:
+    """Return the parameters with their automatic values resolved, or raise."""
+    for name in ("module", "criterion"):
         if params[name] is not None and not callable(params[name]):
             raise _invalid(params, name, "None, a torch module or its class")
+    if params["optimizer"] is not None and not callable(params["optimizer"]):
+        raise _invalid(params, "optimizer", "None or a class such as torch.optim.SGD")
+    for name in _NESTED_PARAMETERS:
         if not isinstance(params[f"{name}_params"], Mapping | None):
             raise _invalid(params, f"{name}_params", "None or a dict")
     for name, options in (("head", ["softmax", "cumulative"]), ("link", list(LINKS))):
@@ -469,6 +553,8 @@ def _check_parameters(params: Plain) -> Plain:
             max_val=1,
             include_boundaries="neither",
         )
+    elif params["early_stopping"]:
+        params = {**params, "validation_fraction": _DEFAULT_VALIDATION_FRACTION}
 
     reason = device_error(params["device"])
     if reason is not None:

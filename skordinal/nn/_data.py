@@ -130,26 +130,6 @@ def order_by_content(rows: Rows) -> Indices:
     return np.array(sorted(range(len(keys)), key=keys.__getitem__))
 
 
-def split_validation_rows(
-    y: Indices, fraction: float, rng: np.random.Generator
-) -> tuple[Indices, Indices]:
-    """Return stratified training and validation rows.
-
-    Unlike scikit-learn's splitters, this accepts a class that has a single row.
-    """
-    n_valid = round(fraction * len(y))
-    if not 2 <= n_valid <= len(y) - 2:
-        raise ValueError(
-            f"validation_fraction={fraction} holds out {n_valid} of n_samples={len(y)} "
-            "rows, and each side needs 2. Change it, or train without validation."
-        )
-    shuffled = rng.permutation(len(y))
-    by_class = shuffled[np.argsort(y[shuffled], kind="stable")]
-    held_out = ((np.arange(n_valid) + 0.5) * len(y) / n_valid).astype(np.intp)
-    # Validation batches are not reshuffled, and kappa needs them mixed.
-    return np.delete(by_class, held_out), rng.permutation(by_class[held_out])
-
-
 def as_visits(weights: Floats) -> Floats:
     """Return how often an epoch visits each row, given positive weights.
 

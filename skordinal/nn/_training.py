@@ -3,7 +3,7 @@
 import copy
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -21,6 +21,7 @@ from skordinal._data import (
     Floats,
     Indices,
     Plain,
+    Split,
     stop_on_ctrl_c,
     warn,
 )
@@ -32,22 +33,16 @@ from skordinal.nn._data import (
     draw_rows,
     order_by_content,
     rows_per_block,
-    split_validation_rows,
 )
 from skordinal.nn._inputs import TABLE_LAYOUT, InputLayout, Inputs, select_rows
 from skordinal.nn._network import criterion_input, make_criterion
+from skordinal.nn._optimizer import optimizer_settings
+from skordinal.nn._validation import GivenRows
 
 # skorch takes a callback or its class, alone or paired with a name.
 CallbackEntry: TypeAlias = (
     Callback | type[Callback] | tuple[str, Callback | type[Callback]]
 )
-
-# The thresholds' learning rate over the others'. Adam moves each parameter at about the
-# same pace. The score has many parameters behind it and a threshold has one, so at
-# equal rates the thresholds stay too close for a middle class to be the likeliest.
-_THRESHOLD_RATE_FACTOR = 10
-# More validation rows give a steadier stopping point, and leave fewer to train on.
-_DEFAULT_VALIDATION_FRACTION = 0.1
 
 # torch's default generator is shared by all threads.
 _GENERATOR_LOCK = threading.RLock()
@@ -92,11 +87,6 @@ def make_net(
 
     ``training`` holds the further arguments of skorch that only a fit needs.
     """
-    on_cpu = torch.device(params["device"]).type == "cpu"
-    threshold_settings = {
-        "lr": _THRESHOLD_RATE_FACTOR * params["learning_rate"],
-        "weight_decay": 0.0,
-    }
     if encoding.layout == TABLE_LAYOUT:
         prediction_batch_size = rows_per_block(len(encoding.mean))
     else:
@@ -107,11 +97,6 @@ def make_net(
         criterion=make_criterion(params, encoding.n_classes),
         classes=list(range(encoding.n_classes)),
         predict_nonlinearity=probabilities,
-        optimizer=torch.optim.AdamW,
-        optimizer__fused=True if on_cpu else None,  # None leaves it to torch.
-        optimizer__weight_decay=params["weight_decay"],
-        optimizer__param_groups=[("link.*", threshold_settings)],
-        lr=params["learning_rate"],
         max_epochs=params["max_epochs"],
         batch_size=params["batch_size"],
         dataset=Rows,
@@ -123,6 +108,7 @@ def make_net(
         iterator_valid__batch_size=prediction_batch_size,
         device=params["device"],
         verbose=0,
+        **optimizer_settings(params),
         **{"train_split": None, **training},
     )
     return net.initialize()
@@ -135,17 +121,24 @@ def train(
     X: Inputs,
     ranks: Indices,
     weights: Floats | None,
+    validation: GivenRows | Split | None,
 ) -> LogProbabilityNet:
-    """Return a trained net. The weights, if any, are all positive."""
+    """Return a trained net. The weights, if any, are all positive.
+
+    ``validation`` is the user's own validation rows, or a split of the rows of X.
+    """
     rng = np.random.default_rng(params["seed"])
     rows = np.arange(len(ranks))
     split = None
-    fraction = params["validation_fraction"]
-    if fraction is None and params["early_stopping"]:
-        fraction = _DEFAULT_VALIDATION_FRACTION
-    if fraction is not None:
-        # Split before repeating, so that no row has a copy on the other side.
-        rows, valid = split_validation_rows(ranks, fraction, rng)
+    # Validation rows are shuffled once, since kappa needs batches that mix the classes.
+    if isinstance(validation, GivenRows):
+        valid = rng.permutation(len(validation.ranks))
+        X_val = select_rows(validation.X, valid)
+        split = predefined_split(encoding.dataset(X_val, validation.ranks[valid]))
+    elif validation is not None:
+        # Rows are repeated after the split, so that none has a copy on the other side.
+        rows, valid = validation
+        valid = rng.permutation(valid)
         if weights is not None:
             valid = valid[draw_rows(as_visits(weights[valid]), rng)]
         split = predefined_split(encoding.dataset(select_rows(X, valid), ranks[valid]))
@@ -209,7 +202,7 @@ def _make_callbacks(params: Plain, has_validation: bool) -> list[CallbackEntry]:
         if monitor.startswith("valid_") and not has_validation:
             raise ValueError(
                 f"callbacks has a {type(callback).__name__} that monitors {monitor!r}, "
-                "but no rows are held out. Set validation_fraction."
+                "but no rows are held out. Set validation_fraction, or pass X_val."
             )
         callback = copy.copy(callback)
         callbacks.append(callback if name is None else (name, callback))
@@ -274,6 +267,21 @@ def device_error(device: str | torch.device) -> str | None:
     except (AssertionError, ImportError, RuntimeError, TypeError) as error:
         return str(error).partition("\n")[0][:200]
     return None
+
+
+@contextmanager
+def without_autocast(device: torch.device) -> Iterator[None]:
+    """Compute in float32 on the CPU and the device, also inside a caller's autocast.
+
+    Autocast caches its casts of the weights until it ends, so a fit inside it would
+    never see its own steps. float16 would also need the gradients to be scaled.
+    """
+    with ExitStack() as stack:
+        for kind in filter(torch.amp.is_autocast_available, {"cpu", device.type}):
+            # A module that starts an autocast of its own inherits cache_enabled.
+            disabled = torch.autocast(kind, enabled=False, cache_enabled=False)
+            stack.enter_context(disabled)
+        yield
 
 
 @contextmanager

@@ -6,9 +6,11 @@ predicting each of the J classes. No step makes a J x J temporary unless J is sm
 """
 
 import itertools
+from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import cache
 from numbers import Integral
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -32,6 +34,20 @@ _MIN_SIMD_CLASSES = 16
 
 # torch has no public assertion that leaves the check to the device.
 _assert_async = getattr(torch, "_assert_async", None)
+
+
+class _Batch(NamedTuple):
+    """A checked batch, with one row for each position of the input.
+
+    ``counts`` is a column of how many times each row counts, and ``weights`` a column
+    of the user's weights. None stands for ones.
+    """
+
+    scores: Tensor
+    target: Tensor
+    penalties: Tensor
+    counts: Tensor | None
+    weights: Tensor | None
 
 
 class WKLoss(torch.nn.Module):
@@ -72,6 +88,10 @@ class WKLoss(torch.nn.Module):
         probabilities to 0 and 1 and abandons rare classes; 0.1 tempers both.
     ignore_index : int, default=-100
         Rows with this class index count for nothing.
+    per_target : bool, default=False
+        Whether an input of shape (N, J, T) holds T targets, such as an essay's traits,
+        and gives the mean of their T losses. By default all N x T positions are pooled,
+        which rewards a model for merely telling the targets apart.
 
     Notes
     -----
@@ -110,6 +130,7 @@ class WKLoss(torch.nn.Module):
         *,
         ce_weight: float = 0.0,
         ignore_index: int = -100,
+        per_target: bool = False,
     ) -> None:
         super().__init__()
         penalty = _as_penalty(penalization_type)
@@ -119,6 +140,7 @@ class WKLoss(torch.nn.Module):
         check_parameter(use_logarithm, "use_logarithm", (bool, np.bool_))
         check_parameter(ce_weight, "ce_weight", min_val=0)
         check_parameter(ignore_index, "ignore_index", Integral)
+        check_parameter(per_target, "per_target", (bool, np.bool_))
 
         self.num_classes = _count_classes(num_classes, penalty, class_weights)
         self.penalization_type = str(penalization_type) if penalty is None else "custom"
@@ -127,6 +149,7 @@ class WKLoss(torch.nn.Module):
         self.use_logarithm = bool(use_logarithm)
         self.ce_weight = float(ce_weight)
         self.ignore_index = int(ignore_index)
+        self.per_target = bool(per_target)
         self.register_buffer("penalty", penalty)
         self.register_buffer("weight", class_weights)
         self._calls = itertools.count()
@@ -163,7 +186,6 @@ class WKLoss(torch.nn.Module):
                 f"input must have {self.num_classes} classes on axis 1, as set by "
                 f"num_classes, weight or the matrix, got shape {tuple(input.shape)}."
             )
-        # `counts` is a column of how many times each row counts, or None for once.
         penalties, counts = self._checked_penalties(target, scores)
         weights = None
         if sample_weight is not None:
@@ -178,12 +200,12 @@ class WKLoss(torch.nn.Module):
         elif self._should_check_logits():
             _warn_if_probabilities(scores, counts, torch.finfo(input.dtype).eps)
 
-        loss = self._disagreement(scores, penalties, counts)
-        if self.use_logarithm:
-            loss = (loss + self.epsilon).log()
-        if self.ce_weight:
-            entropy = self._cross_entropy(scores, target, weights, input.dtype)
-            loss = loss + self.ce_weight * entropy
+        batch = _Batch(scores, target, penalties, counts, weights)
+        if self.per_target and input.ndim > 2:
+            parts = _split_by_target(batch, input.shape)
+            loss = torch.stack([self._loss(part, input.dtype) for part in parts]).mean()
+        else:
+            loss = self._loss(batch, input.dtype)
         if loss.dtype == input.dtype or _is_autocast(input):
             return loss
         return loss.to(input.dtype)
@@ -191,14 +213,18 @@ class WKLoss(torch.nn.Module):
     def extra_repr(self) -> str:
         """Describe the settings, for ``repr``."""
         names = ("penalization_type", "use_logits", "use_logarithm", "ce_weight")
-        return ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
+        shown = (*names, "per_target") if self.per_target else names
+        return ", ".join(f"{name}={getattr(self, name)!r}" for name in shown)
 
     def __getstate__(self) -> Plain:
         state = super().__getstate__()
         return {name: value for name, value in state.items() if name != "_calls"}
 
     def __setstate__(self, state: Plain) -> None:
-        super().__setstate__({**state, "_calls": itertools.count()})
+        # Losses that were stored before release 0.3.0 have no per_target.
+        super().__setstate__(
+            {"per_target": False, **state, "_calls": itertools.count()}
+        )
 
     def _should_check_logits(self) -> bool:
         """Count this call, and return whether it is one that checks its logits."""
@@ -245,6 +271,17 @@ class WKLoss(torch.nn.Module):
         if weight is not None and target.ndim == 1:
             rows *= weight.to(scores).index_select(0, target).unsqueeze(1)
         return rows
+
+    def _loss(self, batch: _Batch, dtype: torch.dtype) -> Tensor:
+        """Return the loss of rows that are pooled. ``dtype`` is that of the input."""
+        scores, target, penalties, counts, weights = batch
+        loss = self._disagreement(scores, penalties, counts)
+        if self.use_logarithm:
+            loss = (loss + self.epsilon).log()
+        if self.ce_weight:
+            entropy = self._cross_entropy(scores, target, weights, dtype)
+            loss = loss + self.ce_weight * entropy
+        return loss
 
     def _disagreement(
         self, scores: Tensor, penalties: Tensor, counts: Tensor | None
@@ -398,6 +435,23 @@ def _as_rows(input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
 def _classes_last(tensor: Tensor) -> Tensor:
     """Reshape (N, J, d1, ...) to a row of J classes for each position."""
     return tensor if tensor.ndim == 2 else tensor.movedim(1, -1).flatten(end_dim=-2)
+
+
+def _split_by_target(batch: _Batch, shape: torch.Size) -> list[_Batch]:
+    """Return each target's rows, for an input of this shape."""
+    if len(shape) != 3 or shape[2] == 0:
+        raise ValueError(
+            "With per_target=True, input must have shape (N, J, T) for T targets of J "
+            f"classes, got {tuple(shape)}."
+        )
+    n_rows, _, n_targets = shape
+
+    def split(rows: Tensor | None) -> Sequence[Tensor | None]:
+        if rows is None:
+            return [None] * n_targets
+        return rows.unflatten(0, (n_rows, n_targets)).unbind(1)
+
+    return [_Batch._make(fields) for fields in zip(*map(split, batch), strict=True)]
 
 
 def _as_row_weights(

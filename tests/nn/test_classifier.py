@@ -320,7 +320,7 @@ def test_progress_is_shown_only_on_request(capsys):
         ({"module_params": [3]}, r"module_params must be None or a dict, got \[3\]"),
         ({"callbacks": "disable"}, "callbacks must be None or a list"),
         ({"learning_rate": 1e30}, "loss is nan .* Lower learning_rate"),
-        ({"validation_fraction": 0.001}, "validation_fraction=0.001 holds out 0"),
+        ({"validation_fraction": 0.001}, "validation_fraction=0.001 holds out 1"),
         ({"device": "abacus"}, "device .* got 'abacus'"),
         ({"classes": [0, 1]}, r"labels \[2\]"),
         ({"callbacks": [EarlyStopping()]}, "'valid_loss'.*Set validation_fraction"),
