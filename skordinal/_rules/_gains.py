@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Generic, Self, TypeVar
+from typing import Generic, Self, TypeVar, cast
 
 import numpy as np
 
@@ -253,7 +253,7 @@ class GainRules(Rules):
         def fill(rows: slice) -> None:
             proba = self._probabilities(query, rows)
             block = DenseBlock(proba, _every_row(proba))
-            layout = self._layout(proba, self.k)
+            layout = cast(Gains, self._layout(proba, self.k))
             block.decide_into(layout, self._which(query, rows), marks[rows])
 
         self._each_block(fill, query)
@@ -344,12 +344,14 @@ class GainRules(Rules):
 
     def _which(self, query: Query, rows: slice) -> Indices:
         """Return where each row's rule is in the layout."""
-        if query.membership is None and query.draws is None:
-            return FIRST_RULE
-        which = 0 if query.draws is None else drawn(self.shares, query.draws[rows])
         if query.membership is None:
-            return which
-        return query.membership[rows] * len(self.shares) + which
+            if query.draws is None:
+                return FIRST_RULE
+            return drawn(self.shares, query.draws[rows])
+        first_rules = query.membership[rows] * len(self.shares)
+        if query.draws is None:
+            return first_rules
+        return first_rules + drawn(self.shares, query.draws[rows])
 
 
 def _every_row(proba: Matrix) -> slice:

@@ -135,7 +135,8 @@ class GroupProgramme:
         costs[n_columns] = -1
         costs[n_columns + 1 : n_columns + n_functions] = -self._goal.penalty
         cells = np.ones(n_columns), (groups, np.arange(n_columns))
-        bounds = [(0, None)] * n_columns + [(None, None)]
+        bounds: list[tuple[int | None, int | None]] = [(0, None)] * n_columns
+        bounds += [(None, None)]
         bounds += [(None, 0)] * (n_functions - 1)
         bounds += [(None, None)] * (n_variables - len(bounds))
         result = linprog(

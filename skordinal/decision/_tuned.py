@@ -179,7 +179,8 @@ class Tuned:
     def predict_proba(self, query: Query) -> Matrix:
         """Return calibrated probabilities that share no memory with the outputs."""
         proba = query.probabilities()
-        return proba.copy() if proba is query.outputs or is_sparse(proba) else proba
+        may_share_memory = proba is query.outputs or is_sparse(proba)
+        return proba.copy() if may_share_memory else proba
 
     def estimate_prior(self, outputs: Matrix) -> Floats:
         summary = self.summary
