@@ -179,8 +179,8 @@ def main():
     for other in "without amounts", "hand-written":
         saving = table[f"{other}, cost"] - table["with amounts, cost"]
         print(
-            f"Saving over {other}: {saving.mean():.1f} (SE {saving.sem():.1f}), cheaper "
-            f"in {(saving > 0).sum()} splits and dearer in {(saving < 0).sum()}"
+            f"Saving over {other}: {saving.mean():.1f} (SE {saving.sem():.1f}), "
+            f"cheaper in {(saving > 0).sum()} splits and dearer in {(saving < 0).sum()}"
         )
 
 

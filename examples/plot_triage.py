@@ -1,99 +1,108 @@
 """
-Triage with a promise
-=====================
+Triage in money
+===============
 
-A support desk wants to tell its customers that it escalates at least 90% of urgent
-tickets, and to escalate as few others as it can. This example goes from raw tickets to
-a rule that keeps that promise on new ones, with 95% confidence.
+A lender approves, declines or reviews each application. A bad loan loses half its
+amount, and there is time to review only a tenth of them. This example goes from raw
+applications to a rule that spends those reviews where they save the most, and that
+promises to stop most of the bad loans.
 """
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from sklearn.base import clone
 from sklearn.compose import make_column_transformer
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from skordinal import FrankWolfeMetricClassifier
 from skordinal.constraints import Constraint
-from skordinal.inspection import TradeOffDisplay
-
-WORDS = {"outage": 3, "down": 2, "locked": 1.5, "error": 1, "slow": 0.5, "login": 0}
-WORDS |= {"account": 0, "report": 0, "invoice": -1, "question": -1.5, "idea": -2.5}
+from skordinal.metrics import cost
 
 
-def make_tickets(n_rows, seed):
-    """Make up tickets, and whether each proved urgent."""
+def make_loans(n_rows, seed):
+    """Make up applications, and how each loan turned out."""
     rng = np.random.default_rng(seed)
-    words = rng.choice(list(WORDS), (n_rows, 4))
-    tickets = pd.DataFrame(
+    loans = pd.DataFrame(
         {
-            "subject": [" ".join(row) for row in words],
-            "channel": rng.choice(["email", "chat", "phone"], n_rows),
-            "days_open": rng.exponential(2, n_rows).round(1),
+            "amount": rng.lognormal(8.5, 0.8, n_rows).round(-1),
+            "credit_score": rng.normal(680, 60, n_rows).round(),
+            "purpose": rng.choice(["car", "home", "business"], n_rows),
         }
     )
-    risk = np.vectorize(WORDS.get, otypes=[float])(words).sum(axis=1) - 5.5
-    risk += (tickets["channel"] == "phone") + 0.2 * tickets["days_open"]
-    return tickets, np.where(rng.random(n_rows) < expit(risk), "urgent", "routine")
+    risk = -3 - (loans["credit_score"] - 680) / 40 + (loans["purpose"] == "business")
+    return loans, np.where(rng.random(n_rows) < expit(risk), "bad", "good")
 
 
-X, y = make_tickets(2000, seed=0)
+X, y = make_loans(5000, seed=0)
 print(X.assign(outcome=y).head())
 
 # %%
-# The promise is one constraint. The metric says what to do with the freedom it leaves.
+# The rows of each table are the outcomes, and the columns are the decisions. A review
+# costs 100 whatever the loan. The two mistakes cost a share of its amount.
+outcomes = ["good", "bad"]
+decisions = ["good", "bad", "review"]
+flat = pd.DataFrame([[0, 0, 100], [0, 0, 100]], outcomes, decisions)
+per_unit = pd.DataFrame([[0, 0.08, 0], [0.5, 0, 0]], outcomes, decisions)
+money = cost(flat, actions=["review"], per_unit=per_unit, amount="amount")
+
 base = make_pipeline(
     make_column_transformer(
-        (TfidfVectorizer(norm=None), "subject"),
-        (OneHotEncoder(), ["channel"]),
-        (StandardScaler(), ["days_open"]),
+        (OneHotEncoder(), ["purpose"]), (StandardScaler(), ["amount", "credit_score"])
     ),
     LogisticRegression(),
 )
+capacity = Constraint("selection_rate", label="review", at_most=0.1)
+promise = Constraint(
+    "recall",
+    label="bad",
+    decisions=["bad", "review"],
+    at_least=0.6,
+    confidence_level=0.95,
+)
 model = FrankWolfeMetricClassifier(
     base,
-    metric="precision",
-    classes=["routine", "urgent"],
-    constraints=Constraint("recall", at_least=0.9, confidence_level=0.95),
-    randomize=False,
+    metric=money,
+    classes=outcomes,
+    constraints=[capacity, promise],
+    store_outputs=True,
     random_state=0,
 ).fit(X, y)
-
-(promise,) = model.constraint_results_
-print(
-    f"With {promise['confidence_level']:.0%} confidence, we escalate at least "
-    f"{promise['bound']:.0%} of urgent tickets.\n"
-    f"The cut is a probability of {model.decision_.thresholds_[0]:.3f}.\n"
-)
 print(model.describe())
 
 # %%
-# New tickets show whether it was kept.
-X_new, y_new = make_tickets(20000, seed=1)
-escalated, urgent = model.predict(X_new) == "urgent", y_new == "urgent"
-recall, precision = escalated[urgent].mean(), urgent[escalated].mean()
-print(f"On new tickets: recall {recall:.3f}, precision {precision:.3f}")
+# For comparison, price every loan at the mean amount. That gives two cuts on the risk.
+at_mean = cost(flat + X["amount"].mean() * per_unit, actions=["review"])
+by_risk = model.retune(metric=at_mean)
+print(by_risk.decision_.bands_, by_risk.decision_.thresholds_.round(3))
 
 # %%
-# The curve shows what each level of recall costs. The promise moves the rule to the
-# right of 0.9, by the sampling error of the urgent tickets that it was tuned on.
-_, ax = plt.subplots(layout="constrained")
-TradeOffDisplay.from_estimator(
-    clone(model).set_params(constraints=None),
-    X,
-    y,
-    against="recall",
-    bounds=np.linspace(0.7, 0.99, 16),
-    ax=ax,
-    label="best rule at each recall",
-)
-ax.axvline(promise["bound"], color="gray", linestyle="--", label="promised")
-ax.plot(promise["value"], model.best_score_, "*", markersize=16, label="chosen rule")
-ax.plot(recall, precision, "s", label="on new tickets")
-ax.legend()
+# New applications show what the amounts save, and whether the limits were kept.
+X_new, y_new = make_loans(20000, seed=1)
+rules = {"By risk alone": by_risk, "By risk and amount": model}
+for name, rule in rules.items():
+    decided = rule.predict(X_new)
+    print(
+        f"{name}: {money(y_new, decided, amounts=X_new['amount']):.0f} a loan, "
+        f"{np.mean(decided == 'review'):.1%} reviewed, "
+        f"{np.mean(decided[y_new == 'bad'] != 'good'):.1%} of bad loans stopped"
+    )
+
+# %%
+# With amounts, the reviews go to large loans in doubt, and small ones get none.
+shown = X_new[:3000]
+risk = base.fit(X, y == "bad").predict_proba(shown)[:, 1]
+_, axes = plt.subplots(1, 2, figsize=(9, 4), sharey=True, layout="constrained")
+for ax, (name, rule) in zip(axes, rules.items(), strict=True):
+    decided = rule.predict(shown)
+    for decision, label in zip(
+        decisions, ["approve", "decline", "review"], strict=True
+    ):
+        rows = decided == decision
+        ax.scatter(risk[rows], shown["amount"][rows], s=6, label=label)
+    ax.set(title=name, xscale="logit", yscale="log", xlabel="Probability of a bad loan")
+axes[0].set_ylabel("Amount")
+axes[0].legend(markerscale=2)
 plt.show()
