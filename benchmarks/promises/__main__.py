@@ -1,4 +1,4 @@
-"""Usage: python -m benchmarks.promises [--draws N] [--only TEXT] [--cache FOLDER]
+"""Usage: python -m benchmarks.promises [--draws N] [--only TEXT] [--release CHECKOUT]
 
 Each draw is kept on disk, so a run can be stopped and resumed. ``--draws 0`` only
 prints what is there. Empty the cache after changing the package or the benchmark.
@@ -7,28 +7,47 @@ prints what is there. Empty the cache after changing the package or the benchmar
 import argparse
 import json
 import re
+import subprocess
+import sys
 from functools import partial
 from itertools import product
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from benchmarks.promises import actions, bounds, caps
+from benchmarks.promises import actions, bounds, caps, hard_cases
 
-CELLS = {
-    "bounds": {
-        f"{name}, {base}, {n_rows} rows": partial(bounds.trial, name, base, n_rows)
-        for name, base, n_rows in product(
-            bounds.TASKS, ["frozen", "cross-fitted"], [1000, 10000]
-        )
-    },
-    "caps": {f"caps, {name}": partial(caps.trial, name) for name in caps.MODELS},
-    "actions": {"actions": actions.trial},
-}
+# Imports the package from a checkout, and then runs this benchmark from here.
+RUN_ON_CHECKOUT = (
+    "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); import skordinal; "
+    "del sys.path[0]; runpy.run_module('benchmarks.promises', run_name='__main__')"
+)
+
+
+def all_cells(n_compared):
+    """Return each cell's function of a seed, by kind and by name."""
+    plain = product(bounds.TASKS, ["frozen", "cross-fitted"], [1000, 10000])
+    return {
+        "bounds": {
+            f"bounds, {name}, {base}, {n_rows} rows": partial(
+                bounds.trial, name, base, n_rows, n_compared
+            )
+            for name, base, n_rows in plain
+        },
+        "hard cases": {
+            f"hard, {name}, {size}": partial(hard_cases.trial, name, size)
+            for name, case in hard_cases.CASES.items()
+            for size in case.sizes
+        },
+        "caps": {f"caps, {name}": partial(caps.trial, name) for name in caps.MODELS},
+        "actions": {"actions": actions.trial},
+    }
 
 
 def draws_of(cell, trial, n_draws, folder):
     """Run the draws that are missing; return all, a column by method and figure."""
+    folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{re.sub(r'[^a-zA-Z0-9]+', '_', cell)}.jsonl"
     with path.open("a+") as file:
         file.seek(0)
@@ -46,22 +65,31 @@ def mean(column, style=".4f"):
     return f"{column.mean():{style}} ({column.sem():.4f})"
 
 
+def held_of(table, method):
+    """Return whether the bound held, in each draw that was not refused."""
+    return table[method, "held"][table[method, "answered"] == 1]
+
+
 def show_bounds(table):
+    """Print how often a bound held. In paired objectives, a refusal counts as 0."""
     ours = table["skordinal", "objective"]
     for method in dict.fromkeys(method for method, _ in table):
-        held, answered, objective = (
-            table[method, figure].dropna()
-            for figure in ("held", "answered", "objective")
-        )
+        answered = table[method, "answered"].dropna()
+        objective = table[method, "objective"].dropna()
+        held = held_of(table, method)
         line = (
             f"{method}: held {held.mean():.1%} of {len(held)}, refused "
-            f"{1 - answered.mean():.1%}, objective {mean(objective)}"
+            f"{1 - answered.mean():.1%}, objective {mean(objective[held.index])}"
         )
         if method != "skordinal":
             paired = ours[objective.index]
-            line += f", ours less it {mean(paired - objective, '+.4f')}"
-            if method == "no confidence":
-                line += f", kept {paired.mean() / objective.mean():.1%}"
+            line += (
+                f", with refusals {objective.mean():.4f} against our "
+                f"{paired.mean():.4f}, ours less it {mean(paired - objective, '+.4f')}"
+                f", ours over it {paired.mean() / objective.mean():.1%}"
+            )
+        elif (method, "warned") in table:
+            line += f", warned {table[method, 'warned'][held.index].mean():.1%}"
         print(f"  {line}")
 
 
@@ -75,23 +103,78 @@ def show_actions(table):
         print(f"  largest {figure}: {column.max():.2g}")
 
 
-def main():
+def show_summary(held_by_cell):
+    """Print the cells' mean, and the cell that is furthest below the confidence."""
+    level = bounds.LEVEL
+    shortfalls = {
+        cell: (level - held.mean()) / np.sqrt(level * (1 - level) / len(held))
+        for cell, held in held_by_cell.items()
+    }
+    worst = max(shortfalls, key=shortfalls.get)
+    overall = np.mean([held.mean() for held in held_by_cell.values()])
+    print(
+        f"Mean of {len(held_by_cell)} cells: {overall:.1%}. The lowest is {worst}, at "
+        f"{-shortfalls[worst]:+.1f} standard errors from {level:.0%}."
+    )
+
+
+def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--draws", type=int, default=1000)
+    parser.add_argument("--draws", type=int, default=300)
     parser.add_argument("--only", default="", help="a pattern for the cells' names")
+    parser.add_argument(
+        "--compared",
+        type=int,
+        default=50,
+        help="on how many of the draws the other methods run",
+    )
+    parser.add_argument(
+        "--release",
+        type=Path,
+        help="a checkout of an earlier release, to run on the compared draws",
+    )
     parser.add_argument(
         "--cache", type=Path, default=Path("benchmarks/.cache/promises")
     )
-    args = parser.parse_args()
-    args.cache.mkdir(parents=True, exist_ok=True)
-    shows = {"bounds": show_bounds, "caps": show_caps, "actions": show_actions}
-    for kind, cells in CELLS.items():
+    return parser.parse_args()
+
+
+def run_release(args, cells):
+    """Fill the cache of the earlier release, in a process that imports that one."""
+    names = "|".join(re.escape(cell) for cell in cells if re.search(args.only, cell))
+    if names:
+        command = [sys.executable, "-c", RUN_ON_CHECKOUT, args.release, "--only", names]
+        command += ["--draws", str(args.compared), "--compared", "0"]
+        command += ["--cache", args.cache / "release"]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+
+
+def main():
+    args = parse_arguments()
+    cells_by_kind = all_cells(args.compared)
+    if args.release:
+        run_release(args, cells_by_kind["bounds"])
+    shows = {"caps": show_caps, "actions": show_actions}
+    held_by_cell = {}
+    for kind, cells in cells_by_kind.items():
         for cell, trial in cells.items():
-            if re.search(args.only, cell):
-                table = draws_of(cell, trial, args.draws, args.cache)
-                print(f"{cell}: {len(table)} draws", flush=True)
-                if len(table):
-                    shows[kind](table)
+            if not re.search(args.only, cell):
+                continue
+            table = draws_of(cell, trial, args.draws, args.cache)
+            print(f"{cell}: {len(table)} draws", flush=True)
+            if table.empty:
+                continue
+            if kind == "bounds" and (args.cache / "release").exists():
+                released = draws_of(cell, trial, 0, args.cache / "release")
+                if not released.empty:
+                    table = table.join(
+                        released.rename(columns={"skordinal": "release"})
+                    )
+            shows.get(kind, show_bounds)(table)
+            if kind not in shows and len(held_of(table, "skordinal")):
+                held_by_cell[cell] = held_of(table, "skordinal")
+    if held_by_cell:
+        show_summary(held_by_cell)
 
 
 if __name__ == "__main__":

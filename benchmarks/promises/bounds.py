@@ -14,8 +14,6 @@ from skordinal import DecisionRule, FrankWolfeMetricClassifier
 from skordinal.constraints import Constraint, DemographicParity
 
 LEVEL = 0.95
-# The rules that ours is compared with are fitted on the first draws only.
-COMPARED_DRAWS = 200
 BASE = LinearDiscriminantAnalysis(solver="lsqr")
 
 
@@ -93,6 +91,10 @@ def frozen_outputs(make_population):
     return clone(BASE).fit(population.X[points], y).predict_proba(population.X)
 
 
+def is_refusal(error):
+    return "confidence" in str(error) or "No feasible" in str(error)
+
+
 def _policy(task, base, points, y, level, seed):
     """Tune on the drawn rows; return the policy on the population, None if refused."""
     X = task.population().X
@@ -115,26 +117,26 @@ def _policy(task, base, points, y, level, seed):
     try:
         model.fit(inputs[points], y, **groups(points))
     except ValueError as error:
-        if "confidence" not in str(error) and "No feasible" not in str(error):
+        if not is_refusal(error):
             raise
         return None
     return model.predict_policy(inputs, **groups(slice(None)))
 
 
-def trial(name, base, n_rows, seed):
+def trial(name, base, n_rows, n_compared, seed):
     """Return, for each method, whether it answered, held its bound, and its objective.
 
-    A refusal breaks no promise, and has an objective of 0.
+    The other methods run on the first ``n_compared`` seeds. A refusal's objective is 0.
     """
     task = TASKS[name]
     population = task.population()
     points, y = population.draw(n_rows, seed)
     policies = {"skordinal": _policy(task, base, points, y, LEVEL, seed)}
-    if seed < COMPARED_DRAWS:
+    if seed < n_compared:
         policies["no confidence"] = _policy(task, base, points, y, None, seed)
     if task.risk and base == "frozen":
         scores = frozen_outputs(task.population)[:, 1]
-        methods = peers.ALL if seed < COMPARED_DRAWS else {}
+        methods = peers.ALL if seed < n_compared else {}
         for method, flag in methods.items():
             flagged = flag(scores[points], y, *task.risk, LEVEL, scores)
             policies[method] = None if flagged is None else np.c_[1 - flagged, flagged]

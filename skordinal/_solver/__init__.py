@@ -8,6 +8,7 @@ from skordinal._solver._oracle import Goal, SampleOracle
 from skordinal._solver._priced_oracle import PricedOracle
 from skordinal._solver._problem import Problem, budget_of
 from skordinal._solver._search import Effort, solve
+from skordinal._solver._set_aside import SetAside, set_rows_aside, solve_and_test
 from skordinal._solver._tightening import solve_constrained
 
 __all__ = [
@@ -21,12 +22,15 @@ __all__ = [
     "Problem",
     "SampleGainOracle",
     "SampleOracle",
+    "SetAside",
     "Solution",
     "Stop",
     "brent",
     "budget_of",
     "frank_wolfe",
+    "set_rows_aside",
     "solve",
+    "solve_and_test",
     "solve_constrained",
     "ternary",
     "uniform",

@@ -5,8 +5,8 @@ along its third axis from the end. The counts in it are shares of all the rows.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 
@@ -81,7 +81,8 @@ class Bound:
     ``kind`` is "at_least" or "at_most". ``size`` is the quantity's magnitude, which
     narrows the tolerance if it is below 1. ``proportion`` is given if the quantity is a
     rate, and ``gap`` if it compares groups. Without a ``gap``, the quantity must read
-    only the sum of the groups' confusions.
+    only the sum of the groups' confusions. ``spans_labels`` is true for a metric over
+    several tags, or over more than two classes.
     """
 
     quantity: Utility
@@ -91,6 +92,7 @@ class Bound:
     confidence_level: float | None = None
     proportion: Proportion | None = None
     gap: Gap | None = None
+    spans_labels: bool = False
 
     def __str__(self) -> str:
         return f"{self.quantity.name}, {self.kind}={self.limit:g}"
@@ -103,6 +105,10 @@ class Bound:
     def slack(self, value: float) -> float:
         """Return how far inside the bound a value is."""
         return self.sign * (value - self.limit)
+
+    def tightened(self, distance: float) -> Self:
+        """Return the bound with its limit moved inwards."""
+        return replace(self, limit=self.limit + self.sign * distance)
 
     def holds(self, value: float) -> bool:
         """Return whether a value meets the bound, up to rounding."""

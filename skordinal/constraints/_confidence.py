@@ -15,12 +15,13 @@ from scipy.special import betainc
 
 from skordinal._data import Floats, Matrix, warn
 from skordinal.constraints._bounds import Bound, Proportion, TooFewRowsError
-from skordinal.constraints._evidence import Evidence, column
+from skordinal.constraints._evidence import Evidence, Result, column, measure
 from skordinal.constraints._limits import (
     allowance,
     effective_rows,
     expected_value,
     heavy_row_allowance,
+    levelled_gap,
 )
 
 # A cut that is free to follow the noise in a count gains a multiple of the cube root of
@@ -70,7 +71,10 @@ class Promise:
         the rows, which is the most that a rule can select.
         """
         proportion = self.bound.proportion
-        if proportion is None or self._floor <= 0:
+        if proportion is None:
+            self._check_enough_related(evidence)
+            return self.bound
+        if self._floor <= 0:
             return self.bound
         is_precision = proportion.among == "selected"
         shares = evidence.shares if is_precision else evidence.among(proportion)
@@ -86,8 +90,7 @@ class Promise:
         bound = self.bound
         proportion = bound.proportion
         if proportion is None:
-            limit = bound.limit + bound.sign * self._allowance(evidence)
-            return replace(bound, limit=limit)
+            return bound.tightened(self._allowance(evidence))
         if self._floor <= 0:
             return bound
         n_rows = max(self._effective_rows(evidence), self._min_rows)
@@ -101,7 +104,7 @@ class Promise:
                 )
         elif evidence.related is None:
             successes = math.ceil(successes)
-        heavy = heavy_row_allowance(bound, evidence, bound.sign, self.risk, self.scale)
+        heavy = heavy_row_allowance(bound, evidence, self.risk, self.scale)
         return self._with_floor(successes / n_rows + heavy)
 
     def has_too_few_rows(self, evidence: Evidence) -> bool:
@@ -109,6 +112,17 @@ class Promise:
         if self.bound.proportion is None or self._floor <= 0:
             return False
         return self._effective_rows(evidence) < self._min_rows
+
+    def is_out_of_reach(self, evidence: Evidence) -> bool:
+        """Return whether it is a gap that sampling error alone can open too wide.
+
+        Then levelling the groups would not help, and only a rule that gives nearly all
+        rows the same decision could pass.
+        """
+        bound = self.bound
+        if not bound.gap:
+            return False
+        return not bound.holds(levelled_gap(bound, evidence, self.risk, self.scale))
 
     @property
     def _floor(self) -> float:
@@ -129,16 +143,26 @@ class Promise:
         """
         return math.ceil(math.log(self.risk) / math.log(self._floor))
 
+    @property
+    def _text(self) -> str:
+        return f"{self.bound}, at confidence_level={self.bound.confidence_level:g},"
+
+    def _check_enough_related(self, evidence: Evidence) -> None:
+        if evidence.related is not None and evidence.n_related(self.bound) < 2:
+            where = " in each sensitive group" if self.bound.gap else ""
+            raise TooFewRowsError(
+                f"{self._text} needs at least 2 groups of related rows{where}, got 1."
+            )
+
     def _check_enough_rows(self, n_rows: int, proportion: Proportion) -> None:
-        promise = f"{self.bound}, at confidence_level={self.bound.confidence_level:g},"
         if self._floor >= 1:
             raise TooFewRowsError(
-                f"{promise} cannot be shown by any number of rows. Loosen the bound or "
-                "drop the confidence."
+                f"{self._text} cannot be shown by any number of rows. Loosen the bound "
+                "or drop the confidence."
             )
         if n_rows < self._min_rows:
             raise TooFewRowsError(
-                f"{promise} needs at least {self._min_rows} {proportion.rows}, got "
+                f"{self._text} needs at least {self._min_rows} {proportion.rows}, got "
                 f"{n_rows}. Rows of unequal weight count for fewer."
             )
 
@@ -199,11 +223,24 @@ class Promise:
     def _allowance(self, evidence: Evidence) -> float:
         """Return how much better than on the population the quantity may look here."""
         bound = self.bound
-        noise = allowance(bound, evidence, bound.sign, self.risk, self.scale)
+        noise = allowance(bound, evidence, self.risk, self.scale)
         error = evidence.standard_error(bound) / self.scale**0.5
         n_rows = self.scale * evidence.effective_size(evidence.shares)
         variance = n_rows / _ROWS_PER_UNIT_VARIANCE
         return noise + error * self._optimism(variance) / variance**0.5
+
+
+def risks_of(bounds: list[Bound]) -> dict[int, float]:
+    """Return the risk of each bound that has a confidence, by the bound's position.
+
+    They share the risk equally (Bonferroni), so that they hold together.
+    """
+    levels = {
+        i: bound.confidence_level
+        for i, bound in enumerate(bounds)
+        if bound.confidence_level
+    }
+    return {i: (1 - level) / len(levels) for i, level in levels.items()}
 
 
 def promises_of(
@@ -211,20 +248,21 @@ def promises_of(
 ) -> dict[int, Promise]:
     """Return a promise for each bound that has a confidence, by the bound's position.
 
-    They share the risk equally (Bonferroni), so that they hold together. Each group's
-    rule has ``n_cuts`` cuts.
+    Each group's rule has ``n_cuts`` cuts.
     """
-    levels = {
-        i: bound.confidence_level
-        for i, bound in enumerate(bounds)
-        if bound.confidence_level
+    return {
+        i: Promise(bounds[i], risk, _n_moving_cuts(bounds[i], n_groups, n_cuts), scale)
+        for i, risk in risks_of(bounds).items()
     }
-    promises = {}
-    for i, level in levels.items():
-        risk = (1 - level) / len(levels)
-        n_moving = _n_moving_cuts(bounds[i], n_groups, n_cuts)
-        promises[i] = Promise(bounds[i], risk, n_moving, scale)
-    return promises
+
+
+def promised_result(bound: Bound, tightened: Bound, evidence: Evidence) -> Result:
+    """Return what the decisions reach, beside a promised bound and its stricter one."""
+    assert bound.confidence_level
+    result = measure(bound, evidence)
+    result["confidence_level"] = bound.confidence_level
+    result["tightened_bound"] = tightened.limit
+    return result
 
 
 def warn_of_small_groups(bound: Bound, evidence: Evidence) -> None:

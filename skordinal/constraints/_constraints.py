@@ -124,8 +124,18 @@ class Constraint(BaseConstraint):
         over_all_groups = quantity.of(lambda stack: np.sum(stack, axis=-3))
         level = self._check_confidence_level()
         proportion = self._proportion(target)
+        has_many_labels = target.multilabel or len(without_actions(target)) > 2
+        spans_labels = has_many_labels and not self._is_label_rate
         return [
-            Bound(over_all_groups, kind, limit, size, level, proportion)
+            Bound(
+                over_all_groups,
+                kind,
+                limit,
+                size,
+                level,
+                proportion,
+                spans_labels=spans_labels,
+            )
             for kind, limit in limits.items()
         ]
 

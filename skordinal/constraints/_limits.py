@@ -4,13 +4,14 @@ A rate, such as a recall, gets the binomial limit of Clopper and Pearson, on Kor
 Graubard's effective number of rows. Any other quantity gets a Bayesian bootstrap, and
 at least the delta method's limit.
 
-Throughout, ``sign`` is 1 for the lower limit, which a floor needs, and -1 for the upper
-one. The population's value is beyond a limit with probability ``risk``. ``scale``
-multiplies the number of rows, to learn how many would be enough.
+The population's value is beyond a limit with probability ``risk``. A floor needs the
+lower limit, and a cap the upper one. ``scale`` multiplies the number of rows, to learn
+how many would be enough.
 """
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import betaincinv, ndtri, stdtrit
@@ -23,6 +24,8 @@ from skordinal.metrics._form import Confusion
 # The bootstrap draws enough values for this many to lie beyond the quantile that it
 # reads. More make the quantile steadier, and take longer.
 _TAIL_DRAWS = 200
+# A small risk would need more draws than this, and gets fewer in its tail.
+_MAX_DRAWS = 8000
 # It draws at most this many counts in all, which bounds its time with many labels.
 _MAX_SIMULATED_COUNTS = 2**24
 # The fewest draws to take a mean from, or to have beyond a quantile. With fewer in the
@@ -30,6 +33,8 @@ _MAX_SIMULATED_COUNTS = 2**24
 _MIN_DRAWS = 20
 # This many draws give a mean or a standard deviation to about two digits.
 _MOMENT_DRAWS = 400
+# The allowance of a quantity that the rows leave undefined, which no value is within.
+_NO_LIMIT = 1e12
 # A smaller standard error, or relative difference between weights, is rounding error.
 _ROUNDING = 1e-7
 
@@ -43,17 +48,15 @@ def confidence_limits(
     denominator is. So are those of any other quantity on one group of related rows.
     """
     risk = 1 - level
-    if _is_undefined(bound, evidence):
+    if _is_undefined(bound, evidence) or _compares_nothing(bound, evidence):
         return math.nan, math.nan
     value = evidence.value(bound)
-    if bound.proportion:
-        low = value - _rate_allowance(bound, evidence, 1, risk)
-        high = value + _rate_allowance(bound, evidence, -1, risk)
-        return max(low, 0.0), min(high, 1.0)
-    above = allowance(bound, evidence, -1, risk)
+    above = allowance(replace(bound, kind="at_most"), evidence, risk)
     if bound.gap:
         return _least_gap(bound, bound.gap, evidence, risk), min(value + above, 1.0)
-    below = allowance(bound, evidence, 1, risk)
+    below = allowance(replace(bound, kind="at_least"), evidence, risk)
+    if bound.proportion:
+        return max(value - below, 0.0), min(value + above, 1.0)
     if bound.quantity.has_kinks(evidence.stack):
         # Any label may be the worst by chance alone, so the labels share the risk.
         shared = risk / evidence.stack.shape[-1]
@@ -64,6 +67,17 @@ def confidence_limits(
     # undoes. So both ends take the wider side.
     width = max(below, above)
     return value - width, value + width
+
+
+def allowance(
+    bound: Bound, evidence: Evidence, risk: float, scale: float = 1.0
+) -> float:
+    """Return the distance from the quantity's value to the limit that a bound needs."""
+    if _is_undefined(bound, evidence):
+        return _NO_LIMIT
+    if bound.proportion:
+        return _rate_allowance(bound, evidence, risk, scale)
+    return _bootstrap_allowance(bound, evidence, risk, scale)
 
 
 def effective_rows(
@@ -91,7 +105,7 @@ def effective_rows(
 
 
 def heavy_row_allowance(
-    bound: Bound, evidence: Evidence, sign: int, risk: float, scale: float = 1.0
+    bound: Bound, evidence: Evidence, risk: float, scale: float = 1.0
 ) -> float:
     """Return how much further out than the binomial one a weighted rate's limit is.
 
@@ -108,7 +122,7 @@ def heavy_row_allowance(
     rate = evidence.value(bound)
     # A row's deviation is its numerator less the rate times its denominator, scaled.
     counted = np.clip(among.sum() * evidence.deviations(bound) + rate * among, 0, among)
-    successes = counted if sign > 0 else among - counted
+    successes = counted if bound.sign > 0 else among - counted
     failures = among - successes
     heaviest = present.max() / scale
     limit = _gamma_share_quantile(
@@ -120,33 +134,24 @@ def heavy_row_allowance(
     return max(_clopper_pearson(successes.sum() / among.sum(), n_rows, risk) - limit, 0)
 
 
-def allowance(
-    bound: Bound, evidence: Evidence, sign: int, risk: float, scale: float = 1.0
+def levelled_gap(
+    bound: Bound, evidence: Evidence, risk: float, scale: float = 1.0
 ) -> float:
-    """Return the distance from a quantity that is no rate to its confidence limit.
+    """Return the upper limit that a gap would have if it were 0 on these rows.
 
-    It is the largest of several estimates. The bootstrap of the counts accounts for
-    skew, empty cells and the largest of many gaps. The delta method accounts for one
-    row moving the counts of several labels. Related rows are also resampled by group.
+    That is the gap which sampling error alone can open, and no tightening removes it.
     """
-    value = evidence.value(bound)
-    n_draws = _limit_draws(math.ceil(_TAIL_DRAWS / risk), evidence)
+    gap = bound.gap
+    assert gap
+    rates, is_defined = gap.rates(evidence.stack)
 
-    def distance(blocks: Iterator[Confusion]) -> float:
-        # With the sign, a lower value is further out at either end.
-        draws = sign * _evaluate(bound.quantity.each, blocks)
-        if n_draws * risk >= _MIN_DRAWS:
-            return float(sign * value - np.quantile(draws, risk))
-        return float(sign * value - draws.mean() - ndtri(risk) * draws.std())
+    def widest(stacks: Confusion) -> Floats:
+        errors = gap.rates(stacks)[0] - rates
+        highest = np.where(is_defined, errors, -1).max(axis=-2)
+        lowest = np.where(is_defined, errors, 1).min(axis=-2)
+        return np.max(highest - lowest, axis=-1, initial=0)
 
-    by_counts = distance(evidence.simulate(bound, n_draws, 1.0, scale))
-    ratio = _quantile_ratio(bound, evidence, risk, scale)
-    by_delta_method = -ndtri(risk) * ratio * evidence.standard_error(bound) / scale**0.5
-    if evidence.related is None:
-        return float(max(by_counts, by_delta_method))
-    by_groups = distance(evidence.resample_related(bound, n_draws, scale))
-    by_groups *= ratio * _bootstrap_correction(bound, evidence, scale)
-    return float(max(by_counts, by_delta_method, by_groups))
+    return _upper_quantile(widest, bound, evidence, risk, scale)
 
 
 def expected_value(bound: Bound, evidence: Evidence) -> float:
@@ -162,19 +167,70 @@ def expected_value(bound: Bound, evidence: Evidence) -> float:
 def _is_undefined(bound: Bound, evidence: Evidence) -> bool:
     if bound.proportion:
         return not evidence.among(bound.proportion).any()
-    if bound.gap:
-        _, is_defined = bound.gap.rates(evidence.stack)
-        if is_defined.sum(axis=0).max() < 2:
-            return True
     return evidence.related is not None and evidence.n_related(bound) < 2
 
 
-def _rate_allowance(bound: Bound, evidence: Evidence, sign: int, risk: float) -> float:
-    """Return the distance from a rate to its confidence limit."""
+def _compares_nothing(bound: Bound, evidence: Evidence) -> bool:
+    """Return whether it is a gap, and no two groups have the same rate defined."""
+    if not bound.gap:
+        return False
+    _, is_defined = bound.gap.rates(evidence.stack)
+    return bool(is_defined.sum(axis=0).max() < 2)
+
+
+def _rate_allowance(
+    bound: Bound, evidence: Evidence, risk: float, scale: float
+) -> float:
     value = min(max(evidence.value(bound), 0), 1)
-    rate = value if sign > 0 else 1 - value
-    limit = _clopper_pearson(rate, effective_rows(bound, evidence, risk), risk)
-    return rate - limit + heavy_row_allowance(bound, evidence, sign, risk)
+    rate = value if bound.sign > 0 else 1 - value
+    limit = _clopper_pearson(rate, effective_rows(bound, evidence, risk, scale), risk)
+    return rate - limit + heavy_row_allowance(bound, evidence, risk, scale)
+
+
+def _bootstrap_allowance(
+    bound: Bound, evidence: Evidence, risk: float, scale: float
+) -> float:
+    """Return the larger of the bootstrap's allowance and the delta method's.
+
+    The bootstrap accounts for skew, empty cells and the largest of many gaps. The delta
+    method accounts for one row moving the counts of several labels.
+    """
+    value = evidence.value(bound)
+
+    def shortfall(stacks: Confusion) -> Floats:
+        return bound.sign * (value - bound.quantity.each(stacks))
+
+    by_bootstrap = _upper_quantile(shortfall, bound, evidence, risk, scale)
+    n_errors = -ndtri(risk) * _quantile_ratio(bound, evidence, risk, scale)
+    by_delta_method = n_errors * evidence.standard_error(bound) / scale**0.5
+    return max(by_bootstrap, float(by_delta_method))
+
+
+def _upper_quantile(
+    error: Callable[[Confusion], Floats],
+    bound: Bound,
+    evidence: Evidence,
+    risk: float,
+    scale: float,
+) -> float:
+    """Return the value that an error exceeds in a share ``risk`` of bootstrap draws.
+
+    Related rows are also resampled by group, and the larger result is taken.
+    """
+    n_draws = _limit_draws(math.ceil(_TAIL_DRAWS / risk), evidence)
+
+    def quantile(blocks: Iterator[Confusion]) -> float:
+        draws = _evaluate(error, blocks)
+        if n_draws * risk >= _MIN_DRAWS:
+            return float(np.quantile(draws, 1 - risk))
+        return float(draws.mean() - ndtri(risk) * draws.std())
+
+    by_rows = quantile(evidence.simulate(bound, n_draws, 1.0, scale))
+    if evidence.related is None:
+        return by_rows
+    by_groups = quantile(evidence.resample_related(bound, n_draws, scale))
+    by_groups *= _quantile_ratio(bound, evidence, risk, scale)
+    return max(by_rows, by_groups * _bootstrap_correction(bound, evidence, scale))
 
 
 def _clopper_pearson(rate: float, n_rows: float, risk: float) -> float:
@@ -253,4 +309,4 @@ def _evaluate(
 
 def _limit_draws(n_draws: int, evidence: Evidence) -> int:
     max_draws = _MAX_SIMULATED_COUNTS // evidence.stack.size
-    return max(min(n_draws, max_draws), _MIN_DRAWS)
+    return max(min(n_draws, _MAX_DRAWS, max_draws), _MIN_DRAWS)

@@ -1,6 +1,7 @@
 """From a sample and a posed problem to a fitted rule: calibrate, solve and sum up."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -36,8 +37,11 @@ from skordinal._solver import (
     Problem,
     SampleGainOracle,
     SampleOracle,
+    SetAside,
     Solution,
+    set_rows_aside,
     solve,
+    solve_and_test,
     solve_constrained,
 )
 from skordinal._streaming import (
@@ -78,6 +82,8 @@ _MAX_PROBE_CELLS = 2**20
 _NOTABLE_SPREAD = 0.005
 _NOTABLE_RATIO = 3
 
+_Solver = Callable[[Problem, SampleOracle, Effort], Solution]
+
 
 def tune(
     sample: Sample,
@@ -96,8 +102,9 @@ def tune(
     if informed is not settings:
         settings = informed
         problem = problem.with_metric(define(settings.metric))
+    sample, test_rows = set_rows_aside(problem, sample)
     link = _fit_link(layout, sample, problem)
-    tuner = _Tuner.of(sample, link, settings, problem, n_jobs, verbose)
+    tuner = _Tuner.of(sample, test_rows, link, settings, problem, n_jobs, verbose)
 
     method = settings.calibration
     calibration, rules, summary = tuner.run(method)
@@ -135,10 +142,12 @@ class _Tuner:
     """What does not depend on the method of calibration.
 
     The sample's outputs are the model's own, and its weights follow any class prior.
+    So do those of ``test_rows``, which are set aside if a promise needs testing.
     ``untuned`` counts the model's own decisions.
     """
 
     sample: Sample
+    test_rows: Sample | None
     link: Link
     settings: Settings
     problem: Problem
@@ -150,6 +159,7 @@ class _Tuner:
     def of(
         cls,
         sample: Sample,
+        test_rows: Sample | None,
         link: Link,
         settings: Settings,
         problem: Problem,
@@ -164,6 +174,9 @@ class _Tuner:
         prior = settings.prior(target)
         if prior is not None:
             sample = replace(sample, tilt=_prior_ratios(prior, sample, target))
+            if test_rows is not None:
+                tilt = _prior_ratios(prior, test_rows, target)
+                test_rows = replace(test_rows, tilt=tilt)
         # With shrinkage=0 the user has said to take the counts as they are.
         n_trusted = np.inf if settings.shrinkage == 0 else n_rows
         effort = Effort(
@@ -173,7 +186,7 @@ class _Tuner:
         ungrouped = replace(sample, outputs=own, membership=None)
         untuned = SampleGainOracle(problem, ungrouped, n_jobs=n_jobs).count_untuned()
         problem.metric.warn_if_undefined(untuned)
-        return cls(sample, link, settings, problem, effort, untuned, n_jobs)
+        return cls(sample, test_rows, link, settings, problem, effort, untuned, n_jobs)
 
     def run(self, method: str | None) -> tuple[Calibration, Rules, Summary]:
         """Tune behind one method of calibration."""
@@ -189,12 +202,13 @@ class _Tuner:
 
         calibrated = linked.with_outputs(self._calibrate(calibration, linked.outputs))
         shrinkage = self._shrinkage(is_calibrated=method is not None)
+        solver = self._solver(calibration)
         if problem.metric.needs_amounts:
-            solved = self._solve_priced(calibrated, shrinkage)
+            solved = self._solve_priced(solver, calibrated, shrinkage)
         elif self._may_cut and not unseen.any():
-            solved = self._solve_cuts(calibrated, shrinkage)
+            solved = self._solve_cuts(solver, calibrated, shrinkage)
         else:
-            solved = self._solve_gains(calibrated, shrinkage, unseen)
+            solved = self._solve_gains(solver, calibrated, shrinkage, unseen)
         rules = solved.oracle.rules(solved.solution.mixture)
         share = _randomized_share(calibration, rules, self.sample)
         return calibration, rules, self._summarize(solved, share)
@@ -263,36 +277,55 @@ class _Tuner:
         is_binary = without_actions(self.problem.target).is_binary
         return self.link.has_position and (is_binary or not self.settings.actions)
 
-    def _solve_cuts(self, calibrated: Sample, shrinkage: Floats) -> _Solved:
+    def _solve_cuts(
+        self, solver: _Solver, calibrated: Sample, shrinkage: Floats
+    ) -> _Solved:
         positions = self.link.position(self.sample.outputs).astype(np.float64)
         sample = _in_memory(calibrated)
         oracle = CutOracle(
             self.problem, sample, shrinkage, positions, self.link.midpoint
         )
         try:
-            return self._solve(self.problem.in_form(MATRIX), oracle)
+            return self._solve(solver, self.problem.in_form(MATRIX), oracle)
         except InfeasibleError as error:
             if not self.settings.actions or isinstance(error, TooFewRowsError):
                 raise
         # The bounds may need the actions in another order than their costs suggest.
-        return self._solve_gains(calibrated, shrinkage, np.zeros(2, dtype=bool))
+        return self._solve_gains(solver, calibrated, shrinkage, np.zeros(2, dtype=bool))
 
     def _solve_gains(
-        self, calibrated: Sample, shrinkage: Floats, unseen: Mask
+        self, solver: _Solver, calibrated: Sample, shrinkage: Floats, unseen: Mask
     ) -> _Solved:
         oracle = SampleGainOracle(self.problem, calibrated, shrinkage, self.n_jobs)
-        solved = self._solve(self.problem, oracle)
+        solved = self._solve(solver, self.problem, oracle)
         if unseen.any():
             solved.solution.mixture = oracle.admit(solved.solution.mixture, unseen)
         return solved
 
-    def _solve_priced(self, calibrated: Sample, shrinkage: Floats) -> _Solved:
+    def _solve_priced(
+        self, solver: _Solver, calibrated: Sample, shrinkage: Floats
+    ) -> _Solved:
         sample = _in_memory(calibrated)
         oracle = PricedOracle(self.problem, sample, shrinkage, self.n_jobs)
-        return self._solve(oracle.problem, oracle)
+        return self._solve(solver, oracle.problem, oracle)
 
-    def _solve(self, problem: Problem, oracle: SampleOracle) -> _Solved:
-        solver = solve_constrained if problem.bounds else solve
+    def _solver(self, calibration: Calibration) -> _Solver:
+        """Return the search that suits the problem's bounds and promises."""
+        rows = self.test_rows
+        if rows is None:
+            return solve_constrained if self.problem.bounds else solve
+        query = Query(
+            rows.outputs,
+            calibration,
+            rows.membership,
+            n_jobs=self.n_jobs,
+            amounts=rows.amounts,
+        )
+        return partial(solve_and_test, set_aside=SetAside(rows, query))
+
+    def _solve(
+        self, solver: _Solver, problem: Problem, oracle: SampleOracle
+    ) -> _Solved:
         return _Solved(problem, oracle, solver(problem, oracle, self.effort))
 
     def _summarize(self, solved: _Solved, randomized_share: float) -> Summary:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import beta, binomtest, norm, t
 
-from skordinal._data import Target, one_hot
+from skordinal._data._target import Target, one_hot
 from skordinal.constraints import Constraint, DemographicParity
 from skordinal.constraints._evidence import Evidence
 from skordinal.constraints._groups import Groups

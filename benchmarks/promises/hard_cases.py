@@ -1,0 +1,248 @@
+"""Bounds at a confidence of 0.95, on the kinds of data that make it hard to keep."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import expit, softmax
+from sklearn.base import clone
+
+from benchmarks.promises.bounds import BASE, LEVEL, is_refusal
+from skordinal import DecisionRule, FrankWolfeMetricClassifier
+from skordinal.constraints import Constraint, DemographicParity, EqualizedOdds
+
+N_POINTS = 2**13
+# The rows in each group of related rows.
+GROUP_SIZE = 64
+
+
+@dataclass(frozen=True)
+class Population:
+    """Equally likely points, with a model's outputs and the true probabilities.
+
+    Points are drawn in runs of ``run`` neighbours, which are then related rows.
+    """
+
+    outputs: np.ndarray
+    proba: np.ndarray
+    is_multilabel: bool = False
+    weights: np.ndarray | None = None
+    sensitive: np.ndarray | None = None
+    run: int = 1
+
+    def draw(self, size, seed):
+        """Return the points of some runs, and their labels."""
+        rng = np.random.default_rng([size, seed])
+        starts = self.run * rng.integers(len(self.proba) // self.run, size=size)
+        points = np.add.outer(starts, np.arange(self.run)).ravel()
+        proba = self.proba[points]
+        if self.is_multilabel:
+            return points, rng.random(proba.shape) < proba
+        below = proba.cumsum(axis=1)[:, :-1]
+        return points, (rng.random((len(points), 1)) > below).sum(axis=1)
+
+    def scores(self, policy):
+        """Return the true value of each metric that a case bounds or maximises."""
+        weights = np.ones(len(policy)) if self.weights is None else self.weights
+        hits = weights @ (self.proba * policy)
+        given = np.maximum(weights @ policy, 1e-300)
+        positives = weights @ self.proba
+        by_label = {
+            "recall": hits / positives,
+            "precision": hits / given,
+            "f1": 2 * hits / (given + positives),
+        }
+        scores = {name: values[1] for name, values in by_label.items()}
+        scores |= {f"{name}_macro": values.mean() for name, values in by_label.items()}
+        scores["accuracy"] = hits.sum() / weights.sum()
+        return scores
+
+    def gap(self, policy, populations):
+        """Return the widest gap between groups in the share of some rows flagged."""
+
+        def shares(rows):
+            flagged = np.bincount(self.sensitive, rows * policy[:, 1])
+            return flagged / np.bincount(self.sensitive, rows)
+
+        return max(np.ptp(shares(rows)) for rows in populations)
+
+    def holds(self, constraint, policy):
+        if isinstance(constraint, DemographicParity):
+            return self.gap(policy, [np.ones(len(policy))]) <= constraint.tolerance
+        if isinstance(constraint, EqualizedOdds):
+            return self.gap(policy, self.proba.T) <= constraint.tolerance
+        return self.scores(policy)[constraint.metric] >= constraint.at_least
+
+
+def _binary(logits, true_logits, **columns):
+    outputs, proba = (expit(np.c_[-each, each]) for each in (logits, true_logits))
+    return Population(outputs, proba, **columns)
+
+
+@cache
+def tags(n_tags):
+    """Each tag is on an eighth of the rows. The model is too sure of itself."""
+    logits = 1.5 * np.random.default_rng(0).normal(size=(N_POINTS, n_tags)) - 2.5
+    return Population(expit(1.3 * logits), expit(logits), is_multilabel=True)
+
+
+@cache
+def classes(n_classes):
+    """The classes are equally frequent. The model is too sure of itself."""
+    logits = 2 * np.random.default_rng(1).normal(size=(N_POINTS, n_classes))
+    return Population(softmax(1.3 * logits, axis=1), softmax(logits, axis=1))
+
+
+@cache
+def sensitive_groups(n_groups):
+    """The groups are equally large, and have from 15% to 35% positives."""
+    sensitive = np.arange(N_POINTS) % n_groups
+    logits = 2 * np.random.default_rng(2).normal(size=N_POINTS) - 2.7
+    logits += 1.7 * sensitive / (n_groups - 1)
+    return _binary(logits, logits, sensitive=sensitive)
+
+
+@cache
+def weighted(spread, slope):
+    """The weights are log-normal, and fall with the logit at a given slope."""
+    rng = np.random.default_rng(3)
+    logits = 1.5 * rng.normal(size=N_POINTS) - 2
+    weights = np.exp(spread * rng.normal(size=N_POINTS) - slope * logits)
+    return _binary(logits, logits, weights=weights)
+
+
+@cache
+def weak():
+    """A third are positive, and the area under the ROC curve is about 0.6."""
+    logits = 0.4 * np.random.default_rng(4).normal(size=N_POINTS) - 0.7
+    return _binary(logits, logits)
+
+
+@cache
+def days():
+    """Each of 512 days shifts its rows' outputs, and also their risk, unseen."""
+    rng = np.random.default_rng(5)
+    seen, unseen = rng.normal(size=(2, 512)).repeat(GROUP_SIZE, axis=1)
+    logits = 1.8 * rng.normal(size=len(seen)) + 0.8 * seen - 1.8
+    sensitive = rng.integers(2, size=len(seen))
+    logits += 0.8 * sensitive
+    return _binary(logits, logits + 0.6 * unseen, sensitive=sensitive, run=GROUP_SIZE)
+
+
+@dataclass(frozen=True)
+class Case:
+    """``sizes`` are numbers of rows, or of groups if the rows are related."""
+
+    population: Callable
+    metric: str
+    constraint: object
+    sizes: tuple
+    is_cross_fitted: bool = False
+
+
+def floor(metric, limit, **params):
+    return Constraint(metric, at_least=limit, **params)
+
+
+CASES = {
+    "30 tags, macro precision": Case(
+        partial(tags, 30), "recall_macro", floor("precision_macro", 0.4), (500,)
+    ),
+    "10 tags, macro F1": Case(
+        partial(tags, 10), "recall_macro", floor("f1_macro", 0.33), (1000,)
+    ),
+    "10 classes, macro precision": Case(
+        partial(classes, 10), "recall_macro", floor("precision_macro", 0.48), (1000,)
+    ),
+    "10 classes, one recall": Case(
+        partial(classes, 10), "accuracy", floor("recall", 0.7, label=1), (1000,)
+    ),
+    "10 classes, one precision": Case(
+        partial(classes, 10), "accuracy", floor("precision", 0.6, label=1), (2000,)
+    ),
+    "10 groups, parity": Case(
+        partial(sensitive_groups, 10),
+        "accuracy",
+        DemographicParity(0, tolerance=0.15),
+        (3000,),
+    ),
+    "10 groups, equalized odds": Case(
+        partial(sensitive_groups, 10),
+        "accuracy",
+        EqualizedOdds(0, tolerance=0.3),
+        (3000,),
+    ),
+    "mild weights, recall": Case(
+        partial(weighted, 1, 0), "precision", floor("recall", 0.8), (1000,)
+    ),
+    "mild weights, F1": Case(
+        partial(weighted, 1, 0), "recall", floor("f1", 0.35), (2000,)
+    ),
+    "wild weights, recall": Case(
+        partial(weighted, 1.5, 1), "precision", floor("recall", 0.8), (1000, 10000)
+    ),
+    "weak model, recall": Case(weak, "precision", floor("recall", 0.8), (1000,)),
+    "weak model, precision": Case(
+        weak, "recall", floor("precision", 0.4), (1000, 5000)
+    ),
+    "weak model, F1": Case(weak, "precision", floor("f1", 0.4), (1000,)),
+    "related, recall": Case(days, "precision", floor("recall", 0.7), (10, 30, 100)),
+    "related, precision": Case(days, "recall", floor("precision", 0.6), (10, 30, 100)),
+    "related, F1": Case(days, "recall", floor("f1", 0.55), (10, 30, 100)),
+    "related, parity": Case(
+        days, "accuracy", DemographicParity(0, tolerance=0.1), (30,)
+    ),
+    "related, recall, cross-fitted": Case(
+        days, "precision", floor("recall", 0.7), (30,), is_cross_fitted=True
+    ),
+}
+
+
+def _policy(case, points, y, seed):
+    """Tune on the drawn rows, and return the policy on the population."""
+    population = case.population()
+    params = {
+        "metric": case.metric,
+        "constraints": clone(case.constraint).set_params(confidence_level=LEVEL),
+        "random_state": seed,
+    }
+    inputs = population.outputs
+    model = DecisionRule(**params)
+    if case.is_cross_fitted:
+        inputs = np.diff(np.log(inputs))
+        model = FrankWolfeMetricClassifier(BASE, **params)
+    columns = {}
+    if hasattr(case.constraint, "feature"):
+        columns["sensitive_features"] = population.sensitive[:, None]
+    fit_columns = {name: values[points] for name, values in columns.items()}
+    if population.weights is not None:
+        fit_columns["sample_weight"] = population.weights[points]
+    if population.run > 1:
+        fit_columns["groups"] = np.arange(len(points)) // population.run
+    model.fit(inputs[points], y, **fit_columns)
+    policy = model.predict_policy(inputs, **columns)
+    return policy.toarray() if sp.issparse(policy) else policy
+
+
+def trial(name, size, seed):
+    """Return whether a fit answered, warned of its promise, and held its bound."""
+    case = CASES[name]
+    population = case.population()
+    points, y = population.draw(size, seed)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            policy = _policy(case, points, y, seed)
+        except ValueError as error:
+            if not is_refusal(error):
+                raise
+            return {"skordinal": {"answered": False, "held": True, "objective": 0.0}}
+    result = {
+        "answered": True,
+        "warned": any("confidence" in str(warning.message) for warning in caught),
+        "held": bool(population.holds(case.constraint, policy)),
+        "objective": float(population.scores(policy)[case.metric]),
+    }
+    return {"skordinal": result}
