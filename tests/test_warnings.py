@@ -35,6 +35,7 @@ import skordinal
 from skordinal import (
     DecisionRule,
     FrankWolfeMetricClassifier,
+    OrdinalBoostingClassifier,
     OrdinalLogisticRegression,
     OrdinalNetClassifier,
     OrdinalRegressorClassifier,
@@ -126,6 +127,11 @@ def around(base, **settings):
 @gives("interval holds all the classes")
 def too_few_rows_for_intervals():
     DecisionRule(interval_level=0.999, max_iter=3).fit(P, y)
+
+
+@gives("To balance the grades")
+def balanced_inner_labels():
+    OrdinalBoostingClassifier(LogisticRegression(class_weight="balanced")).fit(P, y)
 
 
 @gives("alone is degenerate")

@@ -6,6 +6,7 @@ from skordinal._data._containers import (
     as_array,
     as_frame,
     as_matrix,
+    as_values,
     column_at,
     column_labels,
     column_names,
@@ -92,6 +93,7 @@ from skordinal._data._types import (
     Traced,
 )
 from skordinal._data._validation import (
+    ONE_MODEL_A_COLUMN,
     as_amounts,
     as_groups,
     as_indicator,
@@ -99,9 +101,11 @@ from skordinal._data._validation import (
     as_mask,
     as_training_labels,
     as_weights,
+    check_one_column,
     check_same_length,
     distinct_labels,
     is_indicator,
+    is_missing,
     weights_or_ones,
 )
 from skordinal._data._wrappers import (
@@ -113,6 +117,7 @@ from skordinal._data._wrappers import (
 )
 
 __all__ = [
+    "ONE_MODEL_A_COLUMN",
     "SEARCH_GRIDS",
     "Array",
     "Budget",
@@ -150,11 +155,13 @@ __all__ = [
     "as_matrix",
     "as_observations",
     "as_training_labels",
+    "as_values",
     "as_weights",
     "budget_range",
     "check_budget",
     "check_fitted_columns",
     "check_not_renumbered",
+    "check_one_column",
     "check_parameter",
     "check_same_columns",
     "check_same_length",
@@ -180,6 +187,7 @@ __all__ = [
     "is_indicator",
     "is_lazy",
     "is_mapping",
+    "is_missing",
     "is_partly_named",
     "is_refused",
     "is_search",

@@ -24,6 +24,10 @@ from skordinal._data._types import (
 )
 
 _BINARIZE_ADVICE = "Turn lists of tags into a 0/1 matrix with MultiLabelBinarizer."
+ONE_MODEL_A_COLUMN = (
+    "For several columns of grades, wrap the whole model in "
+    "sklearn.multioutput.MultiOutputClassifier, which fits a copy on each."
+)
 
 
 def as_labels(y: Data, name: str = "y", *, mixed: bool = False) -> Array:
@@ -86,6 +90,21 @@ def is_indicator(y: Data) -> bool:
             f"y has rows of different lengths. {_BINARIZE_ADVICE}"
         ) from error
     return len(shape) == 2 and shape[1] > 1
+
+
+def check_one_column(y: Data, *, or_tags: bool = False) -> None:
+    """Refuse a y of several columns. With ``or_tags``, allow those of 0 and 1."""
+    if not is_indicator(y):
+        return
+    problem = f"y should be a 1d array with one label per row, got shape {shape_of(y)}."
+    if not or_tags:
+        raise ValueError(f"{problem} {ONE_MODEL_A_COLUMN}")
+    try:
+        as_indicator(y)
+    except ValueError as error:
+        raise ValueError(
+            f"{problem} {ONE_MODEL_A_COLUMN} If the columns are tags, {error}"
+        ) from error
 
 
 def as_indicator(Y: Data, name: str = "y") -> Csr:

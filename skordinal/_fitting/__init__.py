@@ -1,6 +1,12 @@
 """Fitting base models: folds, routing, and an adapter for each outside library."""
 
-from skordinal._fitting._anatomy import innermost, last_step, unfitted_copy
+from skordinal._fitting._anatomy import (
+    innermost,
+    last_step,
+    parts,
+    unfitted_copy,
+    with_last_step,
+)
 from skordinal._fitting._base_model import BaseModel, check_is_estimator, method_of
 from skordinal._fitting._cross_fit import (
     FoldModel,
@@ -17,25 +23,44 @@ from skordinal._fitting._folds import (
 )
 from skordinal._fitting._outputs import placement, read_scores
 from skordinal._fitting._routing import (
+    groups_by_name,
+    is_in_time_order,
     route,
     route_by_name,
     route_by_request,
     router_of,
 )
+from skordinal._fitting._shared_rounds import (
+    HeldOutRows,
+    Rounds,
+    SharesRoundsMixin,
+    WaitingBooster,
+    can_share_rounds,
+    waiting_boosters,
+    with_rounds,
+)
 
 __all__ = [
     "BaseModel",
     "FoldModel",
+    "HeldOutRows",
+    "Rounds",
+    "SharesRoundsMixin",
     "TrainingSet",
+    "WaitingBooster",
     "averaged_outputs",
+    "can_share_rounds",
     "check_is_estimator",
     "cross_fit",
     "draw_splits",
     "drawn_outputs",
+    "groups_by_name",
     "held_out_rows",
     "innermost",
+    "is_in_time_order",
     "last_step",
     "method_of",
+    "parts",
     "placement",
     "read_scores",
     "read_training_set",
@@ -45,4 +70,7 @@ __all__ = [
     "route_by_request",
     "router_of",
     "unfitted_copy",
+    "waiting_boosters",
+    "with_last_step",
+    "with_rounds",
 ]

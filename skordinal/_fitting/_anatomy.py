@@ -1,7 +1,7 @@
 """What a base model is made of, and which library each part comes from."""
 
 from collections.abc import Iterator
-from copy import deepcopy
+from copy import copy, deepcopy
 
 from sklearn.base import BaseEstimator, clone
 from sklearn.calibration import CalibratedClassifierCV
@@ -40,6 +40,16 @@ def innermost(estimator: BaseEstimator) -> tuple[BaseEstimator, str]:
 def last_step(estimator: BaseEstimator) -> BaseEstimator:
     """Return the end of a pipeline and of any within it, or else the estimator."""
     return nested_estimators(estimator, enter_searches=False)[-1][0]
+
+
+def with_last_step(estimator: BaseEstimator, last: BaseEstimator) -> BaseEstimator:
+    """Return a shallow copy of a pipeline with another last step, or else that step."""
+    if not isinstance(estimator, Pipeline):
+        return last
+    *steps, (name, old) = estimator.steps
+    pipeline = copy(estimator)
+    pipeline.steps = [*steps, (name, with_last_step(old, last))]
+    return pipeline
 
 
 def readers_of_y(estimator: BaseEstimator) -> Iterator[BaseEstimator]:

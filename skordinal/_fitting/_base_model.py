@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
 
 from skordinal._data import (
+    ONE_MODEL_A_COLUMN,
     Array,
     Csr,
     Data,
@@ -73,7 +74,8 @@ class BaseModel:
             if method == "predict":
                 raise TypeError(
                     "A regressor needs one ordered class per row, but y is "
-                    f"multi-label. Use a classifier in place of {estimator!r}."
+                    f"multi-label. Use a classifier in place of {estimator!r}. "
+                    f"{ONE_MODEL_A_COLUMN}"
                 )
             return cls(target, ranks, method)
         if method == "predict":

@@ -1,5 +1,7 @@
 """Fitting the base model on each fold and on all rows, and using the folds' models."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -34,6 +36,13 @@ from skordinal._fitting._folds import (
     tested_rows,
 )
 from skordinal._fitting._leaks import warn_if_trained_on, warn_of_unknown_classes
+from skordinal._fitting._shared_rounds import (
+    HeldOutRows,
+    Rounds,
+    can_share_rounds,
+    grow_together,
+    with_rounds,
+)
 from skordinal._rules import drawn
 
 
@@ -72,10 +81,11 @@ def cross_fit(
     splits: list[Split],
     n_jobs: int | None = None,
     keep_models: bool = False,
-) -> tuple[Sample, list[FoldModel]]:
+) -> tuple[Sample, list[FoldModel], BaseEstimator]:
     """Get each held-out row's outputs from a model that did not train on it.
 
-    Return the rows that have any weight, and the folds' models if they are to be kept.
+    Return the rows that have any weight, the folds' models if they are to be kept, and
+    the estimator to `refit`, which knows any number of rounds that the folds chose.
     """
     rows = held_out_rows(training, splits)
     tested = tested_rows(training, splits)
@@ -85,13 +95,19 @@ def cross_fit(
     else:
         if training.in_time_order:
             estimator = told_of_time_order(estimator)
-        y = base.y(training.truth)
-        results = Parallel(n_jobs=n_jobs)(
-            delayed(_fit_and_predict)(
-                estimator, base, training, y, splits, number, keep_models
+        if can_share_rounds(estimator):
+            results, rounds = _fit_folds_together(
+                estimator, base, training, splits, n_jobs, keep_models
             )
-            for number in range(len(splits))
-        )
+            estimator = with_rounds(estimator, rounds)
+        else:
+            y = base.y(training.truth)
+            results = Parallel(n_jobs=n_jobs)(
+                delayed(_fit_and_predict)(
+                    estimator, base, training, y, splits, number, keep_models
+                )
+                for number in range(len(splits))
+            )
         outputs = stacked([fold_outputs for fold_outputs, _ in results])
         models = [model for _, model in results if model is not None]
     if len(rows) < len(tested):
@@ -99,7 +115,7 @@ def cross_fit(
     weights = None if training.weights is None else training.weights[rows]
     related = None if training.related is None else training.related[rows]
     sample = Sample(outputs, training.truth[rows], weights, rows, related=related)
-    return sample, models
+    return sample, models, estimator
 
 
 def refit(
@@ -158,15 +174,68 @@ def _fit_and_predict(
     keep_model: bool,
 ) -> tuple[Matrix, FoldModel | None]:
     """Return the outputs for one split's test rows, and its model if that is kept."""
+    model = _fit_split(estimator, base, training, y, splits, number)
+    outputs = _test_outputs(model, base, training, splits, number)
+    return outputs, model if keep_model else None
+
+
+def _fit_folds_together(
+    estimator: BaseEstimator,
+    base: BaseModel,
+    training: TrainingSet,
+    splits: list[Split],
+    n_jobs: int | None,
+    keep_models: bool,
+) -> tuple[list[tuple[Matrix, FoldModel | None]], Rounds]:
+    """Do `_fit_and_predict` for every split, and return the boosters' rounds too."""
+    waiting = with_rounds(estimator, "wait")
+    y = base.y(training.truth)
+    models: list[FoldModel] = Parallel(n_jobs=n_jobs)(
+        delayed(_fit_split)(waiting, base, training, y, splits, number)
+        for number in range(len(splits))
+    )
+    held_out = [
+        HeldOutRows(
+            fold.model,
+            take_columns(take(training.X, test), fold.columns),
+            base.labels,
+            training.truth.indices[test],
+            None if training.weights is None else training.weights[test],
+        )
+        for fold, (_, test) in zip(models, splits, strict=True)
+        if fold.model is not None
+    ]
+    rounds = grow_together(held_out, n_jobs, keep_models)
+    results = []
+    for number, model in enumerate(models):
+        outputs = _test_outputs(model, base, training, splits, number)
+        results.append((outputs, model if keep_models else None))
+    return results, rounds
+
+
+def _fit_split(
+    estimator: BaseEstimator,
+    base: BaseModel,
+    training: TrainingSet,
+    y: Matrix,
+    splits: list[Split],
+    number: int,
+) -> FoldModel:
     train, test = splits[number]
     share = len(test) / sum(len(rows) for _, rows in splits)
-    try:
-        model = _fit_fold(estimator, base, training, y, train, share)
-        outputs = model.outputs(base, take(training.X, test))
-    except Exception as error:
-        _add_note(error, _describe_fold(training, splits, number))
-        raise
-    return outputs, model if keep_model else None
+    with _naming_fold(training, splits, number):
+        return _fit_fold(estimator, base, training, y, train, share)
+
+
+def _test_outputs(
+    model: FoldModel,
+    base: BaseModel,
+    training: TrainingSet,
+    splits: list[Split],
+    number: int,
+) -> Matrix:
+    with _naming_fold(training, splits, number):
+        return model.outputs(base, take(training.X, splits[number][1]))
 
 
 def _fit_fold(
@@ -232,6 +301,18 @@ def _set_aside(
     chosen = rows[chosen]
     stop = StopRows(take(training.X, chosen), y[chosen], training.row_params(chosen))
     return rows[kept], stop
+
+
+@contextmanager
+def _naming_fold(
+    training: TrainingSet, splits: list[Split], number: int
+) -> Iterator[None]:
+    """Say in any error which fold it came from."""
+    try:
+        yield
+    except Exception as error:
+        _add_note(error, _describe_fold(training, splits, number))
+        raise
 
 
 def _describe_fold(training: TrainingSet, splits: list[Split], number: int) -> str:

@@ -6,7 +6,7 @@ those outputs into probabilities. `cross_fit_blend` runs the same stages on the 
 an estimator that holds the blend, so that no folds are drawn within folds.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass, fields, replace
 from typing import Self, TypeAlias
@@ -15,13 +15,13 @@ import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch, Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted
 
 from skordinal._calibration import BlendLink, Member
 from skordinal._data import (
+    ONE_MODEL_A_COLUMN,
     Array,
     Data,
     Field,
@@ -34,13 +34,18 @@ from skordinal._data import (
     Splitter,
     Target,
     check_not_renumbered,
+    check_one_column,
     dense,
     indexable,
 )
 from skordinal._fitting import (
     BaseModel,
     FoldModel,
+    HeldOutRows,
+    SharesRoundsMixin,
     TrainingSet,
+    WaitingBooster,
+    can_share_rounds,
     cross_fit,
     draw_splits,
     last_step,
@@ -51,6 +56,9 @@ from skordinal._fitting import (
     route_by_request,
     router_of,
     unfitted_copy,
+    waiting_boosters,
+    with_last_step,
+    with_rounds,
 )
 from skordinal.ordinal import ProbabilityClassifier
 
@@ -162,6 +170,7 @@ class BlendClassifier(SplitsRowsMixin, MetaEstimatorMixin, ProbabilityClassifier
         self
             The fitted estimator.
         """
+        check_one_column(y)
         panel = self._make_panel(y)
         unblended = _Unblended.of(self, panel)
         base = _UnblendedBase(
@@ -174,9 +183,9 @@ class BlendClassifier(SplitsRowsMixin, MetaEstimatorMixin, ProbabilityClassifier
             fit_params = {"groups": training.related} | training.fit_params
             training = replace(training, fit_params=fit_params)
         splits = draw_splits(self.cv, unblended, training)
-        sample, _ = cross_fit(unblended, base, training, splits, self.n_jobs)
+        sample, _, settled = cross_fit(unblended, base, training, splits, self.n_jobs)
         link = panel.fit_link(sample, self.loss)
-        self._set_fitted(refit(unblended, base, training), link)
+        self._set_fitted(refit(settled, base, training), link)
         return self
 
     def get_params(self, deep: bool = True) -> Plain:
@@ -405,7 +414,7 @@ def _certain_outputs(base: BaseModel, rank: int) -> Floats:
     return base.certain_outputs(base.labels[rank])
 
 
-class _Unblended(SplitsRowsMixin, BaseEstimator):
+class _Unblended(SharesRoundsMixin, SplitsRowsMixin, BaseEstimator):
     """A blend's members without its link. ``fit`` fits each of them once.
 
     It is an estimator so that it can take the blend's place at the end of a pipeline,
@@ -434,7 +443,7 @@ class _Unblended(SplitsRowsMixin, BaseEstimator):
                     name, member, base, X, y, sample_weight, params
                 )
                 training = replace(training, in_time_order=self._in_time_order)
-                member = refit(member, base, training)
+                member = refit(self._with_its_rounds(name, member), base, training)
             self.models_.append(member)
         return self
 
@@ -449,6 +458,28 @@ class _Unblended(SplitsRowsMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self.blend)
+
+    def _with_its_rounds(self, name: str, member: BaseEstimator) -> BaseEstimator:
+        if self._rounds is None or not can_share_rounds(member):
+            return member
+        if self._rounds == "wait":
+            return with_rounds(member, "wait")
+        if name not in self._rounds:
+            return member
+        return with_rounds(member, {"": self._rounds[name]})
+
+    def _can_share_rounds(self) -> bool:
+        return any(can_share_rounds(member) for _, member in self.blend.estimators)
+
+    def _waiting(self, rows: HeldOutRows) -> Iterator[WaitingBooster]:
+        positions = self.panel.target.codes(rows.labels[rows.positions])
+        members = zip(self.blend.estimators, self.models_, strict=True)
+        for (name, member), model in members:
+            if can_share_rounds(member):
+                labels = self.panel.bases[name].labels
+                own = replace(rows, model=model, labels=labels, positions=positions)
+                for waiting in waiting_boosters(own):
+                    yield replace(waiting, name=name)
 
 
 @dataclass(frozen=True, eq=False)
@@ -507,7 +538,8 @@ def blend_base(blend: BlendClassifier, target: Target) -> BaseModel:
     """Give a blend the user's own labels, since it chooses each member's itself."""
     if target.multilabel:
         raise ValueError(
-            "BlendClassifier needs one class per row, but y is multi-label."
+            "BlendClassifier needs one class per row, but y has several columns. "
+            f"{ONE_MODEL_A_COLUMN}"
         )
     target = _Panel.of(_check_members(blend), target).target
     return BaseModel(target, target.classes, "predict_proba")
@@ -530,9 +562,9 @@ def cross_fit_blend(
     if base.target.declared and blend.classes is None:
         blend.classes = base.labels.tolist()
     panel = blend._make_panel(base.labels)
-    unblended = _with_last_step(estimator, _Unblended.of(blend, panel))
+    unblended = with_last_step(estimator, _Unblended.of(blend, panel))
     unblended_base = _UnblendedBase(base.target, base.labels, base.method, panel)
-    sample, folds = cross_fit(
+    sample, folds, settled = cross_fit(
         unblended, unblended_base, training, splits, n_jobs or blend.n_jobs, keep_models
     )
 
@@ -556,7 +588,7 @@ def cross_fit_blend(
     models = [_link_fold(fold, fold_links[i], columns) for i, fold in enumerate(folds)]
 
     def refit_blend() -> BaseEstimator:
-        return _link_model(refit(unblended, unblended_base, training), link)
+        return _link_model(refit(settled, unblended_base, training), link)
 
     return replace(sample, outputs=proba[:, columns]), models, refit_blend
 
@@ -581,14 +613,4 @@ def _link_model(model: BaseEstimator, link: BlendLink) -> BaseEstimator:
     unblended = last_step(model)
     blend = copy(unblended.blend)
     blend._set_fitted(unblended, link)
-    return _with_last_step(model, blend)
-
-
-def _with_last_step(estimator: BaseEstimator, last: BaseEstimator) -> BaseEstimator:
-    """Return a shallow copy of a pipeline with another last step, or else that step."""
-    if not isinstance(estimator, Pipeline):
-        return last
-    *steps, (name, old) = estimator.steps
-    pipeline = copy(estimator)
-    pipeline.steps = [*steps, (name, _with_last_step(old, last))]
-    return pipeline
+    return with_last_step(model, blend)

@@ -17,6 +17,7 @@ from skordinal._data import (
     Target,
     as_amounts,
     check_not_renumbered,
+    check_one_column,
     column_names,
     find_column,
     n_rows_of,
@@ -143,6 +144,7 @@ def tune_out_of_fold(
     rule = rule_of(owner)
     settings = Settings.of(rule.get_params(deep=False))
     estimator = owner.estimator
+    check_one_column(y, or_tags=owner.classes is None)
     target = Target.of(y, owner.classes)
     final = last_step(estimator)
     # A blend shares these folds, where it would otherwise draw its own within each.
@@ -170,10 +172,10 @@ def tune_out_of_fold(
             estimator, base, training, splits, owner.n_jobs, keep_models
         )
     else:
-        sample, models = cross_fit(
+        sample, models, settled = cross_fit(
             estimator, base, training, splits, owner.n_jobs, keep_models
         )
-        refit_model = partial(refit, estimator, base, training)
+        refit_model = partial(refit, settled, base, training)
 
     if amounts is not None:
         sample = replace(sample, amounts=amounts[sample.rows])

@@ -24,6 +24,7 @@ from skordinal._data import (
     as_training_labels,
     as_weights,
     check_not_renumbered,
+    check_one_column,
     check_parameter,
     check_same_length,
     is_sparse,
@@ -299,6 +300,7 @@ class OrdinalNetClassifier(
             inputs, self._layout = read_training_inputs(self, X)
             if y is None:
                 y = labels_in(X)
+        check_one_column(y)
         labels = as_training_labels(y)
         check_same_length(n_rows_of(inputs), len(labels))
         weights = as_weights(sample_weight, len(labels))

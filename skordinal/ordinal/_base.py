@@ -17,6 +17,7 @@ from skordinal._data import (
     as_training_labels,
     as_weights,
     check_not_renumbered,
+    check_one_column,
     check_same_length,
     distinct_labels,
     is_refused,
@@ -70,6 +71,7 @@ class Grades:
     @classmethod
     def read(cls, X: Data, y: Data, classes: Data, sample_weight: Data) -> Self:
         """Check the arguments of ``fit``, and encode y."""
+        check_one_column(y)
         target = Target.of_classes(y, classes)
         if len(target) > _MAX_GRADES:
             raise ValueError(

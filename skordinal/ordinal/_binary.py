@@ -10,9 +10,27 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.metadata_routing import process_routing
+from sklearn.utils.validation import has_fit_parameter
 
-from skordinal._data import SEARCH_GRIDS, Data, Floats, Indices, Mask, Plain, Target
-from skordinal._fitting import BaseModel, innermost, method_of
+from skordinal._data import (
+    SEARCH_GRIDS,
+    Data,
+    Floats,
+    Indices,
+    Mask,
+    Plain,
+    Target,
+    one_hot,
+    take,
+)
+from skordinal._fitting import (
+    BaseModel,
+    TrainingSet,
+    groups_by_name,
+    innermost,
+    method_of,
+    refit,
+)
 
 # The classes count as declared, so that they replace any ``classes`` that the binary
 # model has of its own.
@@ -72,34 +90,63 @@ def _favours_one_label(name: str, value: object) -> bool:
 
 
 def binary_params(
-    owner: BaseEstimator, weights: Floats | None, params: Plain
+    owner: BaseEstimator,
+    weights: Floats | None,
+    params: Plain,
+    rows: Indices | None = None,
 ) -> tuple[Plain, Plain]:
     """Return the keywords for the binary model's ``fit``, and for ``owner.cv``.
 
     Weights are passed even if the model takes none. Nothing else would use them, so its
-    error is better than ignoring them.
+    error is better than ignoring them. If the model learns from repeated ``rows``, its
+    groups are repeated with them.
     """
+    groups = params.get("groups")
+    if groups is not None and rows is not None:
+        groups = take(groups, rows)
     if get_config()["enable_metadata_routing"]:
         routed = process_routing(owner, "fit", sample_weight=weights, **params)
         for_fit = dict(routed.estimator.fit)
         for_split = dict(routed.splitter.split)
+        if "groups" in for_fit:
+            for_fit["groups"] = groups
         if owner.estimator is not None:
             return for_fit, for_split
     else:
-        for_fit = dict(params)
-        for_split = {}
-        if "groups" in params and hasattr(owner, "cv"):
-            for_split["groups"] = for_fit.pop("groups")
+        for_fit = {name: value for name, value in params.items() if name != "groups"}
+        for_split = {"groups": params["groups"]} if "groups" in params else {}
+        if groups is not None and owner.estimator is not None:
+            for_fit = groups_by_name(owner.estimator, groups) | for_fit
+            if has_fit_parameter(owner.estimator, "groups"):
+                for_fit["groups"] = groups
     if weights is not None:
         for_fit[f"{innermost(owner.estimator)[1]}sample_weight"] = weights
     return for_fit, for_split
 
 
 def fit_binary(
-    estimator: BaseEstimator, X: Data, is_above: Mask, params: Plain
+    estimator: BaseEstimator,
+    X: Data,
+    is_above: Mask,
+    params: Plain,
+    related: Indices | None,
+    in_time_order: bool,
 ) -> BaseEstimator:
-    """Return a clone that is fitted on whether each row's rank is above a cut."""
-    return _BINARY_MODEL.fit(estimator, X, is_above.astype(np.int64), params)
+    """Return a clone that is fitted on whether each row's rank is above a cut.
+
+    If it stops early, its rows to stop on follow ``related`` and ``in_time_order``.
+    """
+    training = TrainingSet(
+        _BINARY_MODEL.target,
+        X,
+        given_X=X,
+        truth=one_hot(is_above.astype(np.intp), 2),
+        weights=None,
+        fit_params=params,
+        related=related,
+        in_time_order=in_time_order,
+    )
+    return refit(estimator, _BINARY_MODEL, training)
 
 
 def probability_at_most(model: BaseEstimator, X: Data, label_is_above: bool) -> Floats:

@@ -1,15 +1,14 @@
 """One booster that learns the distribution function of ordered classes."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from numbers import Integral
 from typing import Self
 
-import narwhals.stable.v2 as nw
 import numpy as np
-import scipy.sparse as sp
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.model_selection import check_cv
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_random_state, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.parallel import Parallel, delayed
@@ -18,20 +17,32 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from skordinal._data import (
     Array,
     Data,
-    Floats,
-    Foreign,
     Indices,
-    Mask,
     Plain,
     Seed,
+    Split,
+    SplitsRowsMixin,
     Splitter,
+    as_groups,
+    as_values,
+    column_labels,
     computed,
+    fitted_steps,
     indexable,
-    is_sparse,
     n_rows_of,
-    take,
+    split_rows,
+    warn,
 )
-from skordinal._fitting import router_of
+from skordinal._fitting import (
+    HeldOutRows,
+    Rounds,
+    SharesRoundsMixin,
+    WaitingBooster,
+    is_in_time_order,
+    parts,
+    placement,
+    router_of,
+)
 from skordinal.ordinal._base import Grades, ProbabilityClassifier
 from skordinal.ordinal._binary import (
     binary_params,
@@ -40,8 +51,17 @@ from skordinal.ordinal._binary import (
     fit_binary,
     proba_from_cuts,
     probability_at_most,
+    settings_of,
     with_stored_label,
 )
+from skordinal.ordinal._features import (
+    Encodings,
+    encode,
+    learn_encodings,
+    round_to_bins,
+)
+from skordinal.ordinal._repeats import Repeats, is_frame, with_cut_column
+from skordinal.ordinal._rounds import FirstRounds, Growth, choose_rounds
 
 # Each cut repeats every row. More cuts tell more classes apart, and cost more.
 _MAX_CUTS = 31
@@ -49,12 +69,14 @@ _MAX_CUTS = 31
 _ROWS_PER_LEAF = 20
 # The default booster's limit on rounds, which early stopping seldom reaches.
 _MAX_ROUNDS = 1000
-# A fold's booster grows this far before its loss is first read. Each reading costs a
-# restart, and each round past the best one is wasted.
-_FIRST_STAGE_ROUNDS = 50
+# So many rows are asked whether the cut reaches the booster. One might answer the same
+# at every cut by chance, and more take longer.
+_MAX_PROBED_ROWS = 100
 
 
-class OrdinalBoostingClassifier(MetaEstimatorMixin, ProbabilityClassifier):
+class OrdinalBoostingClassifier(
+    SharesRoundsMixin, SplitsRowsMixin, MetaEstimatorMixin, ProbabilityClassifier
+):
     """Gradient boosting for ordered classes, which needs no tuning.
 
     Each row is repeated for every cut j between two classes, with ``-j`` as one more
@@ -69,20 +91,23 @@ class OrdinalBoostingClassifier(MetaEstimatorMixin, ProbabilityClassifier):
     ----------
     estimator : estimator, default=None
         A binary classifier with ``predict_proba``. It sees the columns of X and then
-        the cut, so a setting with an entry for each feature needs one more. By default,
-        a :class:`~sklearn.ensemble.HistGradientBoostingClassifier` with 15 leaves, each
-        with the repeats of 20 rows or more. That class has its rounds chosen by ``cv``,
-        up to its ``max_iter``, unless ``early_stopping=False``. Any other is fitted
-        once, as it is: turn off a validation split of its own, which would part the
-        repeats of a row.
+        the cut, so a setting with an entry for each feature needs one more. A rising
+        monotone constraint means that the grade rises. To weigh the grades, give
+        ``fit`` a ``sample_weight``: a dict as its ``class_weight`` is refused.
+
+        By default, a :class:`~sklearn.ensemble.HistGradientBoostingClassifier` with 15
+        leaves, each with the repeats of 20 rows or more. That class has its rounds
+        chosen by ``cv``, up to its ``max_iter``, unless ``early_stopping=False``. Any
+        other is fitted once.
     classes : array-like, default=None
         The scale, lowest first, of at most 1,000 grades. By default, the order of an
         ordered Categorical y, else the sorted labels, with a warning if they are three
         or more strings.
     cv : int, splitter or iterable, default=3
-        The folds, drawn before rows are repeated. The booster is stopped early on each,
-        then fitted on all rows for the mean of their best rounds. A number gives
-        shuffled, stratified folds.
+        The folds that choose the number of rounds, drawn before rows are repeated. A
+        number gives shuffled, stratified folds that keep each of ``groups`` whole.
+        Inside :class:`FrankWolfeMetricClassifier` or :class:`BlendClassifier`, that
+        estimator's folds take the place of a number. A splitter always applies.
     n_jobs : int, default=None
         How many folds are fitted at a time.
     random_state : int, RandomState or None, default=None
@@ -132,36 +157,40 @@ class OrdinalBoostingClassifier(MetaEstimatorMixin, ProbabilityClassifier):
         Parameters
         ----------
         X : array-like, DataFrame or sparse matrix of shape (n_samples, n_features)
-            NaN, categorical columns and sparse data are taken if the booster takes
-            them. The default takes the first two.
+            The default booster takes NaN, and categorical and text columns, of which
+            it tells apart the 254 most frequent values. Another booster gets X as it
+            is, and may take sparse data.
         y : array-like of shape (n_samples,)
             One class per row.
         sample_weight : array-like of shape (n_samples,), default=None
             Weights for the fits, and for the loss that stops them.
         **params : dict
-            ``groups`` goes to the splitter and the rest, unchanged, to the booster's
-            ``fit``, so they can hold no rows. With metadata routing enabled, each goes
-            where it is requested.
+            ``groups`` marks related rows, which no split divides. The rest go,
+            unchanged, to the booster's ``fit``, so they can hold no rows. With metadata
+            routing enabled, each goes where it is requested.
 
         Returns
         -------
         self
             The fitted estimator.
         """
+        # The rounds are for this fit alone, so that a later clone chooses its own.
+        rounds = vars(self).pop("_rounds", None)
         if self.estimator is not None:
             check_binary(self.estimator)
+            _warn_if_balanced(self.estimator)
         X = self._check_X(X, reset=True)
         grades = Grades.read(X, y, self.classes, sample_weight)
         grades.target.warn_if_alphabetical()
-        cuts = choose_cuts(grades.shares, _MAX_CUTS)
-        if len(cuts):
-            self.estimator_ = self._fit_booster(X, grades, cuts, params)
+        self._cuts = choose_cuts(grades.shares, _MAX_CUTS)
+        self._shares = grades.shares
+        self._encodings: Encodings = {}
+        self._label_is_above = True
+        if len(self._cuts):
+            self.estimator_ = self._fit_booster(X, grades, params, rounds)
         else:
             self.estimator_ = None
         self.classes_ = grades.target.classes
-        self._cuts = cuts
-        self._shares = grades.shares
-        self._label_is_above = True
         return self
 
     def get_metadata_routing(self) -> MetadataRouter:
@@ -192,98 +221,154 @@ class OrdinalBoostingClassifier(MetaEstimatorMixin, ProbabilityClassifier):
             self,
             X,
             reset=reset,
-            skip_check_array=_is_frame(X),
+            skip_check_array=is_frame(X),
             accept_sparse="csr",
             dtype=None,
             ensure_all_finite=False,
         )
 
     def _fit_booster(
-        self, X: Data, grades: Grades, cuts: Indices, params: Plain
-    ) -> BaseEstimator:
+        self, X: Data, grades: Grades, params: Plain, rounds: Rounds | None
+    ) -> BaseEstimator | Growth:
+        """Return the fitted booster, or one that is ready to grow if it must wait."""
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         rows = np.flatnonzero(grades.row_weights)
+        weights = grades.weights
         booster = self.estimator
         if booster is None:
-            booster = _default_booster(len(rows), len(cuts), seed)
-            if grades.weights is not None:
+            booster = _default_booster(len(rows), len(self._cuts), seed)
+            if weights is not None:
                 # Weights scaled to sum to 1 would drown in the leaves' penalty.
-                unit = min(grades.weights[rows].mean(), 1)
-                grades = replace(grades, weights=grades.weights / unit)
-        weights = _repeated_weights(grades, cuts, rows)
-        for_fit, for_split = binary_params(self, weights, params)
-        is_histogram = isinstance(booster, HistGradientBoostingClassifier)
-        if is_histogram and booster.early_stopping:
-            rounds = Parallel(n_jobs=self.n_jobs)(
-                delayed(_best_round)(booster, X, grades, cuts, split)
-                for split in _draw_splits(self.cv, X, grades, seed, for_split)
-            )
-            n_rounds = round(float(np.mean(rounds)))
+                weights = weights / min(weights[rows].mean(), 1)
+        every_row = Repeats(X, grades.codes, weights, self._cuts)
+        repeats = every_row.take(rows)
+        for_fit, for_split = binary_params(
+            self, repeats.weights, params, rows[repeats.rows]
+        )
+        related = as_groups(params.get("groups"), len(grades.codes))
+        in_time_order = is_in_time_order(self)
+
+        if self._chooses_rounds():
+            if rounds == "wait":
+                booster, repeats, self._encodings = self._prepare(booster, repeats)
+                if "sample_weight" not in for_fit:
+                    repeats = replace(repeats, row_weights=None)
+                return Growth(booster, repeats)
+            if rounds:
+                [n_rounds] = rounds.values()
+            else:
+                splits = _draw_splits(
+                    self.cv, every_row, rows, related, in_time_order, seed, for_split
+                )
+                n_rounds = self._choose_rounds(booster, every_row, splits)
             booster = clone(booster).set_params(early_stopping=False, max_iter=n_rounds)
-        repeats = _Repeats.of(X, grades, cuts, rows)
-        return fit_binary(booster, repeats.X, repeats.is_above, for_fit)
+
+        booster, repeats, self._encodings = self._prepare(booster, repeats)
+        # The repeats of a row are related, whether or not the rows are.
+        related = (rows if related is None else related[rows])[repeats.rows]
+        fitted = fit_binary(
+            booster, repeats.table(), repeats.is_above, for_fit, related, in_time_order
+        )
+        _check_reads_cut(fitted, repeats)
+        return fitted
+
+    def _prepare(
+        self, booster: BaseEstimator, repeats: Repeats
+    ) -> tuple[BaseEstimator, Repeats, Encodings]:
+        """Bring the training rows to a form that a histogram booster takes."""
+        if not isinstance(booster, HistGradientBoostingClassifier):
+            return booster, repeats, {}
+        booster, encodings = learn_encodings(booster, repeats.X)
+        X = encode(repeats.X, encodings)
+        if self.estimator is None:
+            X = round_to_bins(X, booster.max_bins)
+        return booster, replace(repeats, X=X), encodings
+
+    def _chooses_rounds(self) -> bool:
+        if isinstance(self.estimator, HistGradientBoostingClassifier):
+            return bool(self.estimator.early_stopping)
+        return self.estimator is None
+
+    def _choose_rounds(
+        self, booster: BaseEstimator, repeats: Repeats, splits: list[Split]
+    ) -> int:
+        """Return the number of rounds that does best on this model's own folds."""
+        folds = []
+        for train_rows, test_rows in splits:
+            model, train, encodings = self._prepare(booster, repeats.take(train_rows))
+            test = repeats.take(test_rows)
+            # With one label, a booster has nothing to learn in any number of rounds.
+            if train.is_above.any() and not train.is_above.all():
+                test = replace(test, X=encode(test.X, encodings))
+                folds.append((Growth(model, train), test))
+        return choose_rounds(folds, self.n_jobs) if folds else 1
+
+    def _can_share_rounds(self) -> bool:
+        # A subclass's own fit may change X, or need the trees as soon as it returns.
+        has_our_fit = type(self).fit is OrdinalBoostingClassifier.fit
+        return has_our_fit and self._chooses_rounds() and _is_number_of_folds(self.cv)
+
+    def _waiting(self, rows: HeldOutRows) -> Iterator[WaitingBooster]:
+        if isinstance(self.estimator_, Growth):
+            yield WaitingBooster("", self, rows)
+
+    @staticmethod
+    def _grow_together(
+        boosters: list[WaitingBooster], n_jobs: int | None, keep_models: bool
+    ) -> int:
+        models = [waiting.booster for waiting in boosters]
+        n_jobs = n_jobs or models[0].n_jobs
+        folds = [
+            (waiting.booster.estimator_, waiting.booster._read_test_rows(waiting.rows))
+            for waiting in boosters
+        ]
+        n_rounds = choose_rounds(folds, n_jobs)
+        if keep_models:
+            # scikit-learn cannot drop a booster's last rounds, so some are grown anew.
+            fitted = Parallel(n_jobs=n_jobs)(
+                delayed(growth.grown_to)(n_rounds) for growth, _ in folds
+            )
+        else:
+            fitted = [FirstRounds(growth.stages[-1], n_rounds) for growth, _ in folds]
+        for model, booster in zip(models, fitted, strict=True):
+            model.estimator_ = booster
+        return n_rounds
+
+    def _read_test_rows(self, rows: HeldOutRows) -> Repeats:
+        """Return those of a shared fold's test rows whose class this model knows."""
+        places = placement(rows.model, rows.labels, len(self.classes_))
+        ranks = np.full(len(rows.labels), -1)
+        ranks[places[places >= 0]] = np.flatnonzero(places >= 0)
+        codes = ranks[rows.positions]
+        test = Repeats(self._read_X(rows.X), codes, rows.weights, self._cuts)
+        return test.take(np.flatnonzero(codes >= 0))
 
     def _probabilities(self, X: Data) -> Array:
         check_is_fitted(self, "classes_")
-        X = self._check_X(X, reset=False)
-        rows = np.arange(n_rows_of(X))
+        X = self._read_X(X)
         at_most = []
         for position in range(len(self._cuts)):
-            cut = -position if self._label_is_above else position
-            table = _with_cut_column(X, rows, np.full(len(rows), cut))
+            table = self._booster_input(X, [position])
             at_most.append(
                 probability_at_most(self.estimator_, table, self._label_is_above)
             )
-        return proba_from_cuts(at_most, self._cuts, self._shares, len(rows))
+        return proba_from_cuts(at_most, self._cuts, self._shares, n_rows_of(X))
+
+    def _read_X(self, X: Data) -> Data:
+        """Check new rows, and encode them as the training rows were."""
+        return encode(self._check_X(X, reset=False), self._encodings)
+
+    def _booster_input(self, X: Data, positions: list[int]) -> Data:
+        """Return the rows from `_read_X` once for each of these cuts, in turn."""
+        rows = np.arange(n_rows_of(X))
+        sign = -1 if self._label_is_above else 1
+        values = sign * np.repeat(positions, len(rows))
+        return with_cut_column(X, np.tile(rows, len(positions)), values)
 
     def _from_state(self, state: Plain, version: int) -> Plain:
+        if "classes_" in state:
+            state.setdefault("_encodings", {})
         return with_stored_label(state)
-
-
-@dataclass(frozen=True, eq=False)
-class _Repeats:
-    """Each row once for each cut, and whether its class is above that cut."""
-
-    X: Data
-    is_above: Mask
-    weights: Floats | None
-
-    @classmethod
-    def of(cls, X: Data, grades: Grades, cuts: Indices, rows: Indices) -> Self:
-        positions = np.tile(np.arange(len(cuts)), len(rows))
-        repeated_rows = rows.repeat(len(cuts))
-        return cls(
-            _with_cut_column(X, repeated_rows, -positions),
-            grades.codes[repeated_rows] > cuts[positions],
-            _repeated_weights(grades, cuts, rows),
-        )
-
-
-def _repeated_weights(grades: Grades, cuts: Indices, rows: Indices) -> Floats | None:
-    return None if grades.weights is None else grades.weights[rows].repeat(len(cuts))
-
-
-def _is_frame(X: Data) -> bool:
-    return bool(nw.dependencies.is_into_dataframe(X))
-
-
-def _with_cut_column(X: Data, rows: Indices, positions: Indices) -> Data:
-    """Return rows of a frame, an array or a CSR matrix, with ``positions`` appended."""
-    table: Foreign = take(X, rows)
-    if _is_frame(table):
-        frame = nw.from_native(table, eager_only=True)
-        frame = frame.rename({name: str(name) for name in frame.columns})
-        name = "cut"
-        while name in frame.columns:
-            name += "_"
-        series = nw.new_series(name, positions, backend=frame.implementation)
-        return frame.with_columns(series).to_native()
-    # Stacking with the narrowest dtype leaves X's own as it is.
-    column = positions.astype(np.int8)[:, None]
-    if is_sparse(table):
-        # LightGBM predicts from a sparse matrix, but not from a sparse array.
-        return sp.hstack([sp.csr_matrix(table), sp.csr_matrix(column)], format="csr")
-    return np.hstack([table, column])
 
 
 def _default_booster(
@@ -297,33 +382,43 @@ def _default_booster(
         min_samples_leaf=rows_per_leaf * n_cuts,
         l2_regularization=1.0,
         max_features=0.8,
-        tol=1e-4,
+        # The loss of all the folds together is smooth, so a few rounds show its trend.
+        n_iter_no_change=5,
+        tol=3e-4,
         random_state=seed,
     )
 
 
-def _draw_splits(
-    cv: Splitter, X: Data, grades: Grades, seed: int, params: Plain
-) -> list[tuple[Indices, Indices]]:
-    """Return each fold's training and test rows, leaving out rows with no weight."""
-    splitter = check_cv(cv)
-    rows = np.flatnonzero(grades.row_weights)
-    if cv is None or isinstance(cv, Integral):
-        if params.get("groups") is not None:
-            raise ValueError(
-                f"groups needs a group splitter such as cv=GroupKFold(), got cv={cv!r}."
-            )
-        # Dealing rows out in order of class stratifies, however rare a class is.
-        rows = check_random_state(seed).permutation(rows)
-        rows = rows[grades.codes[rows].argsort(kind="stable")]
-        fold = np.arange(len(rows)) % splitter.n_splits
-        return [(rows[fold != i], rows[fold == i]) for i in np.unique(fold)]
+def _is_number_of_folds(cv: Splitter) -> bool:
+    return cv is None or isinstance(cv, Integral)
 
-    all_rows = np.arange(len(grades.codes))
+
+def _draw_splits(
+    cv: Splitter,
+    repeats: Repeats,
+    rows: Indices,
+    related: Indices | None,
+    in_time_order: bool,
+    seed: int,
+    params: Plain,
+) -> list[Split]:
+    """Return each fold's training and test rows, among the ``rows`` with weight."""
+    if isinstance(cv, str | float):
+        raise ValueError(f"cv must be a number, a splitter or splits, got {cv!r}.")
+    if _is_number_of_folds(cv):
+        splits = split_rows(
+            cv,
+            repeats.codes[rows],
+            groups=None if related is None else related[rows],
+            in_time_order=in_time_order,
+            seed=seed,
+        )
+        return [(rows[train], rows[test]) for train, test in splits]
+
     splits = []
-    for train, test in splitter.split(X, grades.codes, **params):
-        train_rows = np.intersect1d(all_rows[train], rows)
-        test_rows = np.intersect1d(all_rows[test], rows)
+    for train, test in split_rows(cv, repeats.codes, X=repeats.X, params=params):
+        train_rows = np.intersect1d(train, rows)
+        test_rows = np.intersect1d(test, rows)
         if len(train_rows) and len(test_rows):
             splits.append((train_rows, test_rows))
     if not splits:
@@ -334,33 +429,55 @@ def _draw_splits(
     return splits
 
 
-def _best_round(
-    booster: HistGradientBoostingClassifier,
-    X: Data,
-    grades: Grades,
-    cuts: Indices,
-    split: tuple[Indices, Indices],
-) -> int:
-    """Return the number of rounds that gives the lowest log loss on the test rows.
+def _warn_if_balanced(estimator: BaseEstimator) -> None:
+    """Warn of a setting that seems to balance the grades, and does not."""
+    for name, value in settings_of(estimator):
+        is_named = name in ("class_weight", "auto_class_weights")
+        if (is_named and isinstance(value, str) and value != "None") or (
+            name == "is_unbalance" and value
+        ):
+            warn(
+                f"The estimator's {name}={value!r} balances its own two labels, which "
+                "say whether a row is above a cut. To balance the grades, give fit "
+                "sample_weight=sklearn.utils.compute_sample_weight('balanced', y)."
+            )
+            return
 
-    A clone grows until ``n_iter_no_change`` rounds have not lowered that loss. It grows
-    in stages, as scikit-learn 1.6 cannot be given validation rows.
-    """
-    train, test = (_Repeats.of(X, grades, cuts, rows) for rows in split)
-    model = clone(booster).set_params(early_stopping=False, warm_start=True)
-    signs = np.where(test.is_above, -1, 1)
-    n_rounds = _FIRST_STAGE_ROUNDS
-    losses: list[float] = []
-    while True:
-        model.set_params(max_iter=min(n_rounds, booster.max_iter))
-        model.fit(train.X, train.is_above, sample_weight=train.weights)
-        for index, margins in enumerate(model.staged_decision_function(test.X)):
-            # The rounds of earlier stages have their losses already.
-            if index == len(losses):
-                row_losses = np.logaddexp(0, signs * margins)
-                losses.append(np.average(row_losses, weights=test.weights))
-        # As in the booster itself, a gain below tol does not count.
-        best = int(np.argmax(np.array(losses) <= min(losses) + booster.tol)) + 1
-        if n_rounds >= min(best + booster.n_iter_no_change, booster.max_iter):
-            return best
-        n_rounds += max(n_rounds // 3, booster.n_iter_no_change)
+
+def _check_reads_cut(model: BaseEstimator, repeats: Repeats) -> None:
+    """Refuse a pipeline that drops the cut, which leaves the middle grades nothing."""
+    if len(repeats.cuts) < 2 or not _holds_pipeline(model):
+        return
+    rows = np.arange(min(len(repeats.codes), _MAX_PROBED_ROWS))
+    first, last = (
+        with_cut_column(repeats.X, rows, np.full(len(rows), -position))
+        for position in (0, len(repeats.cuts) - 1)
+    )
+    if not _is_same(model.predict_proba(first), model.predict_proba(last)):
+        return
+    name = f"{column_labels(first)[-1]!r}" if is_frame(first) else repeats.X.shape[1]
+    # Trees on very few rows may be given the cut, and still never split on it.
+    *transformers, booster = fitted_steps(model)
+    for transformer in transformers:
+        first = transformer.transform(first)
+        last = transformer.transform(last)
+    if _holds_pipeline(booster) or _is_same(first, last):
+        raise ValueError(
+            f"The estimator drops its last column, {name}, which holds the cut between "
+            "two grades. Put the transformers in a pipeline before "
+            "OrdinalBoostingClassifier, or let that column through, as "
+            "ColumnTransformer(remainder='passthrough') does."
+        )
+
+
+def _holds_pipeline(model: BaseEstimator) -> bool:
+    return any(isinstance(part, Pipeline) for part in parts(model))
+
+
+def _is_same(first: Data, second: Data) -> bool:
+    """Return whether two tables are equal but for rounding, missing values included."""
+    first, second = (as_values(table, "X") for table in (first, second))
+    if first.dtype.kind == "f":
+        # A forest adds its trees' answers in any order.
+        return np.allclose(first, second, rtol=0, atol=1e-12, equal_nan=True)
+    return np.array_equal(first.astype(str), second.astype(str))

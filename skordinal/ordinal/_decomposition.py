@@ -9,7 +9,7 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
-from skordinal._data import Array, Data, Plain, n_rows_of
+from skordinal._data import Array, Data, Plain, SplitsRowsMixin, as_groups, n_rows_of
 from skordinal._fitting import router_of
 from skordinal.ordinal._base import Grades, ProbabilityClassifier
 from skordinal.ordinal._binary import (
@@ -23,7 +23,9 @@ from skordinal.ordinal._binary import (
 )
 
 
-class OrdinalDecompositionClassifier(MetaEstimatorMixin, ProbabilityClassifier):
+class OrdinalDecompositionClassifier(
+    SplitsRowsMixin, MetaEstimatorMixin, ProbabilityClassifier
+):
     """Get probabilities of ordered classes from any binary classifier.
 
     One clone learns ``rank > j`` for each j. A row's answers are sorted, so that they
@@ -91,7 +93,8 @@ class OrdinalDecompositionClassifier(MetaEstimatorMixin, ProbabilityClassifier):
         sample_weight : array-like of shape (n_samples,), default=None
             Weights for every clone.
         **params : dict
-            Given unchanged to every clone's ``fit``, so they can hold no labels.
+            ``groups`` marks related rows, for any splits within the clones. The rest go
+            unchanged to every clone's ``fit``, so they can hold no labels.
 
         Returns
         -------
@@ -101,9 +104,17 @@ class OrdinalDecompositionClassifier(MetaEstimatorMixin, ProbabilityClassifier):
         check_binary(self.estimator)
         grades = Grades.read(X, y, self.classes, sample_weight)
         grades.target.warn_if_alphabetical()
+        related = as_groups(params.get("groups"), len(grades.codes))
         params, _ = binary_params(self, grades.weights, params)
         self.estimators_ = Parallel(n_jobs=self.n_jobs)(
-            delayed(fit_binary)(self.estimator, X, grades.codes > cut, params)
+            delayed(fit_binary)(
+                self.estimator,
+                X,
+                grades.codes > cut,
+                params,
+                related,
+                self._in_time_order,
+            )
             for cut in choose_cuts(grades.shares)
         )
         self.classes_ = grades.target.classes

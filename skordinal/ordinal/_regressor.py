@@ -10,7 +10,16 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
 
 from skordinal._calibration import cumulative_link_proba, fit_cumulative_link
-from skordinal._data import Array, Data, Floats, Splitter, Target, check_not_renumbered
+from skordinal._data import (
+    Array,
+    Data,
+    Floats,
+    SplitsRowsMixin,
+    Splitter,
+    Target,
+    check_not_renumbered,
+    check_one_column,
+)
 from skordinal._fitting import (
     BaseModel,
     check_is_estimator,
@@ -25,7 +34,9 @@ from skordinal._fitting import (
 from skordinal.ordinal._base import ProbabilityClassifier
 
 
-class OrdinalRegressorClassifier(MetaEstimatorMixin, ProbabilityClassifier):
+class OrdinalRegressorClassifier(
+    SplitsRowsMixin, MetaEstimatorMixin, ProbabilityClassifier
+):
     """Get probabilities of ordered classes from any regressor.
 
     The regressor learns each class's rank: 0, 1, 2 and so on. A cumulative link,
@@ -43,7 +54,7 @@ class OrdinalRegressorClassifier(MetaEstimatorMixin, ProbabilityClassifier):
         ordered Categorical y, else the sorted labels, with a warning if they are three
         or more strings. There may be up to 5,000.
     cv : int, splitter or iterable, default=None
-        The folds: by default 5, stratified.
+        The folds, as in :class:`FrankWolfeMetricClassifier`.
 
     Attributes
     ----------
@@ -94,8 +105,8 @@ class OrdinalRegressorClassifier(MetaEstimatorMixin, ProbabilityClassifier):
         sample_weight : array-like of shape (n_samples,), default=None
             Weights for the fold fits, the refit and the link.
         **params : dict
-            ``groups`` goes to the splitter and the rest to the regressor's ``fit``;
-            with metadata routing enabled, each goes where it is requested.
+            ``groups`` marks related rows, which no split divides. The rest go to the
+            regressor's ``fit`` or, with metadata routing enabled, where requested.
 
         Returns
         -------
@@ -103,6 +114,7 @@ class OrdinalRegressorClassifier(MetaEstimatorMixin, ProbabilityClassifier):
             The fitted estimator.
         """
         _check_regressor(self.regressor)
+        check_one_column(y)
         target = Target.of_classes(y, self.classes)
         target.warn_if_alphabetical()
         check_not_renumbered(target, y)
@@ -110,7 +122,7 @@ class OrdinalRegressorClassifier(MetaEstimatorMixin, ProbabilityClassifier):
         training = read_training_set(self.regressor, target, X, y, sample_weight)
         training = route(self, self.regressor, training, params)
         splits = draw_splits(self.cv, self.regressor, training)
-        sample, _ = cross_fit(self.regressor, base, training, splits)
+        sample, _, _ = cross_fit(self.regressor, base, training, splits)
         scores = sample.outputs[:, 0]
         if not isinstance(self.regressor, FrozenEstimator):
             scores = _clip_near_ranks(scores, training.truth.indices.max())

@@ -11,14 +11,23 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-from sklearn.model_selection import GroupKFold, KFold
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
-from skordinal import OrdinalBoostingClassifier
+from skordinal import (
+    FrankWolfeMetricClassifier,
+    OrdinalBoostingClassifier,
+    OrdinalDecompositionClassifier,
+)
 
 pytestmark = pytest.mark.filterwarnings("error")
 CUTS = np.array([-2, 0, 2])
@@ -69,19 +78,19 @@ def test_real_boosters_recover_the_true_distribution(booster):
     assert error(model, X[1500:], truth[1500:]) < 0.06
 
 
-def test_the_rounds_are_the_mean_of_each_fold_s_best():
+def test_the_rounds_have_the_least_loss_on_all_the_folds_test_rows():
     X, y, _ = graded(300)
     booster = HistGradientBoostingClassifier(
         max_iter=60, max_leaf_nodes=4, learning_rate=0.3, n_iter_no_change=60
     )
-    best = []
+    losses = []
     for train, test in KFold(2).split(X):
         fitted = clone(booster).fit(*repeated(X[train], y[train]))
         rows, is_above = repeated(X[test], y[test])
         stages = fitted.staged_predict_proba(rows)
-        best.append(1 + np.argmin([log_loss(is_above, proba) for proba in stages]))
+        losses.append([log_loss(is_above, proba) for proba in stages])
     model = OrdinalBoostingClassifier(booster, cv=KFold(2)).fit(X, y)
-    assert model.estimator_.n_iter_ == round(np.mean(best)) < 50
+    assert model.estimator_.n_iter_ == 1 + np.sum(losses, axis=0).argmin() < 50
 
 
 def test_rows_are_held_out_before_they_are_repeated():
@@ -98,8 +107,9 @@ def test_groups_keep_copies_of_a_row_from_rewarding_noise(routing):
     model = OrdinalBoostingClassifier(cv=GroupKFold(2), random_state=0)
     with config_context(enable_metadata_routing=routing):
         assert model.fit(X, y, 1 + y, groups=groups).estimator_.n_iter_ < 20
-    with pytest.raises(ValueError, match="group splitter"):
-        model.set_params(cv=2).fit(X, y, groups=groups)
+        model.set_params(cv=2)
+        assert model.fit(X, y, 1 + y, groups=groups).estimator_.n_iter_ < 20
+    assert model.fit(X, y, 1 + y).estimator_.n_iter_ > 40
 
 
 def test_weights_that_sum_to_one_do_not_starve_the_default_booster():
@@ -170,3 +180,78 @@ def test_many_grades_repeat_the_rows_31_times_and_keep_their_frequencies():
     proba = model.predict_proba(X)
     assert_allclose(proba.sum(axis=0), np.bincount(y))
     assert np.abs(proba @ np.arange(100) - y).max() < 3
+
+
+@pytest.mark.parametrize("wrapper", ["bare", "search", "calibrated", "array"])
+def test_a_pipeline_that_drops_the_cut_is_refused(wrapper):
+    X, y, _ = graded(100)
+    columns = [0, 1] if wrapper == "array" else ["a", "b"]
+    X = X if wrapper == "array" else pd.DataFrame(X, columns=columns)
+    scale = make_column_transformer((StandardScaler(), columns))
+    booster = make_pipeline(scale, LogisticRegression())
+    if wrapper == "search":
+        booster = GridSearchCV(booster, {"logisticregression__C": [1]}, cv=2)
+    if wrapper == "calibrated":
+        booster = CalibratedClassifierCV(booster, cv=2)
+    model = OrdinalBoostingClassifier(booster)
+    name = "2" if wrapper == "array" else "'cut'"
+    with pytest.raises(ValueError, match=f"drops its last column, {name}"):
+        model.fit(X, y)
+    scale.set_params(remainder="passthrough")
+    assert model.fit(X, y).predict_proba(X).mean(axis=0).min() > 0.1
+
+
+def test_a_pipeline_that_is_given_the_cut_and_ignores_it_still_fits():
+    X, y, _ = graded(100)
+    booster = make_pipeline(StandardScaler(), DummyClassifier())
+    proba = OrdinalBoostingClassifier(booster).fit(X, y).predict_proba(X)
+    assert_allclose(proba[:, -1], y.mean() / 3)
+
+
+def test_balancing_the_inner_labels_warns():
+    model = OrdinalBoostingClassifier(LogisticRegression(class_weight="balanced"))
+    with pytest.warns(UserWarning, match="To balance the grades"):
+        model.fit(*graded(50)[:2])
+
+
+class RecordsStopRows(LGBMClassifier):
+    """Keeps the first column of its training rows and of its rows to stop on."""
+
+    def fit(self, X, y, eval_set):
+        self.trained_on_ = set(X[:, 0])
+        self.stopped_on_ = set(eval_set[0][0][:, 0])
+        self.set_params(early_stopping_round=0)
+        return super().fit(X, y)
+
+
+def binary_models(wrap, X, y, outer_cv=None, **params):
+    booster = RecordsStopRows(n_estimators=2, early_stopping_round=1, verbose=-1)
+    model = wrap(booster)
+    if outer_cv is None:
+        model.fit(X, y, **params)
+    else:
+        model = FrankWolfeMetricClassifier(model, cv=outer_cv).fit(X, y).estimator_
+    return getattr(model, "estimators_", None) or [model.estimator_]
+
+
+def test_the_repeats_of_a_row_are_never_on_both_sides_of_the_rows_to_stop_on():
+    X = np.arange(120.0)[:, None]
+    [booster] = binary_models(OrdinalBoostingClassifier, X, np.arange(120) % 4)
+    assert len(booster.stopped_on_) == 12
+    assert not booster.trained_on_ & booster.stopped_on_
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize(
+    "wrap", [OrdinalBoostingClassifier, OrdinalDecompositionClassifier]
+)
+def test_the_rows_to_stop_on_are_whole_groups_or_the_latest(wrap, routing):
+    y = np.arange(120) % 3
+    groups = np.arange(120) // 4
+    with config_context(enable_metadata_routing=routing):
+        for booster in binary_models(wrap, 1.0 * groups[:, None], y, groups=groups):
+            assert booster.stopped_on_
+            assert not booster.trained_on_ & booster.stopped_on_
+        times = np.arange(120.0)[:, None]
+        for booster in binary_models(wrap, times, y, TimeSeriesSplit(2)):
+            assert max(booster.trained_on_) < min(booster.stopped_on_)
