@@ -69,12 +69,13 @@ class Population:
 
         return max(np.ptp(shares(rows)) for rows in populations)
 
-    def holds(self, constraint, policy):
+    def slack(self, constraint, policy):
+        """Return how far inside its bound the true value is."""
         if isinstance(constraint, DemographicParity):
-            return self.gap(policy, [np.ones(len(policy))]) <= constraint.tolerance
+            return constraint.tolerance - self.gap(policy, [np.ones(len(policy))])
         if isinstance(constraint, EqualizedOdds):
-            return self.gap(policy, self.proba.T) <= constraint.tolerance
-        return self.scores(policy)[constraint.metric] >= constraint.at_least
+            return constraint.tolerance - self.gap(policy, self.proba.T)
+        return self.scores(policy)[constraint.metric] - constraint.at_least
 
 
 def _binary(logits, true_logits, **columns):
@@ -239,10 +240,12 @@ def trial(name, size, seed):
             if not is_refusal(error):
                 raise
             return {"skordinal": {"answered": False, "held": True, "objective": 0.0}}
+    slack = float(population.slack(case.constraint, policy))
     result = {
         "answered": True,
         "warned": any("confidence" in str(warning.message) for warning in caught),
-        "held": bool(population.holds(case.constraint, policy)),
+        "held": slack >= 0,
+        "slack": slack,
         "objective": float(population.scores(policy)[case.metric]),
     }
     return {"skordinal": result}

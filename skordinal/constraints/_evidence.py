@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NotRequired, TypedDict
 
@@ -11,6 +11,7 @@ import numpy as np
 from skordinal._data import Csr, Field, Floats, Indices, Matrix, is_sparse, row_slices
 from skordinal.constraints._bounds import Bound, Proportion
 from skordinal.metrics._form import LABEL, Confusion, Form
+from skordinal.metrics._utility import Utility
 
 # The bootstrap holds this many counts at a time, which bounds its memory.
 _BLOCK_COUNTS = 2**18
@@ -39,6 +40,7 @@ class Evidence:
     members: list[Indices]
     row_ids: Indices
     related: Indices | None = None
+    _deviations: dict[Utility, Floats] = field(default_factory=dict, init=False)
 
     @cached_property
     def stack(self) -> Confusion:
@@ -55,11 +57,12 @@ class Evidence:
         A confusion is a weighted mean over the rows, so to first order the value is a
         weighted mean of each row's influence on it.
         """
-        _, gradient = bound.quantity.tangent(self.stack)
-        influence = np.zeros(len(self.shares))
-        for (rows, truth, policy), slopes in zip(self._by_group, gradient, strict=True):
-            influence[rows] = self.form.influence(truth, policy, slopes)
-        return self.shares * (influence - self.shares @ influence)
+        quantity = bound.quantity
+        if quantity not in self._deviations:
+            influence = self._influence(quantity)
+            centred = influence - self.shares @ influence
+            self._deviations[quantity] = self.shares * centred
+        return self._deviations[quantity]
 
     def standard_error(self, bound: Bound) -> float:
         """Return the standard error of `value`, by the delta method.
@@ -154,6 +157,15 @@ class Evidence:
         for block in row_slices(n_draws, _BLOCK_COUNTS // batches[0].size + 1):
             weights = rng.gamma(scale, size=(block.stop - block.start, len(batches)))
             yield self._normalize(np.tensordot(weights, batches, axes=1))
+
+    def _influence(self, quantity: Utility) -> Floats:
+        _, gradient = quantity.tangent(self.stack)
+        influence = np.zeros(len(self.shares))
+        for (rows, truth, policy), slopes in zip(self._by_group, gradient, strict=True):
+            # A gap has no slope in the groups between its highest and its lowest.
+            if slopes.any():
+                influence[rows] = self.form.influence(truth, policy, slopes)
+        return influence
 
     def _normalize(self, counts: Confusion) -> Confusion:
         """Scale each stack along the first axis to shares of all the rows."""
