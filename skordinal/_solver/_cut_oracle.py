@@ -4,15 +4,14 @@ After one sort, running sums count any rule without a pass over the rows. The be
 under a gradient is exact, as it reads the counts and does not trust the probabilities.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from typing import Self
 
 import numpy as np
-import scipy.sparse as sp
 
-from skordinal._data import Csr, Floats, Indices, Sample, one_hot, row_slices
+from skordinal._data import Csr, Floats, Indices, Sample, row_slices
 from skordinal._rules import CutRules, Query, gain_form
 from skordinal._solver._cut_pairs import best_pair
 from skordinal._solver._oracle import Goal, Layers, Mixture, Vertex, ban
@@ -28,6 +27,11 @@ _MAX_PLACES = 4096
 _MAX_SWEEPS = 10
 # A sweep counts this many cells at a time, which bounds its memory.
 _SWEEP_CELLS = 2**18
+# A grid over two groups' cuts has this many places for each, and the next one spans
+# this many of its steps on either side of the best. Smaller values are faster, and
+# likelier to lose the best pair along a narrow bound.
+_GRID_PLACES = 48
+_GRID_REACH = 4
 
 
 @dataclass(frozen=True)
@@ -58,16 +62,24 @@ class _SortedRows:
             steps = (reach * (_MAX_PLACES / reach[-1])).astype(np.intp)
             _, starts, merged = np.unique(steps, return_index=True, return_inverse=True)
             bins = merged[bins]
-        by_bin = sp.csr_array(one_hot(bins, len(starts)).T.multiply(weights))
 
-        def running(sums: Floats) -> Floats:
-            return np.vstack([np.zeros(n_classes), np.cumsum(sums, axis=0) / total])
+        def running(by_class: Iterable[Floats]) -> Floats:
+            sums = np.zeros((len(starts) + 1, n_classes))
+            for j, values in enumerate(by_class):
+                sums[1:, j] = np.bincount(bins, weights * values).cumsum() / total
+            return sums
 
-        observed = running((by_bin @ sample.truth).toarray())
-        expected = running(by_bin @ sample.outputs)
+        observed = running(sample.codes == j for j in range(n_classes))
+        expected = running(sample.outputs.T)
         below = np.r_[np.nan, distinct[starts[1:] - 1], distinct[-1]]
         above = np.r_[distinct[starts], np.nan]
         return cls(below, above, observed, expected, observed.sum(axis=1))
+
+    @property
+    def progress(self) -> Floats:
+        """For each place, the shares of the classes that lie below it, summed."""
+        totals = self.observed[-1]
+        return self.observed @ (1 / np.where(totals > 0, totals, np.inf))
 
 
 class CutOracle:
@@ -158,6 +170,24 @@ class CutOracle:
             middles = (group.weight[1:] + group.weight[:-1]) / 2
             places.append(np.searchsorted(middles, mean))
         return Vertex(np.array(places))
+
+    def grid_search(self, goal: Goal) -> Mixture | None:
+        """Place one cut for each of two groups, on grids that narrow in on the best."""
+        if len(self._groups) != 2 or len(self._banned) != 2 or self._banned.any():
+            return None
+        progress = [group.progress for group in self._groups]
+        spans = [(0, len(each) - 1) for each in progress]
+        while True:
+            grids = list(map(_grid, progress, spans))
+            places = np.stack(np.meshgrid(*grids, indexing="ij"), axis=-1)
+            places = places.reshape(-1, 2, 1)
+            values = goal.each(np.asfortranarray(self._count(places)))
+            best = places[values.argmax()]
+            narrowed = list(map(_span_around, grids, best[:, 0]))
+            is_complete = all(np.all(np.diff(grid) == 1) for grid in grids)
+            if is_complete or narrowed == spans:
+                return self.evaluate(Vertex(best.copy()))
+            spans = narrowed
 
     def best_single_rule(self, goal: Goal, mixture: Mixture, start: Mixture) -> Mixture:
         """Move one cut at a time until none gains. For a lone cut that is exact.
@@ -262,6 +292,22 @@ class CutOracle:
                 best = self.evaluate(Vertex(places[values.argmax()].copy()))
                 best_value = values.max()
         return best
+
+
+def _grid(progress: Floats, span: tuple[int, int]) -> Indices:
+    """Return places in a span, between which no class's rate changes by much."""
+    first, last = span
+    if last - first < _GRID_PLACES:
+        return np.arange(first, last + 1)
+    levels = np.linspace(progress[first], progress[last], _GRID_PLACES)
+    inner = np.searchsorted(progress, levels[1:-1]).clip(first, last)
+    return np.unique(np.r_[first, inner, last])
+
+
+def _span_around(grid: Indices, place: int) -> tuple[int, int]:
+    i = int(np.searchsorted(grid, place))
+    near = grid[max(i - _GRID_REACH, 0) : i + _GRID_REACH + 1]
+    return int(near[0]), int(near[-1])
 
 
 def _order_of_bands(problem: Problem) -> Indices:

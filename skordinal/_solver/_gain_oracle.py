@@ -164,6 +164,9 @@ class SampleGainOracle(GainOracle):
         counts = [w * self.evaluate(rule).confusion for rule, w in weights.items()]
         return Mixture(weights, np.sum(counts, axis=0))
 
+    def grid_search(self, goal: Goal) -> None:
+        """Return None, as gains are too many for a grid."""
+
     def best_single_rule(self, goal: Goal, mixture: Mixture, start: Mixture) -> Mixture:
         return search_single_gains(self, goal, mixture, start)
 

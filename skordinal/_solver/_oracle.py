@@ -169,6 +169,9 @@ class SampleOracle(Oracle, Protocol):
     def n_free_cuts(self) -> int:
         """How many of a group's parameters can follow the noise in its labels."""
 
+    def grid_search(self, goal: Goal) -> Mixture | None:
+        """Return the best single rule on a grid, or None if no grid can cover them."""
+
     def best_single_rule(self, goal: Goal, mixture: Mixture, start: Mixture) -> Mixture:
         """Return the best single rule that is found from a mixture and its start."""
 

@@ -112,6 +112,9 @@ class PricedOracle:
     def blend(self, weights: dict[Vertex, float]) -> Vertex:
         return Vertex(blend_gains(weights))
 
+    def grid_search(self, goal: Goal) -> None:
+        """Return None, as gains are too many for a grid."""
+
     def best_single_rule(self, goal: Goal, mixture: Mixture, start: Mixture) -> Mixture:
         return search_single_gains(self, goal, mixture, start)
 

@@ -105,6 +105,11 @@ class _Search:
                 return swept
             mixed = self.best_mixture()
         else:
+            on_grid = oracle.grid_search(self.goal)
+            if on_grid is not None and self._is_unbeatable(on_grid):
+                run = Solution.at(self.goal, self.start)
+                run.step(self.goal, on_grid, 1.0)
+                return run
             mixed = self.best_mixture()
             single = oracle.best_single_rule(self.goal, mixed.mixture, self.start)
             swept = replace(mixed, mixture=single)

@@ -10,6 +10,7 @@ then Test" of Angelopoulos et al.
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy.sparse as sp
 
 from skordinal._data import Indices, Sample, split_rows
 from skordinal._rules import Query
@@ -24,7 +25,7 @@ from skordinal._solver._tightening import (
     results_of,
 )
 from skordinal.constraints._bounds import Bound, InfeasibleError, TooFewRowsError
-from skordinal.constraints._confidence import promised_result, risks_of
+from skordinal.constraints._confidence import check_weights, promised_result, risks_of
 from skordinal.constraints._evidence import Evidence
 from skordinal.constraints._limits import allowance
 from skordinal.metrics._definitions import without_actions
@@ -51,6 +52,9 @@ def set_rows_aside(problem: Problem, sample: Sample) -> tuple[Sample, Sample | N
     """Return the rows to tune on, and those to test on if a promise needs any."""
     if not any(b.confidence_level and b.spans_labels for b in problem.bounds):
         return sample, None
+    no_decisions = sp.csr_array((len(sample), len(problem.target)))
+    for i in risks_of(problem.bounds):
+        check_weights(problem.bounds[i], problem.evidence(sample, no_decisions))
     strata: Indices = np.zeros(len(sample), dtype=np.intp)
     if sample.membership is not None:
         strata = sample.membership

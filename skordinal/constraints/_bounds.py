@@ -82,7 +82,8 @@ class Bound:
     narrows the tolerance if it is below 1. ``proportion`` is given if the quantity is a
     rate, and ``gap`` if it compares groups. Without a ``gap``, the quantity must read
     only the sum of the groups' confusions. ``spans_labels`` is true for a metric over
-    several tags, or over more than two classes.
+    several tags or more than two classes, and for the precision of one such class,
+    whose errors come from all the others.
     """
 
     quantity: Utility

@@ -43,6 +43,13 @@ _DRIFT_WINDOW = 4
 # Keeps the drift positive. The peak is then at its cap of one standard deviation.
 _MIN_DRIFT = 1e-9
 
+# The weights have a heavy tail if one row has this many times the mean weight of its
+# class, this share of that class's weight, and this share of its squared weights.
+# Higher values refuse less often, and keep fewer of the promises that they let through.
+_MIN_HEAVY_RATIO = 25
+_MIN_HEAVY_SHARE = 0.01
+_MIN_HEAVY_SQUARED_SHARE = 0.05
+
 # A gap draws a warning if, on new rows, it is expected to be over twice its tolerance
 # and this far above it. A smaller value also warns of excesses too small to matter.
 _MIN_EXCESS_TO_WARN = 0.04
@@ -70,6 +77,7 @@ class Promise:
         The decisions in ``evidence`` are not read. A precision is taken to be over all
         the rows, which is the most that a rule can select.
         """
+        check_weights(self.bound, evidence)
         proportion = self.bound.proportion
         if proportion is None:
             self._check_enough_related(evidence)
@@ -263,6 +271,38 @@ def promised_result(bound: Bound, tightened: Bound, evidence: Evidence) -> Resul
     result["confidence_level"] = bound.confidence_level
     result["tightened_bound"] = tightened.limit
     return result
+
+
+def check_weights(bound: Bound, evidence: Evidence) -> None:
+    """Refuse a confidence if a few rows carry the weight.
+
+    Heavier rows still are then likely to exist and to be missing from the sample, which
+    can say nothing about them. Weights that only differ between classes are harmless.
+    """
+    shares = evidence.shares
+    if bound.proportion and bound.proportion.among != "selected":
+        shares = evidence.among(bound.proportion)
+    truth = evidence.truth
+    has_one_class = np.all(np.diff(truth.indptr) == 1)
+    classes = truth.indices if has_one_class else np.zeros(len(shares), dtype=np.intp)
+    by_id = np.bincount(evidence.row_ids, shares)
+    class_by_id = np.zeros(len(by_id), dtype=np.intp)
+    class_by_id[evidence.row_ids] = classes
+    for code in np.flatnonzero(np.bincount(classes, shares)):
+        weights = by_id[(class_by_id == code) & (by_id > 0)]
+        share = weights.max() / weights.sum()
+        ratio = share * len(weights)
+        if (
+            ratio >= _MIN_HEAVY_RATIO
+            and share >= _MIN_HEAVY_SHARE
+            and weights.max() ** 2 >= _MIN_HEAVY_SQUARED_SHARE * (weights @ weights)
+        ):
+            raise TooFewRowsError(
+                f"{bound}, at confidence_level={bound.confidence_level:g}, cannot be "
+                f"shown, as a few rows carry the weight: one has {share:.0%} of its "
+                f"class's, which is {ratio:.0f} times the mean. Cap the weights, add "
+                "rows or drop the confidence."
+            )
 
 
 def warn_of_small_groups(bound: Bound, evidence: Evidence) -> None:

@@ -124,8 +124,6 @@ class Constraint(BaseConstraint):
         over_all_groups = quantity.of(lambda stack: np.sum(stack, axis=-3))
         level = self._check_confidence_level()
         proportion = self._proportion(target)
-        has_many_labels = target.multilabel or len(without_actions(target)) > 2
-        spans_labels = has_many_labels and not self._is_label_rate
         return [
             Bound(
                 over_all_groups,
@@ -134,10 +132,18 @@ class Constraint(BaseConstraint):
                 size,
                 level,
                 proportion,
-                spans_labels=spans_labels,
+                spans_labels=self._spans_labels(target),
             )
             for kind, limit in limits.items()
         ]
+
+    def _spans_labels(self, target: Target) -> bool:
+        if target.multilabel:
+            return not self._is_label_rate
+        has_many_classes = len(without_actions(target)) > 2
+        return has_many_classes and (
+            not self._is_label_rate or self.metric == "precision"
+        )
 
     def _check_limits(self) -> dict[str, float]:
         """Return the limits that were given, by their kind."""

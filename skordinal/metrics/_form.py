@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from skordinal._data import Array, Csr, Floats, Traced
+from skordinal._data import Array, Csr, Floats, Indices, Traced
 
 # Counts in one of the forms, or a stack of them, as shares of the total weight.
 Confusion: TypeAlias = Floats
@@ -132,19 +132,23 @@ class _MatrixForm(Form):
         return tp, fp, np.sum(errors, axis=-1), tn
 
     def of_decisions(self, truth: Csr, decisions: Csr, weights: Floats) -> Confusion:
-        return (truth.T @ decisions.multiply(weights[:, None])).toarray()
+        size = truth.shape[1]
+        rows, cells = _cells(truth, decisions)
+        sums = np.bincount(cells, weights[rows] * decisions.data, minlength=size**2)
+        return sums.astype(np.float64, copy=False).reshape(size, size)
 
     def counter(self, truth: Csr, decisions: Csr) -> Callable[[Floats], Confusion]:
         size = truth.shape[1]
-        chosen = sp.coo_array(decisions, dtype=np.float64)
-        cells = truth.indices[chosen.row].astype(np.intp) * size + chosen.col
         joined = sp.csr_array(
-            (chosen.data, (chosen.row, cells)), shape=(truth.shape[0], size**2)
+            (decisions.data.astype(np.float64), _cells(truth, decisions)),
+            shape=(truth.shape[0], size**2),
         )
         return lambda weights: (weights @ joined).reshape(-1, size, size)
 
     def influence(self, truth: Csr, decisions: Csr, slopes: Confusion) -> Floats:
-        return decisions.multiply(truth @ slopes).sum(axis=1)
+        rows, cells = _cells(truth, decisions)
+        parts = slopes.ravel()[cells] * decisions.data
+        return np.bincount(rows, parts, minlength=truth.shape[0])
 
     def shrunk(self, observed: Floats, expected: Floats, shares: Floats) -> Floats:
         mixed = (1 - shares[:, None]) * observed + shares[:, None] * expected
@@ -155,6 +159,13 @@ class _MatrixForm(Form):
 LABEL: Form = _LabelForm()
 MATRIX: Form = _MatrixForm()
 FORMS = {form.name: form for form in (LABEL, MATRIX)}
+
+
+def _cells(truth: Csr, decisions: Csr) -> tuple[Indices, Indices]:
+    """Return each stored decision's row, and its place in a flattened matrix."""
+    rows = np.repeat(np.arange(truth.shape[0]), np.diff(decisions.indptr))
+    classes = truth.indices[rows].astype(np.intp)
+    return rows, classes * truth.shape[1] + decisions.indices
 
 
 def stack_counts(
