@@ -88,8 +88,6 @@ def show_bounds(table):
                 f"{paired.mean():.4f}, ours less it {mean(paired - objective, '+.4f')}"
                 f", ours over it {paired.mean() / objective.mean():.1%}"
             )
-        elif (method, "warned") in table:
-            line += f", warned {table[method, 'warned'][held.index].mean():.1%}"
         print(f"  {line}")
 
 

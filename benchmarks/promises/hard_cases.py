@@ -1,6 +1,5 @@
 """Bounds at a confidence of 0.95, on the kinds of data that make it hard to keep."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, partial
@@ -12,11 +11,16 @@ from sklearn.base import clone
 
 from benchmarks.promises.bounds import BASE, LEVEL, is_refusal
 from skordinal import DecisionRule, FrankWolfeMetricClassifier
-from skordinal.constraints import Constraint, DemographicParity, EqualizedOdds
+from skordinal.constraints import Constraint, DemographicParity
+from skordinal.metrics import cost
 
 N_POINTS = 2**13
 # The rows in each group of related rows.
 GROUP_SIZE = 64
+# What passing, flagging and referring cost, by true class. With amounts, a missed
+# positive costs its amount instead.
+COSTS = np.array([[0, 1, 0.3], [3, 0, 0.3]])
+IS_MISS = np.array([[0, 0, 0], [1, 0, 0]])
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,7 @@ class Population:
     is_multilabel: bool = False
     weights: np.ndarray | None = None
     sensitive: np.ndarray | None = None
+    amounts: np.ndarray | None = None
     run: int = 1
 
     def draw(self, size, seed):
@@ -60,21 +65,23 @@ class Population:
         scores["accuracy"] = hits.sum() / weights.sum()
         return scores
 
-    def gap(self, policy, populations):
-        """Return the widest gap between groups in the share of some rows flagged."""
-
-        def shares(rows):
-            flagged = np.bincount(self.sensitive, rows * policy[:, 1])
-            return flagged / np.bincount(self.sensitive, rows)
-
-        return max(np.ptp(shares(rows)) for rows in populations)
+    def objective(self, metric, policy):
+        if isinstance(metric, str):
+            return self.scores(policy)[metric]
+        costs = self.proba @ COSTS
+        if self.amounts is not None:
+            costs[:, 0] = self.proba[:, 1] * self.amounts
+        return np.vdot(costs, policy) / len(policy)
 
     def slack(self, constraint, policy):
         """Return how far inside its bound the true value is."""
         if isinstance(constraint, DemographicParity):
-            return constraint.tolerance - self.gap(policy, [np.ones(len(policy))])
-        if isinstance(constraint, EqualizedOdds):
-            return constraint.tolerance - self.gap(policy, self.proba.T)
+            flagged = np.bincount(self.sensitive, policy[:, 1])
+            return constraint.tolerance - np.ptp(flagged / np.bincount(self.sensitive))
+        if constraint.label == "refer":
+            return constraint.at_most - policy[:, 2].mean()
+        if constraint.decisions:
+            policy = np.column_stack([policy[:, 0], 1 - policy[:, 0]])
         return self.scores(policy)[constraint.metric] - constraint.at_least
 
 
@@ -92,8 +99,9 @@ def tags(n_tags):
 
 @cache
 def classes(n_classes):
-    """The classes are equally frequent. The model is too sure of itself."""
+    """Later classes are several times as frequent. The model is too sure of itself."""
     logits = 2 * np.random.default_rng(1).normal(size=(N_POINTS, n_classes))
+    logits += np.linspace(0, 3, n_classes)
     return Population(softmax(1.3 * logits, axis=1), softmax(logits, axis=1))
 
 
@@ -133,48 +141,50 @@ def days():
     return _binary(logits, logits + 0.6 * unseen, sensitive=sensitive, run=GROUP_SIZE)
 
 
+@cache
+def queue(has_amounts):
+    """A fifth are positive. The amounts are log-normal, with a mean of 3."""
+    rng = np.random.default_rng(6)
+    logits = 2.5 * rng.normal(size=N_POINTS) - 2.5
+    amounts = 3 * rng.lognormal(-0.5, 1, N_POINTS) if has_amounts else None
+    return _binary(logits, logits, amounts=amounts)
+
+
 @dataclass(frozen=True)
 class Case:
     """``sizes`` are numbers of rows, or of groups if the rows are related."""
 
     population: Callable
-    metric: str
-    constraint: object
+    metric: object
+    constraints: list
     sizes: tuple
     is_cross_fitted: bool = False
 
 
 def floor(metric, limit, **params):
-    return Constraint(metric, at_least=limit, **params)
+    return [Constraint(metric, at_least=limit, **params)]
 
 
+def parity(tolerance):
+    return [DemographicParity(0, tolerance=tolerance)]
+
+
+TRIAGE_BOUNDS = [
+    Constraint("selection_rate", label="refer", at_most=0.1),
+    Constraint("recall", label=1, decisions=[1, "refer"], at_least=0.85),
+]
 CASES = {
     "30 tags, macro precision": Case(
         partial(tags, 30), "recall_macro", floor("precision_macro", 0.4), (500,)
     ),
-    "10 tags, macro F1": Case(
-        partial(tags, 10), "recall_macro", floor("f1_macro", 0.33), (1000,)
-    ),
-    "10 classes, macro precision": Case(
-        partial(classes, 10), "recall_macro", floor("precision_macro", 0.48), (1000,)
+    "10 classes, macro recall": Case(
+        partial(classes, 10), "accuracy", floor("recall_macro", 0.475), (4000,)
     ),
     "10 classes, one recall": Case(
-        partial(classes, 10), "accuracy", floor("recall", 0.7, label=1), (1000,)
+        partial(classes, 10), "accuracy", floor("recall", 0.7, label=1), (2000,)
     ),
-    "10 classes, one precision": Case(
-        partial(classes, 10), "accuracy", floor("precision", 0.6, label=1), (2000,)
-    ),
-    "10 groups, parity": Case(
-        partial(sensitive_groups, 10),
-        "accuracy",
-        DemographicParity(0, tolerance=0.15),
-        (3000,),
-    ),
-    "10 groups, equalized odds": Case(
-        partial(sensitive_groups, 10),
-        "accuracy",
-        EqualizedOdds(0, tolerance=0.3),
-        (3000,),
+    "10 sensitive groups, parity": Case(
+        partial(sensitive_groups, 10), "accuracy", parity(0.15), (3000,)
     ),
     "mild weights, recall": Case(
         partial(weighted, 1, 0), "precision", floor("recall", 0.8), (1000,)
@@ -182,22 +192,30 @@ CASES = {
     "mild weights, F1": Case(
         partial(weighted, 1, 0), "recall", floor("f1", 0.35), (2000,)
     ),
+    "skewed weights, recall": Case(
+        partial(weighted, 0.5, 0.5), "precision", floor("recall", 0.8), (2000,)
+    ),
     "wild weights, recall": Case(
         partial(weighted, 1.5, 1), "precision", floor("recall", 0.8), (1000, 10000)
     ),
     "weak model, recall": Case(weak, "precision", floor("recall", 0.8), (1000,)),
-    "weak model, precision": Case(
-        weak, "recall", floor("precision", 0.4), (1000, 5000)
-    ),
+    "weak model, precision": Case(weak, "recall", floor("precision", 0.4), (2000,)),
     "weak model, F1": Case(weak, "precision", floor("f1", 0.4), (1000,)),
     "related, recall": Case(days, "precision", floor("recall", 0.7), (10, 30, 100)),
     "related, precision": Case(days, "recall", floor("precision", 0.6), (10, 30, 100)),
     "related, F1": Case(days, "recall", floor("f1", 0.55), (10, 30, 100)),
-    "related, parity": Case(
-        days, "accuracy", DemographicParity(0, tolerance=0.1), (30,)
-    ),
+    "related, parity": Case(days, "accuracy", parity(0.1), (30,)),
     "related, recall, cross-fitted": Case(
         days, "precision", floor("recall", 0.7), (30,), is_cross_fitted=True
+    ),
+    "triage": Case(
+        partial(queue, False), cost(COSTS, actions=["refer"]), TRIAGE_BOUNDS, (1000,)
+    ),
+    "triage with amounts": Case(
+        partial(queue, True),
+        cost(COSTS * (1 - IS_MISS), actions=["refer"], per_unit=IS_MISS),
+        TRIAGE_BOUNDS,
+        (1000,),
     ),
 }
 
@@ -207,7 +225,9 @@ def _policy(case, points, y, seed):
     population = case.population()
     params = {
         "metric": case.metric,
-        "constraints": clone(case.constraint).set_params(confidence_level=LEVEL),
+        "constraints": [
+            clone(each).set_params(confidence_level=LEVEL) for each in case.constraints
+        ],
         "random_state": seed,
     }
     inputs = population.outputs
@@ -216,8 +236,10 @@ def _policy(case, points, y, seed):
         inputs = np.diff(np.log(inputs))
         model = FrankWolfeMetricClassifier(BASE, **params)
     columns = {}
-    if hasattr(case.constraint, "feature"):
+    if hasattr(case.constraints[0], "feature"):
         columns["sensitive_features"] = population.sensitive[:, None]
+    if population.amounts is not None:
+        columns["amounts"] = population.amounts
     fit_columns = {name: values[points] for name, values in columns.items()}
     if population.weights is not None:
         fit_columns["sample_weight"] = population.weights[points]
@@ -229,23 +251,21 @@ def _policy(case, points, y, seed):
 
 
 def trial(name, size, seed):
-    """Return whether a fit answered, warned of its promise, and held its bound."""
+    """Return whether a fit answered and held its bounds, and its true objective."""
     case = CASES[name]
     population = case.population()
     points, y = population.draw(size, seed)
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        try:
-            policy = _policy(case, points, y, seed)
-        except ValueError as error:
-            if not is_refusal(error):
-                raise
-            return {"skordinal": {"answered": False, "held": True, "objective": 0.0}}
-    slack = float(population.slack(case.constraint, policy))
+    try:
+        policy = _policy(case, points, y, seed)
+    except ValueError as error:
+        if not is_refusal(error):
+            raise
+        return {"skordinal": {"answered": False, "held": True, "objective": 0.0}}
+    slack = min(float(population.slack(each, policy)) for each in case.constraints)
     result = {
         "answered": True,
-        "warned": any("confidence" in str(warning.message) for warning in caught),
         "held": slack >= 0,
         "slack": slack,
-        "objective": float(population.scores(policy)[case.metric]),
+        "objective": float(population.objective(case.metric, policy)),
     }
     return {"skordinal": result}
