@@ -1,4 +1,4 @@
-"""Constrained rules on held-out rows, against fairlearn and single thresholds."""
+"""Constrained rules on held-out rows, against other libraries and single thresholds."""
 
 import warnings
 from functools import partial
@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from fairlearn.postprocessing import ThresholdOptimizer
+from oxonfair import DataDict, FairPredictor, group_metrics
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
@@ -15,12 +16,18 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks.suites import load
-from benchmarks.timing import best_time, describe_machine
-from skordinal import FrankWolfeMetricClassifier
-from skordinal.constraints import Constraint, DemographicParity, EqualizedOdds
+from benchmarks.timing import best_time, describe_machine, time_ratio
+from skordinal import DecisionRule, FrankWolfeMetricClassifier
+from skordinal.constraints import (
+    Constraint,
+    DemographicParity,
+    EqualizedOdds,
+    EqualOpportunity,
+)
 from skordinal.metrics import get_metric
 
 FOLDS = RepeatedStratifiedKFold(n_splits=5, n_repeats=4, random_state=0)
+HALVES = RepeatedStratifiedKFold(n_splits=2, n_repeats=10, random_state=0)
 
 
 def logistic():
@@ -78,6 +85,58 @@ def adult(folder):
         print(
             f"    difference {change.mean():+.4f} (standard error {change.sem():.4f})"
         )
+
+
+def oxonfair_rule(proba, y, group, measure, tolerance):
+    predictor = FairPredictor(None, DataDict(y, proba, group))
+    predictor.fit(group_metrics.f1, measure, tolerance)
+    return predictor
+
+
+def our_rule(proba, y, group, constraint, tolerance):
+    rule = DecisionRule("f1", constraints=constraint(0, tolerance=tolerance))
+    return rule.fit(proba, y, sensitive_features=group[:, None])
+
+
+def adult_f1(folder, tolerance=0.02):
+    """Both tune on half of the rows that the model never saw, and score on the rest."""
+    data = load(folder, "adult")
+    X = np.column_stack([data.X, data.group])
+    is_test = data.is_test.astype(bool)
+    proba = logistic().fit(X[~is_test], data.y[~is_test]).predict_proba(X)
+    columns = proba, data.y, data.group
+    held_out = np.flatnonzero(is_test)
+    for constraint, measure in [
+        (DemographicParity, group_metrics.demographic_parity),
+        (EqualOpportunity, group_metrics.equal_opportunity),
+    ]:
+        ours = partial(our_rule, constraint=constraint, tolerance=tolerance)
+        peer = partial(oxonfair_rule, measure=measure, tolerance=tolerance)
+        folds = []
+        for tuning, scoring in HALVES.split(held_out, data.y[held_out]):
+            tuned_on = [column[held_out[tuning]] for column in columns]
+            new, y, group = (column[held_out[scoring]] for column in columns)
+            policy = ours(*tuned_on).predict_policy(
+                new, sensitive_features=group[:, None]
+            )
+            flagged = {
+                "OxonFair": peer(*tuned_on).predict(DataDict(y, new, group)),
+                "skordinal": policy[:, 1],
+            }
+            compared = y >= 0 if constraint is DemographicParity else y == 1
+            fold = {}
+            for who, f in flagged.items():
+                fold[f"{who} F1"] = 2 * (f @ y) / (f.sum() + y.sum())
+                fold[f"{who} gap"] = gap(f, group, [compared])
+            for figure in "F1", "gap":
+                difference = fold[f"skordinal {figure}"] - fold[f"OxonFair {figure}"]
+                fold[f"difference in {figure}"] = difference
+            folds.append(fold)
+        summarise(f"adult, F1 under {constraint.__name__} within {tolerance}", folds)
+        for rows in held_out[::2], np.flatnonzero(~is_test):
+            timed = [column[rows] for column in columns]
+            ratio = time_ratio(partial(ours, *timed), partial(peer, *timed), 7)
+            print(f"  on {len(rows):,} rows our fit takes {ratio:.1f} times as long")
 
 
 def summarise(title, folds):
@@ -150,5 +209,5 @@ def wine(folder, floor=0.3):
 def report(folder):
     warnings.filterwarnings("ignore", "Classes .* have fewer rows")
     print(f"\n== constraints: {describe_machine()}")
-    for benchmark in (adult, mammography, wine):
+    for benchmark in (adult, adult_f1, mammography, wine):
         benchmark(folder)

@@ -27,6 +27,10 @@ _MAX_PLACES = 4096
 _MAX_SWEEPS = 10
 # A sweep counts this many cells at a time, which bounds its memory.
 _SWEEP_CELLS = 2**18
+# From this many groups, a sweep tries this many distances on either side of a cut, and
+# later sweeps refine it. Each place costs a count of all the groups.
+_MIN_GROUPS_TO_SKIP = 5
+_N_DISTANCES = 24
 # A grid over two groups' cuts has this many places for each, and the next one spans
 # this many of its steps on either side of the best. Smaller values are faster, and
 # likelier to lose the best pair along a narrow bound.
@@ -275,10 +279,12 @@ class CutOracle:
         return max(single, placed, key=goal.of)
 
     def _sweep(self, goal: Goal, single: Mixture, group: int, cuts: slice) -> Mixture:
-        """Try every place, between their neighbours, for some cuts of one group."""
+        """Try the places between their neighbours for some cuts of one group."""
         (rule,) = single.weights
         edges = np.r_[0, rule.values[group], len(self._groups[group].weight) - 1]
         options = np.arange(edges[cuts.start], edges[cuts.stop + 1] + 1)
+        if len(self._groups) >= _MIN_GROUPS_TO_SKIP:
+            options = _denser_near(options, rule.values[group, cuts.start])
         best = single
         # A move must gain more than rounding, or the sweeps might never settle.
         best_value = goal.of(single) + 1e-12
@@ -302,6 +308,13 @@ def _grid(progress: Floats, span: tuple[int, int]) -> Indices:
     levels = np.linspace(progress[first], progress[last], _GRID_PLACES)
     inner = np.searchsorted(progress, levels[1:-1]).clip(first, last)
     return np.unique(np.r_[first, inner, last])
+
+
+def _denser_near(options: Indices, place: int) -> Indices:
+    """Return some of a run of places: its ends, and more the nearer to one place."""
+    distances = np.geomspace(1, len(options), _N_DISTANCES).round().astype(np.intp)
+    places = place + np.r_[-distances, distances]
+    return np.unique(places.clip(options[0], options[-1]))
 
 
 def _span_around(grid: Indices, place: int) -> tuple[int, int]:

@@ -109,9 +109,10 @@ def heavy_row_allowance(
 ) -> float:
     """Return how much further out than the binomial one a weighted rate's limit is.
 
-    The binomial limit allows for one more failure than was seen, of average weight. A
-    heavy failure is the likeliest to be missing from a sample that looks good, so this
-    limit gives it the largest weight, as Fay and Feuer's does for weighted counts.
+    The binomial limit allows for one more failure than was seen, of typical weight. A
+    heavy failure is the likeliest to be missing from a sample that looks good, so here
+    it weighs as much as the heaviest that was seen. Fay and Feuer's limit for weighted
+    counts does likewise.
     """
     assert bound.proportion
     among = evidence.among(bound.proportion)
@@ -124,7 +125,8 @@ def heavy_row_allowance(
     counted = np.clip(among.sum() * evidence.deviations(bound) + rate * among, 0, among)
     successes = counted if bound.sign > 0 else among - counted
     failures = among - successes
-    heaviest = present.max() / scale
+    typical = among @ weights / among.sum()
+    heaviest = max(np.bincount(evidence.row_ids, failures).max(), typical) / scale
     limit = _gamma_share_quantile(
         (successes.sum(), successes @ weights / scale),
         (failures.sum() + heaviest, failures @ weights / scale + heaviest**2),

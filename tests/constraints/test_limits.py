@@ -66,15 +66,13 @@ def test_related_rows_without_a_miss_count_as_their_groups():
     assert low == pytest.approx(0.05 ** (1 / 6))
 
 
-def test_one_more_miss_has_the_largest_weight():
+def test_one_more_miss_weighs_as_much_as_the_heaviest_miss():
     weights = np.r_[8, np.ones(99)]
-    ones = np.ones(100, int)
-    low, _ = limits(RECALL, ones, ones, weights)
+    low, _ = limits(RECALL, np.ones(100, int), np.r_[0, np.ones(99, int)], weights)
     draws = np.random.default_rng(0).exponential(size=(20000, 101))
-    hits = draws[:, 1:] @ weights
-    assert low == pytest.approx(
-        np.quantile(hits / (hits + 8 * draws[:, 0]), 0.05), abs=0.01
-    )
+    hits = draws[:, 2:].sum(axis=1)
+    misses = 8 * draws[:, :2].sum(axis=1)
+    assert low == pytest.approx(np.quantile(hits / (hits + misses), 0.05), abs=0.005)
 
 
 def test_an_undefined_quantity_has_no_limits():
