@@ -8,13 +8,28 @@ import scipy.sparse as sp
 from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 
-from skordinal._data import Field, Floats, Indices, Matrix, Plain, is_sparse
+from skordinal._data import (
+    Field,
+    Floats,
+    Indices,
+    Label,
+    Mask,
+    Matrix,
+    Plain,
+    is_sparse,
+    warn,
+)
 
 # EM stops after this many steps, or once no frequency moves by the tolerance.
 _MAX_EM_STEPS = 1000
 _EM_TOLERANCE = 1e-6
 # Imaginary rows for each class keep it from vanishing. More would hide a real shift.
 _ANCHOR_ROWS = 1.0
+# A class has collapsed if its estimate is below this share of its old frequency, and
+# the outputs ask for less still by this many standard errors. Looser limits would
+# notice smaller drifts, and warn of more real changes in frequency.
+_MAX_COLLAPSED_SHARE = 0.1
+_MIN_COLLAPSED_ERRORS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +60,9 @@ class PriorShift:
         return cls(ratios)
 
 
-def estimate_prior(proba: Matrix, old: Floats, n_old_rows: float) -> Floats:
+def estimate_prior(
+    proba: Matrix, old: Floats, n_old_rows: float, labels: list[Label]
+) -> Floats:
     """Return the frequencies behind rows whose probabilities assume ``old`` ones.
 
     Ordered classes mostly drift up or down together, which is one number and so needs
@@ -61,6 +78,14 @@ def estimate_prior(proba: Matrix, old: Floats, n_old_rows: float) -> Floats:
     n_free = max(len(seen) - 2, 1)
     estimate = np.zeros(len(old))
     estimate[seen] = batch.shrink(batch.fit_em(prior), towards=prior, n_free=n_free)
+    collapsed = [labels[j] for j in seen[batch.collapsed(estimate[seen])]]
+    if collapsed:
+        warn(
+            f"The outputs for {collapsed[:20]} are so low that the estimate is near 0. "
+            "Unless those classes have vanished, a change of frequencies alone does "
+            "not explain these outputs, and the estimate is wrong. Label some of the "
+            "new rows, and tune the rule on them."
+        )
     return estimate
 
 
@@ -101,6 +126,22 @@ class _UnlabelledBatch:
             if np.abs(prior - previous).max() < _EM_TOLERANCE:
                 break
         return prior
+
+    def collapsed(self, prior: Floats) -> Mask:
+        """Mark the classes whose outputs would need a frequency below 0.
+
+        If only frequencies changed, a class's density over that of all the new rows
+        averages 1 on them. Well below 1, the likelihood rises as the class shrinks.
+        """
+        is_small = prior < _MAX_COLLAPSED_SHARE * self.old
+        if not is_small.any():
+            return is_small
+        scales = 1 / (self.proba @ (prior / self.old))
+        n_rows = len(scales)
+        mean = scales @ self.proba / (n_rows * self.old)
+        mean_square = scales**2 @ self.proba**2 / (n_rows * self.old**2)
+        variance = (mean_square - mean**2).clip(0) * (1 / n_rows + 1 / self.n_old_rows)
+        return is_small & (1 - mean > _MIN_COLLAPSED_ERRORS * np.sqrt(variance))
 
     def shrink(self, estimate: Floats, towards: Floats, n_free: int) -> Floats:
         """Shrink an estimate, keeping as much as its evidence exceeds mere noise.

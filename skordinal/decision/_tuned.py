@@ -194,7 +194,8 @@ class Tuned:
                 "estimate needs. Fit the model again."
             )
         proba = self.calibration.without_prior().transform(outputs)
-        return estimate_prior(proba, summary.frequencies, summary.n_rows)
+        labels = self.target.labels
+        return estimate_prior(proba, summary.frequencies, summary.n_rows, labels)
 
     def score(
         self, y: Data, predicted: Data, sample_weight: Data, amounts: Data

@@ -2,12 +2,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.special import softmax
+from scipy.special import expit, softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import accuracy_score
 
 from skordinal import DecisionRule, FrankWolfeMetricClassifier
 from skordinal.constraints import Constraint
+from skordinal.exceptions import SkordinalWarning
 
 OLD, NEW = np.array([0.6, 0.3, 0.1]), np.array([0.1, 0.2, 0.7])
 
@@ -70,6 +71,23 @@ def test_the_estimate_finds_a_shift_and_no_other():
     )
     moved = DecisionRule(class_prior=NEW).fit(P, y)
     assert_allclose(moved.estimate_class_prior(P_NEW), rule.estimate_class_prior(P_NEW))
+
+
+@pytest.mark.parametrize(("drift", "lost"), [(-0.6, "yes"), (1.2, "no")])
+def test_drifted_scores_that_erase_a_class_draw_a_warning(drift, lost):
+    rng = np.random.default_rng(0)
+    logits = rng.normal(-1.9, 0.8, 5000)
+    labels = np.where(rng.random(len(logits)) < expit(logits), "yes", "no")
+    rule = DecisionRule().fit(expit(logits), labels)
+    with pytest.warns(SkordinalWarning, match=f"'{lost}'.*frequencies alone does not"):
+        rule.estimate_class_prior(expit(logits + drift))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("prior", [OLD, NEW, [0.02, 0.28, 0.7], [0.9, 0.095, 0.005]])
+def test_a_real_change_of_frequencies_draws_no_warning(prior):
+    estimate = DecisionRule().fit(P, y).estimate_class_prior(rows(prior, 5000, 3)[1])
+    assert_allclose(estimate, prior, atol=0.06)
 
 
 def test_the_estimator_follows_a_shift_without_training():
