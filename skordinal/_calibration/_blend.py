@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.optimize import nnls
 
-from skordinal._calibration._links import Link, fit_link, link_from_data
+from skordinal._calibration._links import Link, cut_between, fit_link, link_from_data
 from skordinal._data import (
     Field,
     Floats,
@@ -95,7 +95,7 @@ class BlendLink:
         return self.transform(outputs)[:, -1]
 
     def midpoint(self, below: Floats, above: Floats) -> Floats:
-        return below / 2 + above / 2
+        return cut_between(below, above)
 
     def describe(self) -> str:
         terms = [

@@ -49,7 +49,7 @@ class Link(Protocol):
         """Return the one number per row that rises with the classes."""
 
     def midpoint(self, below: Floats, above: Floats) -> Floats:
-        """Return the position half-way between two."""
+        """Return where to cut between two positions that have no row between them."""
 
     def describe(self) -> str | None:
         """Return a phrase for the link, or None if it changes nothing."""
@@ -81,7 +81,7 @@ class _IdentityLink:
         return dense(outputs)[:, -1]
 
     def midpoint(self, below: Floats, above: Floats) -> Floats:
-        return below / 2 + above / 2
+        return cut_between(below, above)
 
     def describe(self) -> str | None:
         return None
@@ -118,7 +118,7 @@ class _MarginLink:
 
     def midpoint(self, below: Floats, above: Floats) -> Floats:
         """Average as probabilities, so that logits and probabilities cut alike."""
-        return logit(expit(below) / 2 + expit(above) / 2)
+        return logit(cut_between(expit(below), expit(above)))
 
     def describe(self) -> str | None:
         name = "a sigmoid" if self.target.multilabel else "a softmax"
@@ -203,6 +203,14 @@ def link_from_data(data: Field, response: str, target: Target, n_columns: int) -
     thresholds = data["thresholds"].array(len(target) - 1, infinite=True)
     data["thresholds"].require((thresholds[:-1] <= thresholds[1:]).all(), "never fall")
     return _CumulativeLink(data["slope"].number(), thresholds)
+
+
+def cut_between(below: Floats, above: Floats) -> Floats:
+    """Return the cut between two probabilities that have no row between them.
+
+    It is the model's own cut of 0.5 if that lies there, as no row speaks against it.
+    """
+    return np.where((below < 0.5) & (above > 0.5), 0.5, below / 2 + above / 2)
 
 
 def _is_one_score(target: Target, n_columns: int) -> bool:

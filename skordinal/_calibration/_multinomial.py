@@ -28,6 +28,9 @@ CROSS_LOG_DIVISOR = 16
 _MAX_FIT_CELLS = 2**19
 # Sparse input is made dense this many cells at a time, which bounds the memory.
 _BLOCK_CELLS = 2**19
+# The positions of two of a class's own features, as `_features` lists them.
+_HIGH_LOG = 1
+_EXPECTED_RANK = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +127,7 @@ def fit_multinomial(
         codes[rows],
         weights,
         dilution,
+        leading=_EXPECTED_RANK if ordinal else _HIGH_LOG,
     )
     slopes = np.ascontiguousarray(by_class[:, 1:].T)
     bias = by_class[:, 0] - shared @ own_mean - cross_mean @ slopes

@@ -15,8 +15,10 @@ from scipy.special import expit, logit, softmax
 from skordinal._data import Floats, Indices, Mask
 
 # The precisions of the priors. A higher one is safer on few rows, and corrects less.
-_SHARED_PRECISION = 1.0
+_SHARED_PRECISION = 10.0
 _BIAS_PRECISION = 0.1
+# Two classes' slopes cannot reverse the model, so they can be left freer.
+_BINARY_SLOPE_PRECISION = 1.0
 # Two classes have one bias, the difference of two, so it has twice the variance.
 _BINARY_BIAS_PRECISION = 0.05
 # The prior variances of the slopes for each class, among which the evidence chooses.
@@ -25,6 +27,9 @@ _CROSS_VARIANCES = np.logspace(-4, 0.5, 19)
 # slopes. So a variance below 1 pays this times its log. More helps rare classes, and
 # overfits a model that needed no correction.
 _SMALL_VARIANCE_PENALTY = 8
+# On fewer rows than this that penalty outweighs the evidence, so the slopes' standard
+# deviation shrinks in step with the rows. More is safer, and helps rare classes less.
+_FULL_VARIANCE_ROWS = 150
 # A binary fit's first slope stays above this, so that no two outputs become a tie.
 _MIN_BINARY_SLOPE = 1e-3
 
@@ -44,13 +49,19 @@ class _HessianBlocks(NamedTuple):
 
 
 def fit_softmax(
-    own: Floats, cross: Floats, codes: Indices, weights: Floats, dilution: float
+    own: Floats,
+    cross: Floats,
+    codes: Indices,
+    weights: Floats,
+    dilution: float,
+    leading: int,
 ) -> Coefficients:
     """Fit ``softmax(shared @ own + by_class @ [1, cross])``.
 
     The features are centred. ``own`` has the axes (feature, class, row), and ``cross``
     (feature, row). ``dilution`` is how many rows each given row stands for: a sample
-    holds no more evidence about the slopes than its own size.
+    holds no more evidence about the slopes than its own size. ``leading`` is the own
+    feature that best sums up what the model says of a class.
     """
     counts = np.bincount(codes, weights)
     truth = (codes == np.arange(len(counts))[:, None]) * weights / dilution
@@ -69,8 +80,32 @@ def fit_softmax(
     hessian = full.hessian(start)
     _, gradient = full.log_loss(start)
     variance = _likeliest_variance(gradient.by_class, hessian.by_class)
+    variance *= min(counts.sum() / _FULL_VARIANCE_ROWS, 1) ** 2
     precision = np.r_[bias_precision, np.full(len(cross), 1 / variance)]
-    return replace(full, precision=precision).fit(start, hessian)
+    fitted = replace(full, precision=precision).fit(start, hessian)
+    return _unless_noise(full, fitted, leading)
+
+
+def _unless_noise(
+    regression: "_SoftmaxRegression", fitted: Coefficients, leading: int
+) -> Coefficients:
+    """Return the fit, or a weak slope in the model's direction if the fit is noise.
+
+    Where the labels show no signal, fitted slopes reverse the model as often as not.
+    More often, in fact: the rows that a fold holds out are those that its model lacks.
+    """
+    flat = regression.centre._replace(shared=np.zeros_like(fitted.shared))
+    flat_loss, gradient = regression.log_loss(flat)
+    fitted_loss, _ = regression.log_loss(fitted)
+    # Noise gains at most 1/2 for each slope, and K classes have 2 * K**2 slopes.
+    if flat_loss - fitted_loss > len(fitted.by_class) ** 2:
+        return fitted
+    curvature = regression.hessian(flat).shared[leading, leading]
+    standard_error = 1 / np.sqrt(curvature + _SHARED_PRECISION)
+    if -gradient.shared[leading] * standard_error > 1:
+        return fitted
+    # A slope that is positive, but too small to measure, is about one standard error.
+    return flat._replace(shared=standard_error * np.eye(len(flat.shared))[leading])
 
 
 def _pad_slopes(coef: Coefficients, n_slopes: int) -> Coefficients:
@@ -189,11 +224,13 @@ def fit_monotone_logistic(
     n_features = features.shape[1]
     shares = weights / weights.sum()
     mean = shares @ features
-    design = np.column_stack([features - mean, np.ones(len(features))])
+    design = np.asfortranarray(np.column_stack([features - mean, np.ones(len(shares))]))
 
     base_logit = logit(np.clip(shares @ is_positive, 1e-9, 1 - 1e-9))
     centre = np.r_[1, np.zeros(n_features - 1), base_logit]
-    precision = np.r_[np.full(n_features, _SHARED_PRECISION), _BINARY_BIAS_PRECISION]
+    precision = np.r_[
+        np.full(n_features, _BINARY_SLOPE_PRECISION), _BINARY_BIAS_PRECISION
+    ]
     precision /= weights.sum()
     # The search runs on coefficients times this, which have similar curvatures.
     scale = np.sqrt(shares @ design**2 + precision)
@@ -202,7 +239,9 @@ def fit_monotone_logistic(
         coef = scaled / scale
         logits = design @ coef
         drift = coef - centre
-        value = shares @ (np.logaddexp(0, logits) - np.where(is_positive, logits, 0))
+        # This is np.logaddexp(0, logits), which is several times slower.
+        softplus = np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits)))
+        value = shares @ (softplus - np.where(is_positive, logits, 0))
         gradient = (shares * (expit(logits) - is_positive)) @ design + precision * drift
         return value + precision @ drift**2 / 2, gradient / scale
 

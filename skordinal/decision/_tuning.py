@@ -110,7 +110,7 @@ def tune(
     calibration, rules, summary = tuner.run(method)
     if _calibration_did_harm(settings, problem, sample, summary):
         method = None
-        calibration, rules, summary = tuner.run(method)
+        calibration, rules, summary = tuner.run_uncalibrated()
     tuned = Tuned(
         settings=settings,
         target=target,
@@ -212,6 +212,31 @@ class _Tuner:
         rules = solved.oracle.rules(solved.solution.mixture)
         share = _randomized_share(calibration, rules, self.sample)
         return calibration, rules, self._summarize(solved, share)
+
+    def run_uncalibrated(self) -> tuple[Calibration, Rules, Summary]:
+        """Tune on the observed labels alone, and keep only a gain that is not noise."""
+        calibration, rules, summary = self.run(None)
+        if self.problem.metric.is_row_mean:
+            return calibration, rules, summary
+        if summary.best_score - summary.baseline_score > self._baseline_error():
+            return calibration, rules, summary
+        idle = replace(self, effort=replace(self.effort, max_iter=0))
+        _, start, at_start = idle.run(None)
+        if not math.isclose(at_start.best_score, summary.baseline_score):
+            # The solver does not start from the model's own decisions.
+            return calibration, rules, summary
+        score = summary.baseline_score
+        kept = replace(at_start, best_score=score, n_iter=summary.n_iter, stop=None)
+        return calibration, start, kept
+
+    def _baseline_error(self) -> float:
+        """Return the untuned score's standard error, by the delta method."""
+        sample = self.sample
+        _, slopes = self.problem.objective.tangent(self.untuned)
+        truth = pad_columns(sample.truth, len(self.problem.target))
+        effects = self.problem.form.influence(truth, self._untuned_decisions(), slopes)
+        variance = np.cov(effects, aweights=sample.row_weights, bias=True)
+        return float(np.sqrt(variance / sample.frequency_weights.sum()))
 
     def fit_interval(
         self, layout: Layout | Members, method: str | None
