@@ -40,6 +40,9 @@ _MAX_LABELS = 2**31 - 64
 
 def is_a(data: Data, module: str, *names: str) -> bool:
     """Return whether data has one of a module's types, without importing the module."""
+    # Plain arrays are the usual case, and a call on one row makes many of these tests.
+    if type(data) is np.ndarray:
+        return False
     loaded = sys.modules.get(module)
     return loaded is not None and any(
         isinstance(data, getattr(loaded, name, ())) for name in names
@@ -48,7 +51,7 @@ def is_a(data: Data, module: str, *names: str) -> bool:
 
 def is_sparse(data: Data) -> TypeGuard[Csr]:
     """Return whether data is a SciPy sparse matrix or array."""
-    return bool(sp.issparse(data))
+    return type(data) is not np.ndarray and bool(sp.issparse(data))
 
 
 def is_dask(data: Data) -> bool:
@@ -419,6 +422,8 @@ def column_at(frame: Foreign, position: int) -> Data:
 
 def column_labels(X: Foreign) -> list[Label]:
     """Return a DataFrame's column names, of any type. Other data has none."""
+    if isinstance(X, np.ndarray):
+        return []
     if is_a(X, "pyarrow", "Table", "RecordBatch"):
         return list(X.column_names)
     if dependencies.is_polars_lazyframe(X):

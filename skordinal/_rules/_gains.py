@@ -22,6 +22,7 @@ from skordinal._data import (
     float_dtype,
     is_sparse,
     one_hot,
+    row_slices,
     stacked,
 )
 from skordinal._kernels import FIRST_RULE, Gains, gain_matrices
@@ -323,8 +324,7 @@ class GainRules(Rules):
             blocks = row_blocks(query.outputs, gain_form(self.form).by_class)
         else:
             size = max(_BLOCK_CELLS // self.gains.shape[-1], _MIN_BLOCK_ROWS)
-            starts = range(0, len(query), size)
-            blocks = [slice(start, start + size) for start in starts]
+            blocks = row_slices(len(query), size)
         if len(blocks) == 1:
             return [func(blocks[0])]
         return list(threaded_map(len(blocks), query.n_jobs)(func, blocks))

@@ -151,6 +151,8 @@ class Layout:
 
     def _order(self, given: list[Label], target: Target) -> list[int] | None:
         """Return each class's column in a later X, or None to read it by position."""
+        if not given and not self.columns:
+            return None
         fitted_order = self.fitted_order(target)
         if fitted_order is None:
             # The names of fit, if there were any, stand for the classes.
