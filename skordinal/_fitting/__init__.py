@@ -8,13 +8,8 @@ from skordinal._fitting._anatomy import (
     with_last_step,
 )
 from skordinal._fitting._base_model import BaseModel, check_is_estimator, method_of
-from skordinal._fitting._cross_fit import (
-    FoldModel,
-    averaged_outputs,
-    cross_fit,
-    drawn_outputs,
-    refit,
-)
+from skordinal._fitting._cross_fit import FoldModel, cross_fit, refit
+from skordinal._fitting._ensemble import averaged_outputs, drawn_outputs, median_outputs
 from skordinal._fitting._folds import (
     TrainingSet,
     draw_splits,
@@ -59,6 +54,7 @@ __all__ = [
     "innermost",
     "is_in_time_order",
     "last_step",
+    "median_outputs",
     "method_of",
     "parts",
     "placement",

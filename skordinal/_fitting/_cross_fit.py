@@ -1,4 +1,4 @@
-"""Fitting the base model on each fold and on all rows, and using the folds' models."""
+"""Fitting the base model on each fold and on all rows."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,14 +13,12 @@ from sklearn.utils.parallel import Parallel, delayed
 from skordinal._data import (
     Array,
     Data,
-    Floats,
     Indices,
     Matrix,
     Plain,
     Sample,
     Split,
     dense,
-    indexable,
     n_rows_of,
     split_rows,
     stacked,
@@ -43,7 +41,6 @@ from skordinal._fitting._shared_rounds import (
     grow_together,
     with_rounds,
 )
-from skordinal._rules import drawn
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,26 +129,6 @@ def refit(
         return base.fit(estimator, training.X, y, training.fit_params)
     X, params = training.take(rows)
     return base.fit(estimator, X, y[rows], params, stop)
-
-
-def averaged_outputs(models: list[FoldModel], base: BaseModel, X: Data) -> Matrix:
-    """Return the mean of the models' outputs, weighted by their shares."""
-    first, *others = (model.share * model.outputs(base, X) for model in models)
-    return sum(others, first)
-
-
-def drawn_outputs(
-    models: list[FoldModel], base: BaseModel, X: Data, draws: Floats
-) -> Matrix:
-    """Give each row the outputs of one model, so that they spread as out of fold."""
-    X = indexable(X)
-    choices = drawn(np.array([model.share for model in models]), draws)
-    rows_by_model = {i: np.flatnonzero(choices == i) for i in np.unique(choices)}
-    outputs = [
-        models[i].outputs(base, take(X, rows)) for i, rows in rows_by_model.items()
-    ]
-    original_order = np.argsort(np.concatenate(list(rows_by_model.values())))
-    return stacked(outputs)[original_order]
 
 
 def _frozen_outputs(

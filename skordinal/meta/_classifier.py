@@ -114,9 +114,9 @@ class FrankWolfeMetricClassifier(
         in y. The rule, its constraints and its scores are then all for these.
     ensemble : "auto" or bool, default="auto"
         If True, decide from the folds' models in place of ``estimator_``: from their
-        mean or, under constraints, from one that a hash of the row picks. Only then are
-        new outputs spread like those that the bounds were met on. "auto" is True under
-        constraints. It has no effect on a frozen model.
+        mean or, under constraints, from their median, which keeps new outputs spread
+        like those that the bounds were met on. "auto" is True under constraints. It
+        has no effect on a frozen model.
     store_outputs : bool, default=False
         Keep what ``retune`` needs: the out-of-fold outputs, the labels, the weights,
         the columns that the constraints name, and the folds' models.

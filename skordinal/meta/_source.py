@@ -16,11 +16,18 @@ from skordinal._data import (
     row_slices,
     take,
 )
-from skordinal._fitting import BaseModel, FoldModel, averaged_outputs, drawn_outputs
+from skordinal._fitting import (
+    BaseModel,
+    FoldModel,
+    averaged_outputs,
+    drawn_outputs,
+    median_outputs,
+)
 from skordinal._hashing import row_draws
 from skordinal.decision import Tuned
 
-Mode = Literal["refit", "average", "draw"]
+# No fit chooses "draw". Models that release 0.2.0 stored have it.
+Mode = Literal["refit", "average", "median", "draw"]
 
 # Prediction holds about this many outputs at a time. Larger batches take more memory,
 # and smaller ones more calls of the base model, which is why they have a least size.
@@ -30,6 +37,7 @@ _MIN_BATCH_ROWS = 512
 _DESCRIPTIONS = {
     "refit": "estimator_",
     "average": "the mean of estimators_",
+    "median": "the median of estimators_",
     "draw": "one of estimators_, which a hash of the row picks",
 }
 
@@ -37,14 +45,14 @@ _DESCRIPTIONS = {
 def mode_of(ensemble: str | bool, constrained: bool, frozen: bool) -> Mode:
     """Return which models give the outputs for new rows.
 
-    Under constraints one of the folds' models does, since only such a model spreads its
-    outputs as those of the tuning rows were. The refitted model's are sharper and the
-    folds' mean is duller, which would move every rate that a constraint bounds.
+    Under constraints the outputs must spread as those of the tuning rows did, or every
+    rate that a constraint bounds would move. The refitted model's are sharper and the
+    folds' mean is duller. Their median stays close.
     """
     uses_folds = constrained if ensemble == "auto" else ensemble
     if frozen or not uses_folds:
         return "refit"
-    return "draw" if constrained else "average"
+    return "median" if constrained else "average"
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,12 +67,19 @@ class OutputSource:
     models: list[FoldModel]
     columns: list[str]
 
+    @property
+    def deciding_models(self) -> list[FoldModel]:
+        """The folds' models whose outputs are combined."""
+        return self.models
+
     def outputs(self, model: BaseEstimator, X: Data, tuned: Tuned) -> Matrix:
         """Return the outputs for X. ``model`` is the one fitted on all rows."""
         if self.mode == "refit":
             return self.base.outputs(model, X)
         if self.mode == "average":
             return averaged_outputs(self.models, self.base, X)
+        if self.mode == "median":
+            return median_outputs(self.deciding_models, self.base, X)
         # Another seed, so that the model and the rule are drawn independently.
         seed = tuned.seed + 2**31
         draws = row_draws(

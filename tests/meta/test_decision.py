@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.metrics import pairwise_distances
@@ -14,7 +15,8 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.preprocessing import scale
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import normalize, scale
 
 from skordinal import DecisionRule, OrdinalLogisticRegression
 from skordinal import FrankWolfeMetricClassifier as Tuned
@@ -42,7 +44,7 @@ def test_a_regressor_trains_six_times_and_is_cut_out_of_fold(counted):
     base, fits = counted
     model = Tuned(base, metric="quadratic_kappa").fit(X, y)
     assert len(fits) == 6
-    folds = list(StratifiedKFold().split(X, y))
+    folds = list(StratifiedKFold(shuffle=True, random_state=0).split(X, y))
     scores = cross_val_predict(Ridge(), X, y - 5, cv=folds)
     rule = DecisionRule("quadratic_kappa", response="score").fit(scores, y)
     assert_allclose(model.decision_.thresholds_, rule.thresholds_)
@@ -88,20 +90,32 @@ def test_an_ensemble_averages_the_folds_models():
     assert not hasattr(Tuned(GaussianNB()).fit(X, y), "estimators_")
 
 
-def test_under_constraints_each_row_keeps_one_of_the_folds_models():
+def test_under_constraints_the_median_of_the_folds_models_decides():
     model = Tuned(GaussianNB(), calibration=None, probability=True, constraints=FLOOR)
-    proba = model.fit(X, y).predict_proba(X)
-    own = np.array(
-        [
-            np.isclose(m.predict_proba(X), proba, rtol=1e-9).all(axis=1)
-            for m in model.estimators_
-        ]
-    )
-    assert own.any(axis=0).all()
-    assert_allclose(own.mean(axis=1), 0.2, atol=0.07)
-    assert_allclose(model.predict_proba(X[::-7]), proba[::-7])
+    model.fit(X, y)
+    by_fold = [fold.predict_proba(X) for fold in model.estimators_]
+    medians = np.sort(by_fold, axis=0)[2]
+    assert_allclose(model.predict_proba(X), normalize(medians, "l1"))
+    assert "predict_proba of the median of estimators_" in model.describe()
     model.set_params(ensemble=False).fit(X, y)
     assert_array_equal(model.predict_proba(X), model.estimator_.predict_proba(X))
+
+
+def test_a_column_that_the_base_drops_changes_no_decision():
+    drop_id = make_column_transformer(("drop", [0]), remainder="passthrough")
+    floor = Constraint("recall", at_least=0.8, confidence_level=0.95)
+    model = Tuned(
+        make_pipeline(drop_id, GaussianNB()),
+        metric="precision",
+        constraints=floor,
+        randomize=False,
+    )
+    ids = np.arange(len(y))
+    decisions = model.fit(np.c_[ids, X], y > 5).predict(np.c_[ids, X])
+    assert_array_equal(model.predict(np.c_[ids + 10**5, X]), decisions)
+    by_fold = [fold.predict_proba(np.c_[ids, X])[:, 1] for fold in model.estimators_]
+    [cut] = model.decision_.thresholds_
+    assert_array_equal(decisions, np.median(by_fold, axis=0) > cut)
 
 
 def test_an_ensemble_reads_pairwise_input():

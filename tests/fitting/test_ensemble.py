@@ -1,0 +1,50 @@
+"""The median of the folds' models, against hand calculations."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.sparse import csr_array, csr_matrix, issparse
+
+from skordinal._data import Target, dense
+from skordinal._fitting import BaseModel, FoldModel, median_outputs
+
+CONTAINERS = pytest.mark.parametrize("container", [np.array, csr_array, csr_matrix])
+# Three models' outputs for two rows. They all differ about the second.
+OUTPUTS = [
+    [[0.6, 0.4, 0.0], [1.0, 0.0, 0.0]],
+    [[0.2, 0.3, 0.5], [0.0, 1.0, 0.0]],
+    [[0.1, 0.8, 0.1], [0.0, 0.0, 1.0]],
+]
+
+
+class Fixed:
+    def __init__(self, outputs):
+        self.outputs = outputs
+
+    def predict_proba(self, X):
+        return self.outputs
+
+
+def median(by_model, y):
+    base = BaseModel(Target.of(np.array(y), None), np.arange(3), "predict_proba")
+    models = [FoldModel(Fixed(outputs), 1 / 3) for outputs in by_model]
+    result = median_outputs(models, base, np.zeros((2, 1)))
+    assert issparse(result) == issparse(by_model[0])
+    return dense(result)
+
+
+@CONTAINERS
+def test_medians_of_classes_sum_to_one_and_a_row_of_zeros_takes_the_mean(container):
+    result = median(list(map(container, OUTPUTS)), [0, 1, 2])
+    assert_allclose(result, [[2 / 7, 4 / 7, 1 / 7], [1 / 3, 1 / 3, 1 / 3]])
+
+
+@CONTAINERS
+def test_medians_of_tags_are_not_scaled(container):
+    result = median(list(map(container, OUTPUTS)), np.eye(3, dtype=int))
+    assert_allclose(result, [[0.2, 0.4, 0.1], [0, 0, 0]])
+
+
+def test_the_likeliest_classes_alone_keep_their_total():
+    top = csr_array([[0.5, 0.3, 0.0], [0.0, 0.0, 0.7]])
+    assert_allclose(median([top, top, top], [0, 1, 2]), top.toarray())
