@@ -57,7 +57,7 @@ from skordinal._data._parameters import (
     check_budget,
     check_parameter,
 )
-from skordinal._data._plain import Field, as_json, plain_label
+from skordinal._data._plain import Field, as_json, plain_label, restore_integer
 from skordinal._data._sample import Sample, as_observations
 from skordinal._data._sparse import check_sparse
 from skordinal._data._splits import (
@@ -204,6 +204,7 @@ __all__ = [
     "one_hot",
     "order_by_name",
     "plain_label",
+    "restore_integer",
     "row_slices",
     "shape_of",
     "short",

@@ -18,12 +18,18 @@ from skordinal._data._types import Array, Floats, Foreign, Label, Plain
 T = TypeVar("T")
 
 _INFINITIES = {"inf": math.inf, "-inf": -math.inf}
+# JavaScript and many other readers of JSON hold every number as a float64, which has
+# all the integers up to this size.
+_MAX_EXACT_INTEGER = 2**53
+# Shares that were rounded to six decimals miss a sum of 1 by less than this for each.
+_SHARE_ROUNDING = 1e-6
 # Labels that JSON has no type for are written as {tag: text or list}.
 _LABEL_READERS: dict[str, Callable[["Field"], Label]] = {
     "bytes": lambda field: field.text().encode("latin-1"),
     "datetime": lambda field: datetime.datetime.fromisoformat(field.text()),
     "date": lambda field: datetime.date.fromisoformat(field.text()),
-    "timedelta": lambda field: datetime.timedelta(microseconds=field.integer(-(2**63))),
+    "integer": lambda field: int(field.text()),
+    "timedelta": lambda field: _read_timedelta(field),
     "interval": lambda field: _read_interval(field),
     "tuple": lambda field: tuple(item.label() for item in field.items()),
 }
@@ -57,18 +63,25 @@ def plain_label(label: Label) -> object:
     """Return a label as plain data, which `Field.label` reads back."""
     if isinstance(label, np.generic):
         label = label.item()
+    if isinstance(label, int) and abs(label) > _MAX_EXACT_INTEGER:
+        return {"integer": str(label)}
     if isinstance(label, bytes):
         return {"bytes": label.decode("latin-1")}
     if isinstance(label, datetime.date):
         tag = "datetime" if isinstance(label, datetime.datetime) else "date"
         return {tag: label.isoformat()}
     if isinstance(label, datetime.timedelta):
-        return {"timedelta": label // datetime.timedelta(microseconds=1)}
+        return {"timedelta": plain_label(label // datetime.timedelta(microseconds=1))}
     if is_a(label, "pandas", "Interval"):
         return {"interval": _plain_interval(label)}
     if isinstance(label, tuple):
         return {"tuple": list(map(plain_label, label))}
     return label
+
+
+def _read_timedelta(field: "Field") -> Label:
+    microseconds = Field(field.label(), field.path).integer(-(2**63))
+    return datetime.timedelta(microseconds=microseconds)
 
 
 def _plain_interval(interval: Foreign) -> Plain:
@@ -161,6 +174,11 @@ class Field:
         self.require(length in (None, len(self.value)), f"have {length} items")
         return [Field(v, f"{self.path}[{i}]") for i, v in enumerate(self.value)]
 
+    def longest_list(self) -> int:
+        """Return the length of the longest list within this part."""
+        with self.blamed():
+            return _longest_list(self.value)
+
     def optional(self, read: Callable[["Field"], T]) -> T | None:
         """Return None for a null, and otherwise what ``read`` makes of this field."""
         return None if self.value is None else read(self)
@@ -178,7 +196,7 @@ class Field:
 
     def integer(self, lowest: int = 0, highest: int = 2**63 - 1) -> int:
         """Return an integer from ``lowest`` to ``highest``, both included."""
-        value = self.value
+        value = restore_integer(self.value)
         self.require(_is_number(value, Integral), "be an integer")
         assert isinstance(value, Integral)
         self.require(lowest <= int(value) <= highest, f"be from {lowest} to {highest}")
@@ -212,7 +230,8 @@ class Field:
     def shares(self, size: int | None = None) -> Floats:
         """Return a vector of non-negative numbers that sum to 1."""
         shares = self.array(size)
-        is_valid = (shares >= 0).all() and abs(shares.sum() - 1) < 1e-6
+        tolerance = _SHARE_ROUNDING * len(shares)
+        is_valid = (shares >= 0).all() and abs(shares.sum() - 1) < tolerance
         self.require(is_valid, "be non-negative and sum to 1")
         return shares
 
@@ -238,10 +257,18 @@ class Field:
         self.require(is_label and self.value == self.value, "be a label")
         return self.value
 
+    def column(self) -> Label:
+        """Return the name or the index of a table's column."""
+        return Field(restore_integer(self.value), self.path).label()
+
     def labels(self) -> Array:
         """Return distinct labels in their dtype."""
         dtype = self["dtype"].dtype("biufUSOmM")
         values = [item.label() for item in self["values"].items()]
+        if dtype.kind in "iumM":
+            values = list(map(restore_integer, values))
+            is_exact = not any(isinstance(value, float) for value in values)
+            self["values"].require(is_exact, "be integers that were never rounded")
         with self.blamed(), np.errstate(all="ignore"):
             labels = np.fromiter(values, object, len(values)).astype(dtype)
         kept = (labels.astype(np.int64) if dtype.kind in "mM" else labels).tolist()
@@ -250,6 +277,28 @@ class Field:
             0 < len(values) == len(set(values)), "be distinct labels"
         )
         return labels
+
+
+def restore_integer(value: T) -> T | int:
+    """Return 2.0 as 2, since JSON does not tell them apart, and all else as it is."""
+    if (
+        isinstance(value, float)
+        and value.is_integer()
+        and abs(value) <= _MAX_EXACT_INTEGER
+    ):
+        return int(value)
+    return value
+
+
+def _longest_list(value: object) -> int:
+    if isinstance(value, np.ndarray):
+        return max(value.shape, default=0)
+    if isinstance(value, dict):
+        return max(map(_longest_list, value.values()), default=0)
+    if not isinstance(value, list | tuple) or not value:
+        return 0
+    # A list's items are alike, so the first stands for all.
+    return max(len(value), _longest_list(value[0]))
 
 
 def _is_number(value: object, kind: type) -> bool:

@@ -40,8 +40,6 @@ from skordinal._data._validation import (
 # How a multi-label y can be held: dense, as a sparse array or as a sparse matrix.
 _CONTAINERS = "dense", "array", "matrix"
 _TIME_TYPES = datetime.date, datetime.timedelta, np.datetime64, np.timedelta64
-# Loading allocates 8 bytes for each label, so a document may ask for 1 GiB at most.
-_MAX_STORED_LABELS = 2**27
 
 
 @dataclass(frozen=True, eq=False)
@@ -241,11 +239,11 @@ class Target:
         }
 
     @classmethod
-    def from_data(cls, data: Field) -> Self:
-        """Read and check what `to_data` wrote."""
+    def from_data(cls, data: Field, max_labels: int) -> Self:
+        """Read and check what `to_data` wrote, which may have this many tags."""
         if data["kind"].text("classes", "multilabel") == "classes":
             return cls(data["classes"].labels(), data["declared"].flag())
-        n_labels = data["n_labels"].integer(2, _MAX_STORED_LABELS)
+        n_labels = data["n_labels"].integer(2, max_labels)
         names = [name.label() for name in data["names"].items()]
         data["names"].require(len(names) in (0, n_labels), "name every label or none")
         return cls(

@@ -156,6 +156,8 @@ def _param_names(kind: type) -> list[str]:
 def _read_param(name: str, field: Field) -> object:
     if name == "metric":
         return field.value if isinstance(field.value, str) else Metric(rebuild(field))
+    if name == "feature":
+        return field.column()
     if name in _LABEL_PARAMS:
         return field.optional(Field.label)
     if name == "decisions":

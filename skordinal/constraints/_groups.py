@@ -156,7 +156,7 @@ class Groups:
 
     @classmethod
     def from_data(cls, data: Field) -> Self:
-        features = [feature.label() for feature in data["features"].items()]
+        features = [feature.column() for feature in data["features"].items()]
         values = [
             tuple(part.label() for part in value.items(len(features)))
             for value in data["values"].items()

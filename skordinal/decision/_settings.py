@@ -19,6 +19,7 @@ from skordinal._data import (
     Sample,
     Target,
     check_parameter,
+    restore_integer,
 )
 from skordinal._solver import Problem, budget_of
 from skordinal.constraints._base import (
@@ -162,6 +163,8 @@ class Settings:
         params["class_prior"] = data["class_prior"].optional(
             lambda prior: prior.shares(len(target))
         )
+        params["max_iter"] = restore_integer(params["max_iter"])
+        params["tol"] = float(data["tol"].array(infinite=True))
         params["k"] = data["k"].optional(lambda k: _read_budget(k, target))
         with data.blamed():
             check_calibration(params["calibration"], target)
@@ -207,5 +210,9 @@ def _check_interval_level(level: object) -> None:
 
 
 def _read_budget(data: Field, target: Target) -> Budget:
+    if isinstance(data.value, list | tuple):
+        k: object = tuple(map(restore_integer, data.value))
+    else:
+        k = restore_integer(data.value)
     with data.blamed():
-        return budget_of(data.value, target)
+        return budget_of(k, target)

@@ -41,7 +41,7 @@ from skordinal.decision._members import Members
 from skordinal.decision._outputs import Layout
 from skordinal.decision._settings import Settings
 from skordinal.metrics._definitions import Definition, with_actions
-from skordinal.metrics._form import Form
+from skordinal.metrics._form import MATRIX, Form
 from skordinal.metrics._metric import define
 
 
@@ -73,6 +73,7 @@ class Summary:
     @classmethod
     def from_data(cls, data: Field, n_labels: int, n_actions: int, form: Form) -> Self:
         n_decisions = n_labels + n_actions
+        n_kinds = n_decisions if form is MATRIX else len(form.arguments)
         history = {
             key: data["history"][key].array(None).tolist()
             for key in History.__annotations__
@@ -90,9 +91,7 @@ class Summary:
             rates=data["rates"].optional(lambda rates: rates.array(2, n_decisions)),
             frequencies=data["frequencies"].optional(lambda f: f.shares(n_labels)),
             n_rows=data["n_rows"].optional(_read_positive),
-            counts=data["counts"].optional(
-                lambda counts: counts.array(*form.hits(n_decisions).shape)
-            ),
+            counts=data["counts"].optional(lambda c: c.array(n_kinds, n_decisions)),
         )
 
 
@@ -252,7 +251,9 @@ class Tuned:
     def from_data(cls, data: Field) -> Self:
         """Check every part of what `to_data` wrote, since a user may have edited it."""
         check_format(data["format"].integer(2), "This rule")
-        target = Target.from_data(data["target"])
+        # Every rule has a number for each label somewhere, so a short document cannot
+        # ask for the memory of many.
+        target = Target.from_data(data["target"], max_labels=data.longest_list())
         groups = Groups.from_data(data["groups"])
         settings = Settings.from_data(data["settings"], target)
         layout, link = _read_inputs(data, settings.response, target)

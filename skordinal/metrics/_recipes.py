@@ -60,7 +60,7 @@ def rebuild(recipe: Field) -> Definition:
         if kind != "cost" or "per_unit" not in recipe.fields():
             return flat
         per_unit = _rebuild_penalised(kind, recipe["per_unit"], actions)
-        return build_priced(flat, per_unit, recipe["amount"].optional(Field.label))
+        return build_priced(flat, per_unit, recipe["amount"].optional(Field.column))
 
 
 def _rebuild_penalised(kind: str, recipe: Field, actions: list[Label]) -> Penalised:

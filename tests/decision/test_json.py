@@ -3,6 +3,7 @@ import functools
 import json
 import operator
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -126,6 +127,68 @@ def test_a_rule_comes_back_identical(name, send):
         scores[1],
         pytest.approx(rule.best_score_),
     )
+
+
+def as_floats(text):
+    """Read JSON as JavaScript does."""
+    return json.loads(text, parse_int=float)
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_a_rule_survives_a_reader_that_has_only_floats(name):
+    rule = fitted(name)
+    X = FITS[name][0]
+    back = DecisionRule.from_dict(as_floats(json.dumps(rule.to_dict())))
+    assert answers(back, X)[:2] == answers(rule, X)[:2]
+    assert back.classes_.tolist() == rule.classes_.tolist()
+
+
+def test_large_ids_of_groups_actions_and_times_survive_floats():
+    big = 2**60 + 1
+    times = DAYS.astype("datetime64[ns]") + 1
+    costs = np.c_[1 - np.eye(3), [0.3] * 3]
+    groups = big + np.arange(120) % 2
+    for labels, params in [
+        (times[y], {"classes": times, "tol": np.inf}),
+        (y, {"metric": metrics.cost(costs, actions=[big])}),
+        (y, {"constraints": DemographicParity(0, tolerance=0.2)}),
+    ]:
+        rule = DecisionRule(**params).fit(P, labels, sensitive_features=groups)
+        back = DecisionRule.from_dict(as_floats(json.dumps(rule.to_dict())))
+        decisions = [r.predict(P, sensitive_features=groups) for r in (back, rule)]
+        assert decisions[0].tolist() == decisions[1].tolist()
+
+
+def test_ids_that_a_float_has_rounded_are_refused():
+    values = [2.0**62, 2.0**62 + 1024, 2.0**62 + 2048]
+    document = changed(
+        fitted("huge").to_dict(), ["target", "classes", "values"], values
+    )
+    with pytest.raises(ValueError, match="integers that were never rounded"):
+        DecisionRule.from_dict(document)
+
+
+def test_shares_that_were_rounded_to_six_decimals_load():
+    rule = DecisionRule("min_recall", class_prior=np.full(3, 1 / 3)).fit(P, y)
+    text = json.dumps(rule.to_dict())
+    rounded = json.loads(text, parse_float=lambda number: round(float(number), 6))
+    assert sum(rounded["settings"]["class_prior"]) == pytest.approx(0.999999, abs=1e-9)
+    back = DecisionRule.from_dict(rounded)
+    np.testing.assert_allclose(
+        back.predict_policy(P), rule.predict_policy(P), atol=1e-4
+    )
+
+
+def test_a_short_document_cannot_ask_for_the_memory_of_many_labels():
+    document = changed(fitted("sparse").to_dict(), ["target", "n_labels"], 10**8)
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match=r"\['n_labels'\] must be from 2 to"):
+            DecisionRule.from_dict(document)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 10**6
 
 
 def test_a_users_own_metric_is_stored_by_name_only():
