@@ -6,6 +6,8 @@ import os
 os.environ["SCIPY_ARRAY_API"] = "1"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["MPLBACKEND"] = "Agg"
+# Otherwise the order of the tests would decide which of them run compiled kernels.
+os.environ.setdefault("SKORDINAL_COMPILE_AFTER", "0")
 
 from hypothesis import settings
 

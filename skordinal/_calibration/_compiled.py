@@ -10,7 +10,7 @@ from numba import uintp
 
 from skordinal._calibration._elementary import exp, exp32, log, log32
 from skordinal._data import Array
-from skordinal._kernels import helper, kernel
+from skordinal._kernels import deferred_kernel, helper, kernel
 
 _f32 = np.float32
 
@@ -33,7 +33,26 @@ TILE_ROWS = 128
 _TILE_CELLS = 2048
 
 
-@kernel
+def _multinomial_rows_in_numpy(
+    proba: Array, seen: Array, weights: Array, scratch: Array, out: Array
+) -> None:
+    n = len(seen)
+    p = np.ascontiguousarray(proba[:, seen].T, dtype=np.float64).clip(0, 1)
+    roots = np.sqrt(p)
+    lows, highs = log(np.array([p + LOW_FLOOR, p + HIGH_FLOOR]))
+    by_p, by_root, by_low = np.split(weights.T[: 3 * n, :, None], 3)
+    logits = weights[:, 3 * n, None] * highs + weights[:, -1:]
+    # Unlike matrix products and sums, these loops add in the kernel's order.
+    for j in range(n):
+        logits += by_p[j] * p[j] + by_root[j] * roots[j] + by_low[j] * lows[j]
+    odds = np.reshape(exp(np.maximum(logits - logits.max(axis=0), -700.0)), p.shape)
+    totals = np.zeros(len(proba))
+    for of_class in odds:
+        totals += of_class
+    out[:, seen] = (odds * (1 / totals)).T
+
+
+@deferred_kernel(_multinomial_rows_in_numpy)
 def multinomial_rows(
     proba: Array, seen: Array, weights: Array, scratch: Array, out: Array
 ) -> None:

@@ -2,16 +2,20 @@
 
 A loop that calls the C library does not vectorise. These are right to a few units in
 the last place, and give the same bits on every processor and in a batch of any size.
+Called from Python, they take arrays.
 """
 
 import math
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
+from skordinal._data import Foreign
 from skordinal._kernels import helper
 
 Real = TypeVar("Real", float, np.float32)
+# One number in a kernel, or an array of them in Python.
+Numbers: TypeAlias = Foreign
 
 _f32 = np.float32
 
@@ -36,7 +40,7 @@ _LOG2_LOW = -2.1219444005469058e-4
 
 
 @helper
-def log(x: float) -> float:
+def log(x: Numbers) -> Numbers:
     """Return the logarithm of a positive, normal float64."""
     bits = np.float64(x).view(np.int64)
     power = (bits - _SQRT_HALF_BITS) >> 52
@@ -46,7 +50,7 @@ def log(x: float) -> float:
 
 
 @helper
-def exp(x: float) -> float:
+def exp(x: Numbers) -> Numbers:
     """Return the exponential of a float64 from -700 to 700."""
     rounded = x * (1 / _LOG2) + _ROUNDER
     power = rounded - _ROUNDER

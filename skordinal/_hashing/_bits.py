@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from skordinal._data import Array, Csr, Floats, Indices, row_slices
-from skordinal._kernels import kernel, read_only
+from skordinal._kernels import deferred_kernel, helper, read_only
 
 Bits = TypeVar("Bits", Array, np.uint64)
 
@@ -25,16 +25,13 @@ _INFINITY = np.uint64(0x7F800000)
 _MAGNITUDE = np.uint64(0x7FFFFFFF)
 
 
+@helper
 def mix(x: Bits) -> Bits:
     """Scramble 64 bits, as the SplitMix64 generator does."""
     x = x + np.uint64(0x9E3779B97F4A7C15)
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return x ^ (x >> np.uint64(31))
-
-
-# The same function, for use inside kernels.
-_mix = kernel(mix)
 
 
 def number_bits(values: Array) -> Array:
@@ -100,7 +97,16 @@ def draw_rows(hashes: Array, seed: np.uint64, mix_equal_rows: bool) -> Floats:
     return draws
 
 
-@kernel
+def _cell_hashes(bits: Array, places: Indices) -> Array:
+    return np.where(bits != 0, mix(bits + mix(places.astype(np.uint64))), np.uint64(0))
+
+
+def _add_table_in_numpy(raw: Array, starts: Indices, hashes: Array) -> None:
+    places = starts[:, None] + np.arange(raw.shape[1])
+    hashes += _cell_hashes(number_bits(raw.view(np.float32)), places).sum(axis=1)
+
+
+@deferred_kernel(_add_table_in_numpy)
 def _add_table(raw: Array, starts: Indices, hashes: Array) -> None:
     for i in range(raw.shape[0]):
         total = hashes[i]
@@ -108,22 +114,35 @@ def _add_table(raw: Array, starts: Indices, hashes: Array) -> None:
             bits = np.uint64(raw[i, j])
             magnitude = bits & _MAGNITUDE
             bits = NAN if magnitude > _INFINITY else bits
-            cell = _mix(bits + _mix(np.uint64(starts[i] + j)))
+            cell = mix(bits + mix(np.uint64(starts[i] + j)))
             total += cell if magnitude else np.uint64(0)
         hashes[i] = total
 
 
-@kernel
+def _add_runs_in_numpy(
+    bits: Array, places: Indices, counts: Indices, hashes: Array
+) -> None:
+    rows = np.repeat(np.arange(len(counts)), counts)
+    np.add.at(hashes, rows, _cell_hashes(bits, places))
+
+
+@deferred_kernel(_add_runs_in_numpy)
 def _add_runs(bits: Array, places: Indices, counts: Indices, hashes: Array) -> None:
     start = 0
     for i in range(len(counts)):
         for cell in range(start, start + counts[i]):
             if bits[cell]:
-                hashes[i] += _mix(bits[cell] + _mix(np.uint64(places[cell])))
+                hashes[i] += mix(bits[cell] + mix(np.uint64(places[cell])))
         start += counts[i]
 
 
-@kernel
+def _count_earlier_in_numpy(hashes: Array, slots: Indices, occurrences: Array) -> None:
+    order = np.argsort(hashes, kind="stable")
+    in_order = hashes[order]
+    occurrences[order] = np.arange(len(hashes)) - np.searchsorted(in_order, in_order)
+
+
+@deferred_kernel(_count_earlier_in_numpy)
 def _count_earlier(hashes: Array, slots: Indices, occurrences: Array) -> None:
     """Count, for each row, the earlier rows that have its hash.
 
@@ -139,10 +158,17 @@ def _count_earlier(hashes: Array, slots: Indices, occurrences: Array) -> None:
         slots[slot] = i + 1
 
 
-@kernel
+def _draw_in_numpy(
+    hashes: Array, occurrences: Array, seed: np.uint64, draws: Floats
+) -> None:
+    bits = mix(mix(hashes + mix(seed)) + occurrences)
+    draws[:] = (bits >> np.uint64(11)) * 2.0**-53
+
+
+@deferred_kernel(_draw_in_numpy)
 def _draw(hashes: Array, occurrences: Array, seed: np.uint64, draws: Floats) -> None:
-    key = _mix(seed)
+    key = mix(seed)
     for i in range(len(hashes)):
-        bits = _mix(_mix(hashes[i] + key) + occurrences[i])
+        bits = mix(mix(hashes[i] + key) + occurrences[i])
         # The top 53 bits fill the significand of a float64.
         draws[i] = (bits >> np.uint64(11)) * 2.0**-53

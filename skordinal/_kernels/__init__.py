@@ -9,7 +9,8 @@ from skordinal._kernels._cells import (
     spans,
     value_of,
 )
-from skordinal._kernels._count import all_within, columns_rise, has_duplicates
+from skordinal._kernels._count import columns_rise, has_duplicates
+from skordinal._kernels._deferred import deferred_kernel
 from skordinal._kernels._gains import (
     FIRST_RULE,
     Gains,
@@ -30,11 +31,11 @@ __all__ = [
     "Gains",
     "Heap",
     "aligned",
-    "all_within",
     "best_sets",
     "cell_blocks",
     "cells_of",
     "columns_rise",
+    "deferred_kernel",
     "gain_matrices",
     "has_duplicates",
     "helper",

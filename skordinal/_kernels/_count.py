@@ -1,16 +1,41 @@
 """Kernels that check a block of rows, and count decisions against its labels.
 
 Row i chose the labels ``chosen[ends[i] : ends[i + 1]]``. Empty ``weights`` mean 1 for
-each row.
+each row. The NumPy forms use ``np.add.at``, which adds in the order that a loop does.
 """
 
+import numpy as np
 from numba import uintp
 
 from skordinal._data import Array
+from skordinal._kernels._deferred import deferred_kernel
 from skordinal._kernels._jit import kernel
 
 
-@kernel
+def _row_of_each(ends: Array) -> Array:
+    """Return the row of each choice, or of each stored cell of a CSR matrix."""
+    return np.repeat(np.arange(len(ends) - 1), np.diff(ends))
+
+
+def _weights_of(rows: Array, weights: Array) -> Array:
+    return weights[rows] if len(weights) else np.ones(len(rows))
+
+
+def _count_against_bits_in_numpy(
+    ends: Array, chosen: Array, bits: Array, weights: Array, tallies: Array, out: Array
+) -> None:
+    n_tallies, n_labels, _ = tallies.shape
+    rows = _row_of_each(ends)
+    labels = chosen[: len(rows)]
+    hits = np.unpackbits(bits, bitorder="little")[rows * n_labels + labels]
+    places = ((rows % n_tallies) * n_labels + labels) * 2 + hits
+    np.add.at(tallies.reshape(-1), places, _weights_of(rows, weights))
+    for tally in tallies:
+        out[0] += tally[:, 0] + tally[:, 1]
+        out[1] += tally[:, 1]
+
+
+@deferred_kernel(_count_against_bits_in_numpy)
 def count_against_bits(
     ends: Array, chosen: Array, bits: Array, weights: Array, tallies: Array, out: Array
 ) -> None:
@@ -65,7 +90,15 @@ def count_against_sparse(
             lookup[uintp(indices[uintp(at)])] = 0
 
 
-@kernel
+def _count_against_dense_in_numpy(
+    ends: Array, chosen: Array, values: Array, weights: Array, out: Array
+) -> None:
+    rows = _row_of_each(ends)
+    labels = chosen[: len(rows)]
+    np.add.at(out, labels, _weights_of(rows, weights) * values[rows, labels])
+
+
+@deferred_kernel(_count_against_dense_in_numpy)
 def count_against_dense(
     ends: Array, chosen: Array, values: Array, weights: Array, out: Array
 ) -> None:
@@ -77,7 +110,17 @@ def count_against_dense(
             out[label] += weight * values[row, label]
 
 
-@kernel
+def _sum_rows_by_class_in_numpy(
+    chosen: Array, values: Array, weights: Array, out: Array
+) -> None:
+    n_rows, n_labels = values.shape
+    classes = chosen if len(chosen) else np.zeros(n_rows, np.intp)
+    places = classes[:, None] * np.intp(n_labels) + np.arange(n_labels)
+    weighted = _weights_of(np.arange(n_rows), weights)[:, None] * values
+    np.add.at(out.reshape(-1), places.ravel(), weighted.ravel())
+
+
+@deferred_kernel(_sum_rows_by_class_in_numpy)
 def sum_rows_by_class(chosen: Array, values: Array, weights: Array, out: Array) -> None:
     """Add each row of ``values`` to ``out[chosen[row]]``, or to ``out[0]``."""
     for row in range(len(values)):
@@ -96,7 +139,15 @@ def fold_into(values: Array, out: Array) -> None:
             out[j] += part[j]
 
 
-@kernel
+def _sum_sparse_rows_in_numpy(
+    indptr: Array, indices: Array, data: Array, weights: Array, out: Array
+) -> None:
+    stored = slice(indptr[0], indptr[-1])
+    weighted = _weights_of(_row_of_each(indptr), weights) * data[stored]
+    np.add.at(out, indices[stored], weighted)
+
+
+@deferred_kernel(_sum_sparse_rows_in_numpy)
 def sum_sparse_rows(
     indptr: Array, indices: Array, data: Array, weights: Array, out: Array
 ) -> None:
@@ -107,7 +158,13 @@ def sum_sparse_rows(
             out[uintp(indices[uintp(at)])] += weight * data[uintp(at)]
 
 
-@kernel
+def _count_classes_in_numpy(
+    codes: Array, chosen: Array, weights: Array, out: Array
+) -> None:
+    np.add.at(out, (codes, chosen), _weights_of(np.arange(len(codes)), weights))
+
+
+@deferred_kernel(_count_classes_in_numpy)
 def count_classes(codes: Array, chosen: Array, weights: Array, out: Array) -> None:
     """Add each row to ``out[true, chosen]``."""
     for row in range(len(codes)):
@@ -123,7 +180,15 @@ def mark_chosen(ends: Array, chosen: Array, out: Array) -> None:
             out[row, uintp(chosen[uintp(at)])] = 1
 
 
-@kernel
+def _set_bits_in_numpy(
+    indptr: Array, indices: Array, n_labels: int, bits: Array
+) -> None:
+    is_stored = np.zeros(8 * len(bits), dtype=bool)
+    is_stored[_row_of_each(indptr) * n_labels + indices[indptr[0] : indptr[-1]]] = True
+    bits |= np.packbits(is_stored, bitorder="little")
+
+
+@deferred_kernel(_set_bits_in_numpy)
 def set_bits(indptr: Array, indices: Array, n_labels: int, bits: Array) -> None:
     """Set the bit of each cell that a CSR matrix stores."""
     for row in range(len(indptr) - 1):
@@ -140,15 +205,6 @@ def mark_ones(values: Array, out: Array) -> bool:
         out[i] = values[i] == 1
         is_binary &= (values[i] == 0) | (values[i] == 1)
     return is_binary
-
-
-@kernel
-def all_within(values: Array, low: float, high: float) -> bool:
-    """Return whether every value lies in the range. NaN does not."""
-    inside = True
-    for i in range(len(values)):
-        inside &= (values[i] >= low) & (values[i] <= high)
-    return inside
 
 
 @kernel

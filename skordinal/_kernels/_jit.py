@@ -9,7 +9,8 @@ from types import ModuleType
 from typing import Any, ParamSpec, TypeVar
 
 import numba
-from numba.extending import overload
+from numba.core.dispatcher import Dispatcher
+from numba.extending import overload, register_jitable
 
 from skordinal._data import Array
 
@@ -24,8 +25,9 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
 }
-# What a full disk, or a cache file that was cut short, gives. No kernel raises these.
-_CACHE_ERRORS = OSError, EOFError, pickle.UnpicklingError
+# What a cache file that was cut short gives. A full disk gives an OSError. No kernel
+# raises any of these.
+_DAMAGE_ERRORS = EOFError, pickle.UnpicklingError
 
 
 def kernel(func: Callable[P, T]) -> Callable[P, T]:
@@ -34,14 +36,11 @@ def kernel(func: Callable[P, T]) -> Callable[P, T]:
     The result can be called from Python and from other kernels.
     """
     uncached: Callable[P, T] = numba.njit(**_OPTIONS)(func)
+    compiled: Callable[P, T]
     try:
-        # numba names a cache file after the function, and watches only its own module.
-        func.__qualname__ += "_" + _fingerprint(func.__module__)
-        compiled: Callable[P, T] = numba.njit(cache=True, **_OPTIONS)(func)
+        compiled = _cached(func)
     except (OSError, RuntimeError):
         compiled = uncached
-    finally:
-        func.__qualname__ = func.__name__
 
     @wraps(func)
     def run(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -52,8 +51,14 @@ def kernel(func: Callable[P, T]) -> Callable[P, T]:
                 "variable NUMBA_DISABLE_JIT."
             )
         try:
-            return compiled(*args, **kwargs)
-        except _CACHE_ERRORS:
+            try:
+                return compiled(*args, **kwargs)
+            except _DAMAGE_ERRORS:
+                # This empties the function's cache, so the next call writes it anew.
+                # It is asked of a copy, as other threads may be running our code.
+                _cached(func).recompile()
+                return compiled(*args, **kwargs)
+        except (OSError, *_DAMAGE_ERRORS):
             compiled = uncached
             return compiled(*args, **kwargs)
 
@@ -63,13 +68,13 @@ def kernel(func: Callable[P, T]) -> Callable[P, T]:
 
 
 def helper(func: Callable[P, T]) -> Callable[P, T]:
-    """Compile a function into the kernels that call it."""
+    """Compile a function into the kernels that call it. Python calls it as it is."""
     options: dict[str, Any] = _OPTIONS | {
         "forceinline": True,
         "no_cpython_wrapper": True,
     }
-    compiled: Callable[P, T] = numba.njit(**options)(func)
-    return compiled
+    registered: Callable[P, T] = register_jitable(**options)(func)
+    return registered
 
 
 def read_only(array: Array) -> Array:
@@ -77,6 +82,16 @@ def read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def _cached(func: Callable[..., object]) -> Dispatcher:
+    """Return numba's dispatcher for a function, with a cache on disk."""
+    # numba names a cache file after the function, and watches only its own module.
+    func.__qualname__ = f"{func.__name__}_{_fingerprint(func.__module__)}"
+    try:
+        return numba.njit(cache=True, **_OPTIONS)(func)
+    finally:
+        func.__qualname__ = func.__name__
 
 
 @cache

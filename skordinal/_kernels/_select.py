@@ -14,6 +14,7 @@ import numpy as np
 from numba import uintp
 
 from skordinal._data import Array
+from skordinal._kernels._deferred import deferred_kernel
 from skordinal._kernels._jit import helper, kernel
 from skordinal._kernels._simd import (
     LANES,
@@ -25,6 +26,7 @@ from skordinal._kernels._simd import (
     load,
     lowest_bit,
     maximum,
+    maximum_of_bits,
     multiply_add,
     prefetch,
     rank_tile,
@@ -37,7 +39,35 @@ from skordinal._kernels._simd import (
 _PREFETCH_DISTANCE = 1024
 
 
-@kernel
+def _select_few_in_numpy(
+    proba: Array,
+    n_labels: int,
+    fewest: int,
+    levels: tuple[int, ...],
+    a: Array,
+    b: Array,
+    cuts: Array,
+    which: Array,
+    gains: Array,
+    labels: Array,
+    ends: Array,
+    chosen: Array,
+) -> None:
+    rules = which if len(which) else np.zeros(1, np.intp)
+    remaining = proba.reshape(-1, n_labels) * a[rules, :n_labels] + b[rules, :n_labels]
+    rows = np.arange(len(remaining))
+    best = np.empty((len(rows), len(levels)), np.intp)
+    is_chosen = np.ones(best.shape, dtype=bool)
+    for level in range(len(levels)):
+        best[:, level] = remaining.argmax(axis=1)
+        if level >= fewest:
+            is_chosen[:, level] = remaining[rows, best[:, level]] >= cuts[rules]
+        remaining[rows, best[:, level]] = -np.inf
+    ends[1:] = np.cumsum(is_chosen.sum(axis=1))
+    chosen[: ends[-1]] = best[is_chosen]
+
+
+@deferred_kernel(_select_few_in_numpy)
 def select_few(
     proba: Array,
     n_labels: int,
@@ -119,13 +149,17 @@ def select_dense(
     labels: Array,
     ends: Array,
     chosen: Array,
-) -> None:
+) -> bool:
     """Choose among the gains ``a * p + b`` of dense rows.
 
     ``proba`` is flat. Rows of ``a`` and ``b`` are padded to whole vectors with 0 and
     -inf, so what is read past the end of a row of ``proba`` can never be chosen.
+
+    Return whether every value surely lies from 0 to 1, which saves a pass to check it.
     """
     width = a.shape[1]
+    # By their bits, negative floats and NaN come after all those from 0 to 1.
+    extreme = splat(gains, 0)
     end = 0
     for row in range(len(ends) - 1):
         rule = which[row] if len(which) else 0
@@ -136,6 +170,7 @@ def select_dense(
             at = row * n_labels + j
             prefetch(proba, at + _PREFETCH_DISTANCE)
             p = _load_or_pad(proba, at)
+            extreme = maximum_of_bits(extreme, p)
             gain = multiply_add(p, load(a, start + j), load(b, start + j))
             store(gains, j, gain)
             best = maximum(best, gain)
@@ -148,6 +183,9 @@ def select_dense(
             found = _keep_chosen(gains, labels, found, fewest, most, cut)
         end = _append(labels, found, chosen, end)
         ends[row + 1] = end
+    # A lane that holds -0.0 may hide anything, so a lane of zeros does not pass.
+    is_positive = at_least(extreme, splat(gains, np.finfo(gains.dtype).tiny))
+    return count_bits(is_positive & at_least(splat(gains, 1), extreme)) == LANES
 
 
 @kernel
@@ -245,7 +283,26 @@ def select_flips(
         ends[row + 1] = end
 
 
-@kernel
+def _select_class_in_numpy(
+    proba: Array,
+    matrices: Array,
+    which: Array,
+    gains: Array,
+    chosen: Array,
+    every_gain: Array,
+) -> None:
+    n_classes = proba.shape[1]
+    rules = which if len(which) else np.zeros(1, np.intp)
+    # Unlike a matrix product, this adds in one order for a batch of any size.
+    totals = np.zeros_like(proba)
+    for i in range(n_classes):
+        totals += proba[:, i, None] * matrices[rules, i, :n_classes]
+    chosen[:] = totals.argmax(axis=1)
+    if len(every_gain):
+        every_gain[:] = totals.ravel()
+
+
+@deferred_kernel(_select_class_in_numpy)
 def select_class(
     proba: Array,
     matrices: Array,

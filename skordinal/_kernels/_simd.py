@@ -178,6 +178,21 @@ def maximum(typer: Llvm, left: Llvm, right: Llvm) -> Llvm:
 
 
 @intrinsic
+def maximum_of_bits(typer: Llvm, left: Llvm, right: Llvm) -> Llvm:
+    """Return, in each lane, the value whose bits make the larger unsigned integer."""
+
+    def emit(context: Llvm, builder: Llvm, signature: Llvm, args: Llvm) -> Llvm:
+        integers = ir.VectorType(ir.IntType(left.dtype.bitwidth), LANES)
+        first, second = (builder.bitcast(vector, integers) for vector in args)
+        larger = builder.select(
+            builder.icmp_unsigned(">", first, second), first, second
+        )
+        return builder.bitcast(larger, args[0].type)
+
+    return left(left, left), emit
+
+
+@intrinsic
 def largest(typer: Llvm, vector: Llvm) -> Llvm:
     """Return the largest lane."""
 

@@ -213,8 +213,7 @@ def _decide(
 
     def fill(rows: slice) -> None:
         block = make_block(proba, rows)
-        block.check()
-        block.decide_into(gains, which(rows), out[rows])
+        block.decide_into(gains, which(rows), out[rows], check=True)
 
     map_blocks(fill, proba, False, n_jobs)
     return out

@@ -7,7 +7,6 @@ gets rule ``which[i]``, and every row gets the first if ``which`` is `FIRST_RULE
 A block trusts its probabilities. The public function that got them calls ``check``.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -166,33 +165,33 @@ class DenseBlock:
             )
         return counts
 
-    def select(self, gains: Gains, which: Array) -> Selection:
-        """Return the labels that each row gets, in no particular order."""
+    def select(self, gains: Gains, which: Array, check: bool = False) -> Selection:
+        """Return the labels that each row gets, in no particular order.
+
+        With ``check``, raise unless every value is a probability.
+        """
         n_rows, n_labels = self.shape
         selection = Selection.empty(n_rows, n_rows * gains.most)
-        select: Callable[..., None]
-        most: int | tuple[int, ...]
-        max_few = min(_MAX_FEW_BUDGET, _MAX_FEW_STEPS // n_labels)
-        if gains.k != 0 and gains.most <= max_few:
-            select = _select.select_few
-            most = (0,) * gains.most
-            scratch_size = (LANES + _MAX_FEW_BUDGET) * LANES
-        else:
-            select = _select.select_dense
-            most = gains.most
-            scratch_size = padded(n_labels) + LANES
-        select(
-            self.values.reshape(-1),
-            n_labels,
-            gains.fewest,
-            most,
-            *gains.padded,
-            gains.cut,
-            which,
-            aligned(scratch_size, gains.a.dtype),
-            aligned(scratch_size, np.int32),
-            *selection,
+        is_few = gains.k != 0 and gains.most <= min(
+            _MAX_FEW_BUDGET, _MAX_FEW_STEPS // n_labels
         )
+        n_vectors = LANES + _MAX_FEW_BUDGET if is_few else padded(n_labels) // LANES + 1
+        values = self.values.reshape(-1)
+        a, b = gains.padded
+        scratch = aligned(n_vectors * LANES, a.dtype)
+        labels = aligned(n_vectors * LANES, np.int32)
+        shared = a, b, gains.cut, which, scratch, labels, *selection
+        if is_few:
+            if check:
+                self.check()
+            levels = (0,) * gains.most
+            _select.select_few(values, n_labels, gains.fewest, levels, *shared)
+        else:
+            is_valid = _select.select_dense(
+                values, n_labels, gains.fewest, gains.most, *shared
+            )
+            if check and not is_valid:
+                self.check()
         return selection
 
     def decide(self, gains: Gains, which: Array) -> Csr:
@@ -207,9 +206,11 @@ class DenseBlock:
         chosen_gains = proba * gains.a[rules, labels] + gains.b[rules, labels]
         return _sort_by_gain(labels, chosen_gains)
 
-    def decide_into(self, gains: Gains, which: Array, out: Array) -> None:
+    def decide_into(
+        self, gains: Gains, which: Array, out: Array, check: bool = False
+    ) -> None:
         """Set the chosen cells of ``out``, which holds zeros."""
-        ends, chosen = self.select(gains, which)
+        ends, chosen = self.select(gains, which, check)
         if _numba_reads(out):
             _count.mark_chosen(ends, chosen, out)
         else:

@@ -5,7 +5,7 @@ import scipy.sparse as sp
 from numpy.typing import DTypeLike
 
 from skordinal._data import Array, Matrix, float_dtype, is_sparse
-from skordinal._kernels import all_within, columns_rise, has_duplicates, read_only
+from skordinal._kernels import columns_rise, has_duplicates, read_only
 
 # How far past 0 or 1 a probability may lie: room for half precision, whose steps at 1
 # are up to 0.008, and for sums of rounded decimals.
@@ -13,6 +13,8 @@ SLACK = 1e-2
 # The rounding error of a float32 softmax or sum. Values within it of 0 to 1 do no harm,
 # and are left as they are, which saves a copy.
 _ROUNDING_ERROR = 1e-6
+# The bits of 1.0 as an unsigned integer, by the size of the float.
+_BITS_OF_ONE = {4: np.float32(1).view(np.uint32), 8: np.float64(1).view(np.uint64)}
 
 
 def as_floats(values: Array, dtype: DTypeLike, name: str) -> Array:
@@ -69,8 +71,15 @@ def as_probabilities(matrix: Matrix, name: str, cure: str = "") -> Matrix:
 
 def _within(values: Array, slack: float) -> bool:
     """Return whether no value is NaN, or more than ``slack`` below 0 or above 1."""
-    flat = read_only(values.ravel(order="K"))
-    return all_within(flat, flat.dtype.type(-slack), flat.dtype.type(1 + slack))
+    # Read as unsigned integers, floats from 0 to 1 come before all others, negative
+    # ones and NaN included. So one pass settles the usual case.
+    one = _BITS_OF_ONE[values.itemsize]
+    if values.view(one.dtype).max(initial=0) <= one:
+        return True
+    as_float = values.dtype.type
+    return bool(
+        values.min() >= as_float(-slack) and values.max() <= as_float(1 + slack)
+    )
 
 
 def _check_and_clip(values: Array, name: str, cure: str) -> Array:

@@ -37,8 +37,12 @@ class TorchBlock:
         chosen = self._select(gains, FIRST_RULE)
         return self._sums(chosen, chosen & self._truth)
 
-    def decide_into(self, gains: Gains, which: Array, out: torch.Tensor) -> None:
+    def decide_into(
+        self, gains: Gains, which: Array, out: torch.Tensor, check: bool = False
+    ) -> None:
         """Write the decisions to ``out``."""
+        if check:
+            self.check()
         out.copy_(self._select(gains, which))
 
     def _select(self, gains: Gains, which: Array) -> torch.Tensor:

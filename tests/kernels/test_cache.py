@@ -49,17 +49,25 @@ def run(kernels, before="", **variables):
     return done.stdout + done.stderr
 
 
-def test_the_cache_is_used_until_an_inlined_module_changes_or_it_is_damaged(kernels):
+def test_the_cache_is_used_until_an_inlined_module_changes(kernels):
     assert run(kernels) == "3\n"
     assert "data loaded" in run(kernels, NUMBA_DEBUG_CACHE="1")
-    (stored,) = kernels.glob("__pycache__/*.nbc")
     simd = kernels / "_simd.py"
     source = simd.read_text()
     simd.write_text(source.replace("builder.cttz", "builder.ctlz"))
     assert run(kernels) == "60\n"
-    simd.write_text(source)
-    stored.write_bytes(stored.read_bytes()[:100])
+
+
+@pytest.mark.parametrize(("suffix", "size"), [("nbc", 100), ("nbi", 0)])
+def test_a_cache_file_that_was_cut_short_is_written_anew(kernels, suffix, size):
+    run(kernels)
+    (stored,) = kernels.glob(f"__pycache__/*.{suffix}")
+    stored.write_bytes(stored.read_bytes()[:size])
     assert run(kernels) == "3\n"
+    later = run(kernels, NUMBA_DEBUG_CACHE="1")
+    assert "data loaded" in later
+    assert "data saved" not in later
+    assert later.endswith("3\n")
 
 
 def test_kernels_run_where_there_is_no_folder_for_a_cache(kernels):

@@ -185,3 +185,17 @@ def test_subnormal_coefficients_rank_as_larger_ones_do(hold):
     rule = RandomizedWeightedClassifier(1, [[1e-310, 3e-310]], [[0, 0]], [1])
     decisions = rule.predict(hold([[0.9, 0.1], [0.7, 0.3]]))
     assert sp.csr_array(decisions).indices.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("k", [0, 2, 12, (1, 12)])
+@pytest.mark.parametrize("invalid", [np.nan, -np.nan, np.inf, -0.5, 1.5])
+def test_one_invalid_value_is_found_in_any_cell(dtype, k, invalid):
+    rule = RandomizedWeightedClassifier(k, np.ones((1, 37)), np.zeros((1, 37)), [1])
+    for row, column in np.ndindex(2, 37):
+        proba = np.full((3, 37), 0.5, dtype)
+        if row:
+            proba[1] = -0.0
+        proba[2 * row, column] = invalid
+        with pytest.raises(ValueError, match="must hold probabilities"):
+            rule.predict(proba)
