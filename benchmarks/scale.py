@@ -1,6 +1,6 @@
 """Growth, memory, start-up, interruption and Dask. Needs Linux, and 6 GB of disk.
 
-python -m benchmarks.scale [growth | large_csr | memory_map | start_up | ...]
+python -m benchmarks.scale [growth | large_csr | memory_map | ...]
 """
 
 import os
@@ -22,13 +22,12 @@ import numpy as np
 import scipy.sparse as sp
 from distributed import Client, LocalCluster
 from numpy.lib.format import open_memmap
-from sklearn.naive_bayes import GaussianNB
 
 from benchmarks.timing import best_time, describe_machine
-from skordinal import DecisionRule, FrankWolfeMetricClassifier
+from skordinal import DecisionRule
 from skordinal._kernels._gains import Gains
 from skordinal._streaming._counting import open_rows
-from skordinal.datasets import load_wine_quality, make_label_probabilities
+from skordinal.datasets import make_label_probabilities
 from skordinal.frank_wolfe import find_classifier_optimizing_macro_f1_score_using_fw
 
 find = partial(
@@ -145,26 +144,6 @@ def memory_map(n_rows=10_000_000):
             )
 
 
-def _first_fit(multilabel):
-    if multilabel:
-        fit = partial(find, *make_label_probabilities(1000, 50, n_stored=10))
-    else:
-        model = FrankWolfeMetricClassifier(GaussianNB())
-        fit = partial(model.fit, *load_wine_quality(return_X_y=True))
-    return best_time(fit, 1)[0]
-
-
-def start_up():
-    """Time a process's first fit, before and after the kernels are cached."""
-    for name, multilabel in [("estimator on wine", False), ("function on CSR", True)]:
-        with tempfile.TemporaryDirectory() as cache:
-            os.environ["NUMBA_CACHE_DIR"] = cache
-            cold = in_new_process(_first_fit, multilabel)
-            warm = in_new_process(_first_fit, multilabel)
-        del os.environ["NUMBA_CACHE_DIR"]
-        print(f"first fit, {name}: {cold:.1f} s cold, {warm:.2f} s warm")
-
-
 def interruption():
     data = make_label_probabilities(1_000_000, 100, random_state=0)
     endless = partial(find, *data, search_for_best_alpha=False, alpha_tolerance=0)
@@ -240,7 +219,6 @@ BENCHMARKS = [
     rule_growth,
     large_csr,
     memory_map,
-    start_up,
     interruption,
     cluster,
 ]

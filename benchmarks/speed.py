@@ -1,6 +1,6 @@
 """The speed of default calls, beside xcolumns 0.0.2 or a base model in the same run.
 
-python -m benchmarks.speed [--shrink N] [ROW ...]
+python -m benchmarks.speed [--shrink N] [--release CHECKOUT] [ROW ...]
 """
 
 import argparse
@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from sklearn.linear_model import LogisticRegression
 from xcolumns import frank_wolfe as peer
 
+from benchmarks.first_call import first_calls
 from benchmarks.timing import best_time, describe_machine, time_ratio
 from skordinal import DecisionRule, FrankWolfeMetricClassifier
 from skordinal._kernels._gains import Gains, gain_matrices
@@ -190,6 +191,7 @@ ROWS = {
     **{name: partial(function, name) for name in WORKLOADS},
     "rule": decision_rule,
     "serving": serving,
+    "first": first_calls,
     "memory": memory,
     **{
         f"{name}-brent": partial(
@@ -212,6 +214,10 @@ if __name__ == "__main__":
         default=1,
         help="divide the rows of data by this, for a trial",
     )
+    parser.add_argument(
+        "--release",
+        help="a checkout of release 0.2.0, to time the first calls beside",
+    )
     options = parser.parse_args()
     unknown = set(options.rows) - set(ROWS)
     if unknown:
@@ -219,4 +225,4 @@ if __name__ == "__main__":
     print(describe_machine())
     for row in options.rows or ROWS:
         print(f"\n[{row}] ", end="")
-        ROWS[row](options.shrink)
+        ROWS[row](options.release if row == "first" else options.shrink)
