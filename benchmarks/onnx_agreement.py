@@ -14,7 +14,8 @@ import numpy as np
 from benchmarks.onnx_cases import CASES, differ, served, session_of
 from skordinal.export import to_onnx
 
-BATCH, TRIALS = 50_000, 256
+BATCH = 50_000
+TRIALS = 256
 STEPS = 1, 2, 4, 8, 16
 LEAST_AGREEMENT = 0.9999
 
@@ -26,7 +27,7 @@ def nudged(X, row, step, rng):
     return (X[row] * (1 + moves)).astype(np.float32)
 
 
-def distance(rule, X, row, site, draw, decision):
+def distance(rule, X, row, site, draw, amount, decision):
     """Return the least step at which some nudge of the row gets this decision."""
     rng = np.random.default_rng(0)
     for step in STEPS:
@@ -34,6 +35,7 @@ def distance(rule, X, row, site, draw, decision):
             nudged(X, row, step, rng),
             sensitive_features=np.repeat(site, TRIALS),
             draws=np.repeat(draw, TRIALS),
+            amounts=None if amount is None else np.repeat(amount, TRIALS),
         )
         if not differ(decisions, decision).all():
             return step
@@ -42,15 +44,20 @@ def distance(rule, X, row, site, draw, decision):
 
 def distances(case, rule, n_rows):
     """Return the distance of each row that differs."""
-    session, found = session_of(to_onnx(rule)), []
+    session = session_of(to_onnx(rule))
+    found = []
     for first in range(0, n_rows, BATCH):
         X, _, site, draws = case.rows(min(BATCH, n_rows - first), seed=first + 1)
-        decisions = served(session, X, site, draws)
-        expected = rule.predict(X, sensitive_features=site, draws=draws)
-        found += [
-            distance(rule, X, row, site[row], draws[row], decisions[row])
-            for row in np.flatnonzero(differ(decisions, expected))
-        ]
+        amounts = case.amounts(len(site), seed=first + 1)
+        decisions = served(session, X, site, draws, amounts)
+        expected = rule.predict(
+            X, sensitive_features=site, draws=draws, amounts=amounts
+        )
+        for row in np.flatnonzero(differ(decisions, expected)):
+            amount = None if amounts is None else amounts[row]
+            found.append(
+                distance(rule, X, row, site[row], draws[row], amount, decisions[row])
+            )
     return found
 
 
@@ -58,14 +65,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10**6)
     warnings.filterwarnings("ignore", "Many of the rows that this rule decides")
-    n_rows, missed = parser.parse_args().rows, []
+    n_rows = parser.parse_args().rows
+    missed = []
     print(f"{'rule':24} {'mixed':>5} {'differ':>6} {'epsilons':>8}")
     for name, case in CASES.items():
         rule = case.fit()
-        found, shares = (
-            distances(case, rule, n_rows),
-            rule.to_dict()["policy"]["shares"],
-        )
+        found = distances(case, rule, n_rows)
+        shares = rule.to_dict()["policy"]["shares"]
         furthest = max(found, default=0)
         print(f"{name:24} {len(shares):5} {len(found):6} {furthest:8}", flush=True)
         if 1 - len(found) / n_rows < LEAST_AGREEMENT or furthest == np.inf:

@@ -12,6 +12,10 @@ from skordinal.metrics import cost
 
 COSTS = cost([[0, 4, 9, 1], [4, 0, 4, 1], [9, 4, 0, 1]], actions=[-1])
 ABSTAIN = cost([[0, 5, 1], [5, 0, 1]], actions=[9])
+# A miss costs the row's amount, a false alarm costs 5, and a review costs 2.
+FRAUD = cost([[0, 5, 2], [0, 0, 2]], actions=[9], per_unit=[[0, 0, 0], [1, 0, 0]])
+BY_SIZE = cost(1 - np.eye(3), per_unit=[[0, 0.1, 0.2], [0.3, 0, 0.1], [0.6, 0.3, 0]])
+FEW_REVIEWS = Constraint("selection_rate", decisions=[9], at_most=0.1)
 RECALL = Constraint("recall", label=0, at_least=0.8)
 RARE = Constraint("recall", label=7, at_least=0.8)
 PARITY = DemographicParity("site", tolerance=0.05)
@@ -48,6 +52,12 @@ class Case:
             }
         return X, y, np.array(["north", "south", "west"])[site], rng.random(n_rows)
 
+    def amounts(self, n_rows, seed):
+        """Return each row's amount, or None if the metric takes none."""
+        if self.metric is not FRAUD and self.metric is not BY_SIZE:
+            return None
+        return np.random.default_rng([seed, 1]).lognormal(2, 1.5, n_rows)
+
     def fit(self, n_rows=2000, **params):
         X, y, site, _ = self.rows(n_rows, seed=0)
         forms = self.form
@@ -58,7 +68,8 @@ class Case:
         )
         rule = DecisionRule(self.metric, response=response, random_state=0)
         rule.set_params(**self.params | params)
-        return rule.fit(X, y, sensitive_features=site)
+        amounts = self.amounts(n_rows, seed=0)
+        return rule.fit(X, y, sensitive_features=site, amounts=amounts)
 
     def _outputs(self, form, logits, level):
         proba = expit(logits) if self.tags else softmax(logits, axis=1)
@@ -109,6 +120,12 @@ CASES = {
     "actions, one score": Case("one score", 3, COSTS),
     "actions, one proba": Case("one proba", 2, ABSTAIN),
     "actions, one logit": Case("one logit", 2, ABSTAIN),
+    "actions, capped": Case("proba", 2, ABSTAIN, params={"constraints": FEW_REVIEWS}),
+    "actions, groups": Case("one score", 2, ABSTAIN, params={"constraints": PARITY}),
+    "amounts, binary": Case("one logit", 2, FRAUD),
+    "amounts, multiclass": Case("proba", 3, BY_SIZE),
+    "amounts, capped": Case("proba", 2, FRAUD, params={"constraints": FEW_REVIEWS}),
+    "amounts, groups": Case("logits", 3, BY_SIZE, params={"constraints": PARITY}),
     "blend, binary": Case(("one proba", "logits", "one score"), 2, "f1"),
     "blend, ordinal": Case(("proba", "logits", "one score"), 5, KAPPA),
     "blend, tags": Case(("proba", "margins"), 8, tags=True, params={"k": 2}),
@@ -128,9 +145,9 @@ def session_of(graph):
     return onnxruntime.InferenceSession(graph.SerializeToString(), options)
 
 
-def served(session, X, site, draws):
+def served(session, X, site, draws, amounts=None):
     """Run a rule's graph, with those of the inputs that it has."""
-    feeds = {"group": site, "draws": draws, "outputs": X}
+    feeds = {"group": site, "draws": draws, "amounts": amounts, "outputs": X}
     if isinstance(X, dict):
         feeds |= {f"outputs_{name}": outputs for name, outputs in X.items()}
     return session.run(None, {i.name: feeds[i.name] for i in session.get_inputs()})[0]

@@ -16,7 +16,7 @@ from skordinal._fitting._folds import (
     held_out_rows,
     read_training_set,
 )
-from skordinal._fitting._outputs import placement, read_scores
+from skordinal._fitting._outputs import placement, read_scores, record_columns
 from skordinal._fitting._routing import (
     groups_by_name,
     is_in_time_order,
@@ -60,6 +60,7 @@ __all__ = [
     "placement",
     "read_scores",
     "read_training_set",
+    "record_columns",
     "refit",
     "route",
     "route_by_name",

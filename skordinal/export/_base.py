@@ -1,6 +1,7 @@
 """An estimator's base models as nodes, with a column for each class of its rule."""
 
 import warnings
+from copy import copy
 from dataclasses import replace
 from functools import partial
 
@@ -8,12 +9,15 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.svm import LinearSVC
 
-from skordinal._data import Indices, dense, fitted_steps
-from skordinal._fitting import BaseModel, FoldModel, placement
+from skordinal._data import Array, Data, Indices, dense, fitted_steps, take
+from skordinal._fitting import BaseModel, FoldModel, placement, record_columns
 from skordinal.export._decisions import add_draws
 from skordinal.export._features import Features
 from skordinal.export._graph import Tensor
-from skordinal.export._steps import ConverterOptions, Reader, add_step, add_transformers
+from skordinal.export._ordinal import OWN_MODELS, own_probabilities
+from skordinal.export._rounding import Reference
+from skordinal.export._steps import ConverterOptions, Reader, add_step
+from skordinal.export._transformers import add_transformers
 from skordinal.meta import FrankWolfeMetricClassifier
 from skordinal.meta._classifier import source_of
 
@@ -22,7 +26,7 @@ def base_outputs(estimator: FrankWolfeMetricClassifier, features: Features) -> T
     """Return one model's outputs, the mean of the folds', or a drawn fold's."""
     source = source_of(estimator)
     if source.mode == "refit":
-        return _model_outputs(source.base, estimator.estimator_, features)
+        return model_outputs(source.base, estimator.estimator_, features)
     by_fold = [_fold_outputs(source.base, fold, features) for fold in source.models]
     shares = [fold.share for fold in source.models]
     if source.mode == "average":
@@ -43,41 +47,66 @@ def _fold_outputs(base: BaseModel, fold: FoldModel, features: Features) -> Tenso
             "distance. Set ensemble=False."
         )
     if fold.constant is None:
-        return _model_outputs(base, fold.model, features)
-    constants = features.graph.repeated(fold.constant)
+        return model_outputs(base, fold.model, features)
+    constants = features.for_each_row(fold.constant)
     if fold.varying is None:
         return constants
     n_labels = len(fold.constant)
     n_varying = len(fold.varying)
     # A lone label is a binary target, whose last column is the one wanted.
     model_columns = np.arange(max(n_varying, 2))
-    learnt = _model_outputs(replace(base, labels=model_columns), fold.model, features)
+    learnt = model_outputs(replace(base, labels=model_columns), fold.model, features)
     columns = np.arange(n_labels)
     columns[fold.varying] = n_labels + model_columns[-n_varying:]
     return features.graph.joined([constants, learnt]).columns(columns)
 
 
-def _model_outputs(base: BaseModel, model: BaseEstimator, features: Features) -> Tensor:
+def model_outputs(base: BaseModel, model: BaseEstimator, features: Features) -> Tensor:
     """Add a fitted model to the graph, and return its ``base.outputs``."""
-    expected = dense(base.outputs(model, features.sample))
     *transformers, predictor = fitted_steps(model)
     features = add_transformers(transformers, features)
+    outputs_of = partial(_dense_outputs, base, _last_step(base, model))
+    expected = outputs_of(features.sample)
+    reference = Reference(outputs_of, features.sample, expected, "outputs")
+    readers = _readers(base, model, predictor, features.sample)
+    if not isinstance(predictor, OWN_MODELS):
+        options = _converter_options(base, predictor)
+        return add_step(predictor, features, reference, [options], readers)
+    (read,) = readers
+    outputs = read(own_probabilities(predictor, features, model_outputs))
+    return features.record(type(predictor).__name__, outputs, reference)
+
+
+def _last_step(base: BaseModel, model: BaseEstimator) -> BaseEstimator:
+    """Return a model's predictor, whose columns are read as the model's own are."""
+    predictor = fitted_steps(model)[-1]
+    if predictor is model or base.method == "predict" or base.target.multilabel:
+        return predictor
+    predictor = copy(predictor)
+    record_columns(predictor, placement(model, base.labels, width=0))
+    return predictor
+
+
+def _dense_outputs(base: BaseModel, model: BaseEstimator, X: Data) -> Array:
+    return dense(base.outputs(model, X))
+
+
+def _readers(
+    base: BaseModel, model: BaseEstimator, predictor: BaseEstimator, sample: Data
+) -> list[Reader]:
+    """Return the ways to try of bringing a converter's result to ``base.outputs``."""
     if base.method == "predict":
-        return add_step(predictor, features, expected, {}, [Tensor.as_column])
+        return [Tensor.as_column]
     # Any warning that matters has been given by base.outputs.
     with warnings.catch_warnings(action="ignore"):
-        raw_outputs = getattr(predictor, base.method)(features.sample)
-    readers: list[Reader]
+        raw_outputs = getattr(predictor, base.method)(take(sample, slice(1)))
     if base.method == "predict_proba":
-        readers = [partial(_read_probabilities, base, model, raw_outputs)]
-    else:
-        readers = _margin_readers(base, model, np.shape(raw_outputs))
-    options = _converter_options(base, predictor)
-    return add_step(predictor, features, expected, options, readers)
+        return [partial(_read_probabilities, base, model, raw_outputs)]
+    return _margin_readers(base, model, np.shape(raw_outputs))
 
 
 def _converter_options(base: BaseModel, model: BaseEstimator) -> ConverterOptions:
-    options = {}
+    options: dict[str, str | bool] = {}
     # Without this, a row's scores come as a dict. LinearSVC's converter refuses it.
     if is_classifier(model) and not isinstance(model, LinearSVC):
         options["zipmap"] = False

@@ -1,6 +1,7 @@
 """From outputs to decisions: a rule's groups, draws, cuts and gains, as nodes."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import reduce
 from operator import and_
 from typing import TYPE_CHECKING
@@ -17,6 +18,14 @@ if TYPE_CHECKING:
     from onnx import ModelProto
 
 
+@dataclass(frozen=True)
+class RowInputs:
+    """What a rule reads beside the outputs: its groups' features, and any amounts."""
+
+    groups: list[Tensor]
+    amounts: Tensor | None
+
+
 def check_expressible(tuned: Tuned, document: Plain) -> None:
     """Raise if a rule has no graph, before any work is done on its base model."""
     if document["policy"]["kind"] == "sets":
@@ -25,7 +34,7 @@ def check_expressible(tuned: Tuned, document: Plain) -> None:
             "searches for each row's best set. Use to_dict, or tune for a metric that "
             "is counted by label, such as 'f1_micro'."
         )
-    _decision_labels(tuned)
+    label_table(tuned.decisions.classes)
 
 
 def _as_onnx_array(labels: Sequence[Label], name: str) -> Array:
@@ -41,7 +50,7 @@ def _as_onnx_array(labels: Sequence[Label], name: str) -> Array:
     if kinds in ({bool}, {int}, {float}, {int, float}):
         array = np.array(values)
         if array.dtype != object and array.tolist() == values:
-            return array
+            return array.astype(np.int64) if array.dtype.kind == "i" else array
     raise ValueError(
         f"to_onnx cannot express {name}, {values[:20]}, of type "
         f"{' and '.join(sorted(kind.__name__ for kind in kinds))}. They must be all "
@@ -68,12 +77,12 @@ def add_draws(graph: Graph, name: str, shares: Floats) -> Tensor:
 
 
 def decide(
-    tuned: Tuned, document: Plain, members: list[Outputs], features: list[Tensor]
+    tuned: Tuned, document: Plain, members: list[Outputs], rows: RowInputs
 ) -> "ModelProto":
     """Add the rule to the graph, and return the finished model.
 
     ``document`` is the rule's ``to_dict()``. ``members`` are the outputs of each model
-    in the blend, or of the only one. ``features`` are the columns that make the groups.
+    in the blend, or of the only one.
     """
     graph = members[0].values.graph
     policy = document["policy"]
@@ -84,13 +93,20 @@ def decide(
     rule_index = graph.constant([0], np.int64)
     if len(shares) > 1:
         rule_index = add_draws(graph, "draws", shares)
-    if features:
-        rule_index += _membership(tuned, features) * len(shares)
+    if rows.groups:
+        rule_index += _membership(tuned, rows.groups) * len(shares)
 
     if policy["kind"] == "cuts":
         cuts = np.concatenate(numbers(policy["cuts"]).swapaxes(0, 1))
         x = position(calibration["link"], members).astype(np.float64)
         codes = _count_true(x > rule_index.look_up(cuts))
+        if "bands" in policy:
+            codes = codes.look_up(np.array(policy["bands"], dtype=np.int64))
+    elif policy["kind"] == "priced":
+        assert rows.amounts is not None
+        columns = _with_amounts(calibrated(calibration, members), rows.amounts)
+        gains = np.concatenate(numbers(policy["gains"]))
+        codes = _decision_gains(columns, gains, rule_index).argmax()
     else:
         proba = calibrated(calibration, members)
         gains = np.concatenate(numbers(policy["gains"]))
@@ -105,11 +121,12 @@ def decide(
                 tags = graph.checked(_select_tags(label_gains, rules, rule_index))
                 return graph.finish(tags.astype(tuned.target.dtype), len(tuned.target))
             codes = label_gains.argmax()
-    return graph.finish(graph.checked(codes).look_up(_decision_labels(tuned)))
+    labels = label_table(tuned.decisions.classes)
+    return graph.finish(graph.checked(codes).look_up(labels))
 
 
-def _decision_labels(tuned: Tuned) -> Array:
-    labels = tuned.decisions.classes
+def label_table(labels: Array) -> Array:
+    """Return the decisions in a dtype that a graph can give."""
     if labels.dtype.kind in "biuf":
         return labels
     return _as_onnx_array(list(labels), "the decisions")
@@ -138,6 +155,16 @@ def _matches(column: Tensor, values: Array) -> Tensor:
     if dtype.kind != "O":
         dtype = np.dtype(np.float64 if dtype.kind == "f" else np.int64)
     return column.astype(dtype).as_column().equals(values)
+
+
+def _with_amounts(proba: Tensor, amounts: Tensor) -> Tensor:
+    """Return ``[p, amount * p]``. A run fails on an amount that predict refuses."""
+    amounts = amounts.astype(np.float64).as_column()
+    amounts.graph.require(
+        (amounts >= 0) & (amounts < np.inf), "amounts must be finite and not negative"
+    )
+    proba = proba.astype(np.float64)
+    return proba.graph.joined([proba, amounts * proba])
 
 
 def _decision_gains(proba: Tensor, gains: Floats, rule_index: Tensor) -> Tensor:
@@ -175,8 +202,8 @@ def _select_tags(label_gains: Tensor, rules: Gains, rule_index: Tensor) -> Tenso
 
 
 def _is_in_top_k(label_gains: Tensor, k: int) -> Tensor:
-    """Mark each row's k largest. TopK gives a tie to the lower index."""
-    best = label_gains.graph.apply("TopK", label_gains, [k], dtype=np.int64, axis=1)
+    """Mark each row's k largest. A tie goes to the lower index."""
+    best = label_gains.top_k(k)
     ones = (best >= 0).astype(label_gains.dtype)
     return (label_gains * 0).apply("ScatterElements", best, ones, axis=1) > 0
 

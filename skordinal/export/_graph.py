@@ -20,6 +20,21 @@ _MAX_BYTES = 2**31 - 2**24
 
 Operand: TypeAlias = "Tensor | ArrayLike"
 Attribute: TypeAlias = int | Sequence[int]
+# The values of a model's inputs, by name.
+Feeds: TypeAlias = dict[str, Array]
+
+
+def run(model: "ModelProto", feeds: Feeds) -> list[Array]:
+    """Run a model in onnxruntime, on those of the feeds that it takes."""
+    runtime = import_extra("onnxruntime", "to_onnx")
+    options = runtime.SessionOptions()
+    options.log_severity_level = 4  # Fatal errors only: the others are raised.
+    options.intra_op_num_threads = 1
+    session = runtime.InferenceSession(
+        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
+    needed = {each.name: feeds[each.name] for each in model.graph.input}
+    return [np.asarray(output) for output in session.run(None, needed)]
 
 
 def _operator(
@@ -100,6 +115,26 @@ class Tensor:
         """Return the position of each row's largest value; the first one on a tie."""
         return self.graph.apply("ArgMax", self, dtype=np.int64, axis=1, keepdims=0)
 
+    def top_k(self, k: int) -> "Tensor":
+        """Return the positions of each row's k largest; the first ones on a tie."""
+        # onnxruntime 1.20 crashes on a TopK of no rows, so one row is added.
+        padded = self.apply("Pad", [0, 0, 1, 0])
+        positions = self.graph.apply("TopK", padded, [k], dtype=np.int64, axis=1)
+        return positions.apply("Slice", [0], [-1], [0])
+
+    def sorted(self, width: int) -> "Tensor":
+        """Return each row's ``width`` values in rising order."""
+        return self.apply("GatherElements", self.apply("Neg").top_k(width), axis=1)
+
+    def is_nan(self) -> "Tensor":
+        return self.graph.apply("IsNaN", self, dtype=bool)
+
+    def for_each_row(self, row: Array) -> "Tensor":
+        """Return a matrix that has ``row`` in place of each of this tensor's rows."""
+        n_rows = self.graph.apply("Shape", self, dtype=np.int64, end=1)
+        shape = self.graph.joined([n_rows, [len(row)]], axis=0)
+        return self.graph.constant(row[None]).apply("Expand", shape)
+
     def look_up(self, table: Array) -> "Tensor":
         """Return ``table[self]``."""
         return self.graph.constant(table).apply("Gather", self)
@@ -151,12 +186,6 @@ class Graph:
         self._constants.append(self._onnx.numpy_helper.from_array(array, name))
         return Tensor(self, name, array.dtype)
 
-    def repeated(self, row: Array) -> Tensor:
-        """Return a matrix that has this row for every row of the inputs."""
-        assert self._n_rows is not None
-        shape = self.joined([self._n_rows, [len(row)]], axis=0)
-        return self.constant(row[None]).apply("Expand", shape)
-
     def promote(self, operands: Sequence[Operand]) -> list[Tensor]:
         """Bring tensors and constants to the tensors' common dtype."""
         dtype = np.result_type(*(o.dtype for o in operands if isinstance(o, Tensor)))
@@ -177,7 +206,7 @@ class Graph:
         **attributes: Attribute,
     ) -> Tensor:
         """Add a node. Without ``dtype``, the result has the first operand's."""
-        inputs = [o if isinstance(o, Tensor) else self.constant(o) for o in operands]
+        inputs = [self._as_tensor(operand) for operand in operands]
         # TopK gives the values, and then the indices, which are wanted.
         outputs = [self._new_name() for _ in range(2 if op == "TopK" else 1)]
         names = [tensor.name for tensor in inputs]
@@ -224,13 +253,22 @@ class Graph:
 
     def finish(self, result: Tensor, *row_shape: int) -> "ModelProto":
         """Return the model, whose one output is named ``decision``."""
-        helper = self._onnx.helper
         self._rename(result, "decision")
-        output = self._value_info("decision", result.dtype, row_shape)
-        nodes, constants = self._needed_for("decision")
+        return self._model([self._value_info("decision", result.dtype, row_shape)])
+
+    def evaluate(self, tensors: Sequence[Tensor], feeds: Feeds) -> list[Array]:
+        """Return the values that these tensors take for some inputs."""
+        declare = self._onnx.helper.make_tensor_value_info
+        copies = [tensor.apply("Identity") for tensor in tensors]
+        outputs = [declare(t.name, self.type_of(t.dtype), None) for t in copies]
+        return run(self._model(outputs), feeds)
+
+    def _model(self, outputs: list["ValueInfoProto"]) -> "ModelProto":
+        helper = self._onnx.helper
+        nodes, constants = self._needed_for({output.name for output in outputs})
         domains = {node.domain for node in nodes}
         model: ModelProto = helper.make_model(
-            helper.make_graph(nodes, "skordinal", self._inputs, [output], constants),
+            helper.make_graph(nodes, "skordinal", self._inputs, outputs, constants),
             opset_imports=[
                 helper.make_opsetid(domain, version)
                 for domain, version in self._opsets.items()
@@ -241,12 +279,14 @@ class Graph:
         )
         return model
 
-    def _needed_for(self, name: str) -> tuple[list["NodeProto"], list["TensorProto"]]:
-        """Return the nodes and the constants on which a value depends.
+    def _needed_for(
+        self, names: set[str]
+    ) -> tuple[list["NodeProto"], list["TensorProto"]]:
+        """Return the nodes and the constants on which some values depend.
 
         The rest are left out of the model, as runtimes warn of unused constants.
         """
-        needed_names = {name}
+        needed_names = set(names)
         nodes = []
         for node in reversed(self._nodes):
             if not needed_names.isdisjoint(node.output):
@@ -254,6 +294,13 @@ class Graph:
                 needed_names.update(node.input)
         constants = [each for each in self._constants if each.name in needed_names]
         return nodes[::-1], constants
+
+    def _as_tensor(self, operand: Operand) -> Tensor:
+        if isinstance(operand, Tensor):
+            return operand
+        # Shapes and axes must be int64, but NumPy 1 on Windows makes integers int32.
+        is_integer = np.asarray(operand).dtype.kind == "i"
+        return self.constant(operand, np.int64 if is_integer else None)
 
     def _value_info(
         self, name: str, dtype: DTypeLike, row_shape: Sequence[int]

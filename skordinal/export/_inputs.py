@@ -2,12 +2,25 @@
 
 import numpy as np
 
-from skordinal._data import Data, float_dtype, is_mapping, to_host
-from skordinal._streaming import SLACK
+from skordinal._data import (
+    Array,
+    Data,
+    dense,
+    float_dtype,
+    indexable,
+    is_mapping,
+    take,
+    to_host,
+)
+from skordinal._streaming import SLACK, load_rows
 from skordinal.decision import Layout, Tuned
-from skordinal.export._decisions import group_values
-from skordinal.export._graph import Graph, Tensor
+from skordinal.export._decisions import RowInputs, group_values
+from skordinal.export._graph import Feeds, Graph, Tensor
 from skordinal.export._probabilities import Outputs
+from skordinal.export._sample import MAX_SAMPLE_ROWS, spread_rows
+
+# A rule for very many labels is checked on fewer rows, as the graph takes them dense.
+_MAX_SAMPLE_CELLS = 2**23
 
 
 def add_output_inputs(graph: Graph, tuned: Tuned, X: Data) -> list[Outputs]:
@@ -27,13 +40,53 @@ def add_output_inputs(graph: Graph, tuned: Tuned, X: Data) -> list[Outputs]:
     return members
 
 
-def add_group_inputs(graph: Graph, tuned: Tuned) -> list[Tensor]:
-    """Add an input for each feature that the constraints name."""
-    features = group_values(tuned)
-    return [
-        graph.input("group" if len(features) == 1 else f"group_{i}", values.dtype)
-        for i, values in enumerate(features)
+def add_row_inputs(graph: Graph, tuned: Tuned) -> RowInputs:
+    """Add an input for each feature that the constraints name, and for any amounts."""
+    groups = [
+        graph.input(name, values.dtype) for name, values in group_inputs(tuned).items()
     ]
+    if not tuned.metric.needs_amounts:
+        return RowInputs(groups, None)
+    return RowInputs(groups, graph.input("amounts", np.float64))
+
+
+def group_inputs(tuned: Tuned) -> dict[str, Array]:
+    """Return each group's value of each feature, by the name of the feature's input."""
+    features = group_values(tuned)
+    if len(features) == 1:
+        return {"group": features[0]}
+    return {f"group_{i}": values for i, values in enumerate(features)}
+
+
+def sampled_outputs(tuned: Tuned, X: Data) -> tuple[Array, Feeds]:
+    """Return some rows of a rule's X: as the rule reads them, and as its graph does."""
+    every_row = tuned.layout.read(X, tuned.target)
+    n_rows, width = every_row.shape
+    limit = min(MAX_SAMPLE_ROWS, max(_MAX_SAMPLE_CELLS // width, 1))
+    rows = spread_rows(n_rows, limit)
+    if is_mapping(X):
+        sample = {name: take(indexable(X[name]), rows) for name in X}
+    else:
+        sample = take(indexable(X), rows)
+    outputs = dense(load_rows(tuned.layout.read(sample, tuned.target)))
+    if isinstance(tuned.layout, Layout):
+        return outputs, {"outputs": _in_fitted_order(outputs, tuned.layout, tuned, X)}
+    feeds = {}
+    for member in tuned.layout.members:
+        layout = tuned.layout.layouts[member.name]
+        own = _in_fitted_order(
+            outputs[:, member.columns], layout, tuned, X[member.name]
+        )
+        feeds[f"outputs_{member.name}"] = own
+    return outputs, feeds
+
+
+def _in_fitted_order(outputs: Array, layout: Layout, tuned: Tuned, X: Data) -> Array:
+    """Undo `in_class_order`, and restore the precision that X has."""
+    order = layout.fitted_order(tuned.target)
+    if order is not None:
+        outputs = outputs[:, np.argsort(order)]
+    return outputs.astype(float_dtype(to_host(X)))
 
 
 def in_class_order(values: Tensor, layout: Layout, tuned: Tuned) -> Tensor:

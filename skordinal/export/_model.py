@@ -1,42 +1,47 @@
 """A whole model as one graph."""
 
-import math
-from numbers import Integral
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
-import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from skordinal._data import (
     Data,
-    column_names,
+    Target,
+    dense,
     fitted_steps,
-    indexable,
     is_mapping,
     n_rows_of,
-    take,
 )
-from skordinal.decision import DecisionRule, Layout, Tuned, tuned_of
-from skordinal.export._base import base_outputs
-from skordinal.export._decisions import check_expressible, decide
+from skordinal._fitting import BaseModel
+from skordinal.decision import DecisionRule, Layout, tuned_of
+from skordinal.export._base import base_outputs, model_outputs
+from skordinal.export._check import check_graph
+from skordinal.export._decisions import (
+    RowInputs,
+    check_expressible,
+    decide,
+    label_table,
+)
 from skordinal.export._features import Features
-from skordinal.export._graph import Graph, Tensor
+from skordinal.export._graph import Graph
 from skordinal.export._inputs import (
-    add_group_inputs,
     add_output_inputs,
+    add_row_inputs,
     checked_outputs,
     in_class_order,
+    sampled_outputs,
 )
-from skordinal.export._steps import add_transformers
+from skordinal.export._ordinal import OWN_MODELS
+from skordinal.export._sample import samples_to_try
+from skordinal.export._transformers import add_transformers
+from skordinal.export._trial import Trial
 from skordinal.meta import FrankWolfeMetricClassifier
+from skordinal.meta._classifier import source_of
 
 if TYPE_CHECKING:
     from onnx import ModelProto
-
-# Each converted step is checked on up to this many rows. More would catch rarer
-# disagreements, and make the export slower.
-_MAX_SAMPLE_ROWS = 200
 
 
 def to_onnx(model: BaseEstimator, X: Data = None) -> "ModelProto":
@@ -46,7 +51,7 @@ def to_onnx(model: BaseEstimator, X: Data = None) -> "ModelProto":
     ``outputs``, with the columns that its X had in ``fit``; a blend has
     ``outputs_<name>`` for each model. An estimator's or a pipeline's input is ``X``, or
     one column for each of a DataFrame's. A mixture also takes ``draws``, a fair rule
-    ``group``, and an estimator that draws a fold's model ``model_draws``.
+    ``group``, and a rule for a cost per unit ``amounts``.
 
     It needs the extra ``onnx``. What the graph cannot express raises a ValueError that
     names it.
@@ -55,12 +60,14 @@ def to_onnx(model: BaseEstimator, X: Data = None) -> "ModelProto":
     ----------
     model : estimator
         A fitted :class:`~skordinal.DecisionRule` or
-        :class:`~skordinal.FrankWolfeMetricClassifier`, or a pipeline or a search that
-        ends in one. skl2onnx converts the base model and the other steps.
+        :class:`~skordinal.FrankWolfeMetricClassifier`, one of skordinal's logistic,
+        boosting, decomposition, regressor and blend models, or a pipeline or a search
+        that ends in any of those. skl2onnx converts other libraries' steps.
     X : array-like or DataFrame, default=None
-        Rows that ``predict`` would take. They give the inputs' types, and each
-        converted step is checked on up to 200 of them. A rule alone needs none, and
-        then takes float32.
+        Rows that ``predict`` would take. They give the inputs' types. The graph is run
+        on up to 1,000 of them, and on copies with missing values if the model takes
+        those. It is refused if a decision differs from that of ``predict`` by more than
+        float32 rounding. A rule alone needs no rows, and then takes float32.
 
     Returns
     -------
@@ -81,63 +88,107 @@ def to_onnx(model: BaseEstimator, X: Data = None) -> "ModelProto":
     if not isinstance(model, BaseEstimator):
         raise TypeError(f"model must be a fitted estimator, got {model!r:.100}.")
     check_is_fitted(model)
-    *transformers, last = fitted_steps(model)
-    if not isinstance(last, DecisionRule | FrankWolfeMetricClassifier):
+    steps = fitted_steps(model)
+    last = steps[-1]
+    if not isinstance(last, (DecisionRule, FrankWolfeMetricClassifier, *OWN_MODELS)):
         raise ValueError(
             f"to_onnx cannot express {type(last).__name__}. The model must be, or end "
-            "in, a DecisionRule or a FrankWolfeMetricClassifier."
+            "in, a DecisionRule, a FrankWolfeMetricClassifier, or one of skordinal's "
+            "logistic, boosting, decomposition, regressor and blend models."
         )
+    if isinstance(last, DecisionRule) and len(steps) == 1:
+        return _rule_graph(last, X)
+    if X is None or is_mapping(X) or n_rows_of(X) == 0:
+        raise ValueError(
+            f"to_onnx needs X for a {type(model).__name__}: some rows of features, as "
+            "an array or a DataFrame."
+        )
+    build = _untuned_graph if isinstance(last, OWN_MODELS) else _tuned_graph
+    *demanding, least_demanding = samples_to_try(X, model.predict)
+    for sample in demanding:
+        # A step may convert well but for NaN, on which its run is then made to fail.
+        with suppress(ValueError):
+            return build(steps, sample)
+    return build(steps, least_demanding)
+
+
+def _rule_graph(rule: DecisionRule, X: Data) -> "ModelProto":
+    """Return the graph of a rule alone, checked on its outputs X if there are any."""
+    tuned = tuned_of(rule)
+    document = rule.to_dict()
+    check_expressible(tuned, document)
+    graph = Graph()
+    members = add_output_inputs(graph, tuned, X)
+    model = decide(tuned, document, members, add_row_inputs(graph, tuned))
+    if X is not None:
+        outputs, feeds = sampled_outputs(tuned, X)
+        if len(outputs):
+            check_graph(model, Trial.of_rule(tuned, outputs, feeds), [], None)
+    return model
+
+
+def _tuned_graph(steps: list[BaseEstimator], sample: Data) -> "ModelProto":
+    """Return the checked graph of steps that end in a rule or in an estimator."""
+    *transformers, last = steps
     rule = last if isinstance(last, DecisionRule) else last.decision_
     tuned = tuned_of(rule)
     document = rule.to_dict()
-    graph = Graph()
     check_expressible(tuned, document)
-    if last is rule and not transformers:
-        members = add_output_inputs(graph, tuned, X)
-        return decide(tuned, document, members, add_group_inputs(graph, tuned))
-
     layout = tuned.layout
     if not isinstance(layout, Layout):
         raise ValueError(
             "to_onnx cannot express a step that gives a dict of outputs. Export the "
             "rule alone."
         )
-    features = add_transformers(
-        transformers, Features.as_inputs(graph, _sample_rows(model, X))
-    )
-    if isinstance(last, DecisionRule):
-        dtype = layout.read(features.sample, tuned.target).dtype
-        values = in_class_order(features.whole().tensor.astype(dtype), layout, tuned)
-        groups = add_group_inputs(graph, tuned)
+    graph = Graph()
+    inputs = Features.as_inputs(graph, sample)
+    features = add_transformers(transformers, inputs)
+    if last is rule:
+        expected = dense(layout.read(features.sample, tuned.target))
+        values = features.whole().tensor.astype(expected.dtype)
+        values = in_class_order(values, layout, tuned)
+        columns = add_row_inputs(graph, tuned)
+        trial = Trial.of_rule(tuned, expected, inputs.feeds())
     else:
+        # This comes first, as it raises where predict would refuse the sample.
+        trial = Trial.of_estimator(last, features.sample, inputs.feeds())
         values = base_outputs(last, features)
-        groups = _group_columns(tuned, features)
+        columns = _row_columns(last, features)
     outputs = checked_outputs(values, "the model's outputs", layout, tuned)
-    return decide(tuned, document, [outputs], groups)
+    model = decide(tuned, document, [outputs], columns)
+    check_graph(model, trial, features.stages, outputs.values)
+    return model
 
 
-def _sample_rows(model: BaseEstimator, X: Data) -> Data:
-    """Return evenly spaced rows of X, on which to check the converted steps."""
-    if X is None or is_mapping(X) or n_rows_of(X) == 0:
-        raise ValueError(
-            f"to_onnx needs X for a {type(model).__name__}: some rows of features, as "
-            "an array or a DataFrame."
-        )
-    n_rows = n_rows_of(X)
-    step = math.ceil(n_rows / _MAX_SAMPLE_ROWS)
-    return take(indexable(X), np.arange(0, n_rows, step))
+def _untuned_graph(steps: list[BaseEstimator], sample: Data) -> "ModelProto":
+    """Return the checked graph of steps that end in a model of probabilities."""
+    *transformers, last = steps
+    labels = label_table(last.classes_)
+    graph = Graph()
+    inputs = Features.as_inputs(graph, sample)
+    features = add_transformers(transformers, inputs)
+    base = BaseModel(Target(last.classes_, True), last.classes_, "predict_proba")
+    proba = model_outputs(base, last, features)
+    model = graph.finish(graph.checked(proba.argmax()).look_up(labels))
+    trial = Trial(
+        inputs.feeds(),
+        base.outputs(last, features.sample),
+        lambda outputs, rows: labels[outputs.argmax(axis=1)],
+    )
+    check_graph(model, trial, features.stages, proba)
+    return model
 
 
-def _group_columns(tuned: Tuned, features: Features) -> list[Tensor]:
-    """Return the columns of X that the fairness constraints name."""
-    groups = tuned.groups
-    # This raises if the sample lacks such a column, or has an unknown group.
-    groups.assign(features.sample, "X")
-    has_names = bool(groups.columns and column_names(features.sample))
-    columns = []
-    for feature in groups.features:
-        if has_names and isinstance(feature, Integral):
-            # The position is that in fit, and this frame may have another order.
-            feature = groups.columns[int(feature)]
-        columns.append(features.column(feature))
-    return columns
+def _row_columns(
+    estimator: FrankWolfeMetricClassifier, features: Features
+) -> RowInputs:
+    """Return the columns of X that the fairness constraints and the cost name."""
+    tuned = tuned_of(estimator.decision_)
+    groups = [
+        features.column(feature, tuned.groups.columns)
+        for feature in tuned.groups.features
+    ]
+    if tuned.metric.amount is None:
+        return RowInputs(groups, None)
+    amounts = features.column(tuned.metric.amount, source_of(estimator).columns)
+    return RowInputs(groups, amounts)

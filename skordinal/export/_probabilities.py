@@ -20,6 +20,7 @@ from skordinal._calibration import (
     ordinal_feature_matrices,
 )
 from skordinal._data import Floats, Plain
+from skordinal.export._distributions import cumulative_proba, sigmoid
 from skordinal.export._graph import Tensor
 
 
@@ -40,7 +41,7 @@ def numbers(values: object) -> Floats:
 
 def calibrated(calibration: Plain, members: list[Outputs]) -> Tensor:
     """Return the probabilities after the link and every calibrator."""
-    proba = _apply_link(calibration["link"], members)
+    proba = apply_link(calibration["link"], members)
     for step in calibration["calibrators"]:
         proba = _CALIBRATORS[step["kind"]](step, proba, members[0].n_classes)
     return proba
@@ -49,7 +50,7 @@ def calibrated(calibration: Plain, members: list[Outputs]) -> Tensor:
 def position(link: Plain, members: list[Outputs]) -> Tensor:
     """Return the column that cuts apply to."""
     if link["kind"] == "blend":
-        return _apply_link(link, members).columns([1])
+        return apply_link(link, members).columns([1])
     (outputs,) = members
     last = outputs.values.columns([outputs.width - 1])
     if link["kind"] == "identity" or outputs.width == 1:
@@ -59,12 +60,13 @@ def position(link: Plain, members: list[Outputs]) -> Tensor:
     return last.equals(first).where(0, last - first)
 
 
-def _apply_link(link: Plain, members: list[Outputs]) -> Tensor:
+def apply_link(link: Plain, members: list[Outputs]) -> Tensor:
+    """Return the probabilities that a link makes of its members' outputs."""
     if link["kind"] != "blend":
         return _LINKS[link["kind"]](link, *members)
     terms = zip(link["weights"], link["links"], members, strict=True)
     first, *rest = (
-        weight * _apply_link(member_link, [member])
+        weight * apply_link(member_link, [member])
         for weight, member_link, member in terms
     )
     return sum(rest, first)
@@ -81,17 +83,12 @@ def _margins(link: Plain, outputs: Outputs) -> Tensor:
         # One column is the second class's margin, and the first class's is 0.
         margins = margins * [0, 1]
     logits = margins * link["slope"] + link["offset"]
-    return _sigmoid(logits) if outputs.multilabel else _softmax(logits)
+    return sigmoid(logits) if outputs.multilabel else _softmax(logits)
 
 
 def _cumulative(link: Plain, outputs: Outputs) -> Tensor:
     scores = position(link, [outputs]).astype(np.float64) * link["slope"]
-    thresholds = numbers(link["thresholds"])
-    lower = np.r_[-np.inf, thresholds] - scores
-    upper = np.r_[thresholds, np.inf] - scores
-    # Far up the scale two sigmoids both round to 1, but their complements do not.
-    sign = (lower > 0).astype(np.float64) * -2 + 1
-    return sign * (_sigmoid(sign * upper) - _sigmoid(sign * lower))
+    return cumulative_proba(scores, numbers(link["thresholds"]), "logit")
 
 
 def _multinomial(step: Plain, proba: Tensor, n_classes: int) -> Tensor:
@@ -128,18 +125,13 @@ def _pooled(step: Plain, proba: Tensor, n_classes: int) -> Tensor:
     shifts = by_mass * mass.log() + step["offsets"]
     logits = by_raw * raw + by_squashed * squashed + shifts
     result = (proba > 0).where(
-        _sigmoid(logits.clip(-MAX_POOLED_LOGIT, MAX_POOLED_LOGIT)), 0
+        sigmoid(logits.clip(-MAX_POOLED_LOGIT, MAX_POOLED_LOGIT)), 0
     )
     return _normalize(result) if step["normalize"] else result
 
 
 def _prior(step: Plain, proba: Tensor, n_classes: int) -> Tensor:
     return _normalize(proba * step["ratios"])
-
-
-def _sigmoid(logits: Tensor) -> Tensor:
-    # Runtimes' own Sigmoid is coarse in the tails, and a calibrator takes logs there.
-    return 1 / (1 + logits.apply("Neg").exp())
 
 
 def _softmax(logits: Tensor) -> Tensor:

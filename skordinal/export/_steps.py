@@ -5,33 +5,33 @@ model does. So each is run before it is trusted.
 """
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.compose import ColumnTransformer
-from sklearn.preprocessing import StandardScaler
 
 from skordinal._data import Array, import_extra
-from skordinal.export._features import Block, Features, values_of
-from skordinal.export._graph import OPSETS, Graph, Tensor
+from skordinal.export._features import Block, Features
+from skordinal.export._graph import OPSETS, Graph, Tensor, run
+from skordinal.export._rounding import Reference
+from skordinal.export._trees import check_no_categories, has_trees, route_missing_values
 
 if TYPE_CHECKING:
     from onnx import ModelProto
 
 # A function that brings what a converter returns to the expected columns.
 Reader: TypeAlias = Callable[[Tensor], Tensor]
-# skl2onnx's options, for a class or for the id of one estimator.
-ConverterOptions: TypeAlias = dict[type, dict[str, str]] | dict[int, dict[str, bool]]
+# skl2onnx's options, by the id of the estimator that they are for.
+ConverterOptions: TypeAlias = dict[int, dict[str, str | bool]]
 # A dtype for each block of features.
 Dtypes: TypeAlias = tuple[np.dtype[np.generic], ...]
 
-# A row is wrong if it misses by this share of its largest value. That is far above the
+# A value is wrong if it misses by this share of its size. That is far above the
 # rounding of float32, and far below the error of a wrong formula.
 _TOLERANCE = 1e-3
-# A few rows may be wrong, as rounding can take them across a tree's split.
-_MAX_WRONG_SHARE = 0.05
 # The dtypes to try, in order: one for the columns of floats, and one for those of
 # integers or booleans. None keeps the sample's.
 _PRECISIONS = (
@@ -40,61 +40,115 @@ _PRECISIONS = (
     (np.float32, None),
     (np.float32, np.float32),
 )
+# Trees compare in float32, and so do their converted splits. In float64 skl2onnx also
+# searches without end for the split that asks whether a value is missing.
+_TREE_PRECISIONS = ((np.float32, np.float32), (np.float32, None))
 
 
-def add_transformers(steps: Sequence[BaseEstimator], features: Features) -> Features:
-    """Add fitted transformers to the graph, and return the features that they give."""
-    # The scaler's own operator multiplies by the reciprocal, which rounds differently.
-    options = {StandardScaler: {"div": "div"}}
-    for step in steps:
-        sample = step.transform(features.sample)
-        matrix = add_step(step, features, values_of(sample), options, [_unchanged])
-        features = Features.of_matrix(matrix, sample)
-    return features
+class _Disagreement(ValueError):
+    """A conversion runs, but gives other values than its step."""
+
+
+@dataclass(frozen=True)
+class _Conversion:
+    """One way to convert a step: its inputs, their dtypes, and how it is read."""
+
+    blocks: list[Block]
+    dtypes: Dtypes
+    options: ConverterOptions
+    read: Reader
 
 
 def add_step(
     step: BaseEstimator,
     features: Features,
-    expected: Array,
-    options: ConverterOptions,
+    reference: Reference,
+    options: Sequence[ConverterOptions],
     readers: Sequence[Reader],
 ) -> Tensor:
     """Add a fitted step to the graph, and return its result.
 
-    Each precision is tried with each reader. The first conversion that gives the
-    ``expected`` matrix on the sample is kept.
+    Each precision is tried with each of the options and each reader. The first
+    conversion that agrees with ``reference`` on the sample is kept.
     """
-    takes_columns = isinstance(step, ColumnTransformer)
-    blocks = features.blocks if takes_columns else [features.whole()]
     for package in "skl2onnx", "onnxruntime":
         import_extra(package, "to_onnx")
+    name = type(step).__name__
+    parts = parts_of(step)
+    check_no_categories(parts)
     failures = []
-    for dtypes in _dtypes_to_try(blocks):
-        for read in readers:
-            try:
-                model = _convert(step, blocks, dtypes, options, read, expected)
-                _check_agreement(_run(model, blocks), expected)
-            except Exception as error:  # The converters' errors share no base.
-                failures.append(error)
-            else:
-                return features.graph.inline(model, [block.tensor for block in blocks])
+    for conversion in _conversions(features, has_trees(parts), options, readers):
+        blocks = conversion.blocks
+        try:
+            model = _convert(step, parts, conversion, reference.expected)
+            (found,) = run(model, {f"input{i}": b.values for i, b in enumerate(blocks)})
+            _check_agreement(found, reference)
+        except Exception as error:  # The converters' errors share no base.
+            failures.append(error)
+        else:
+            for block in blocks:
+                _refuse_unchecked_nan(block, name)
+            result = features.graph.inline(model, [block.tensor for block in blocks])
+            return features.record(name, result, reference)
+    # A conversion that ran says more about the step than one that did not.
+    failure = next((f for f in failures if isinstance(f, _Disagreement)), failures[0])
     raise ValueError(
-        f"to_onnx cannot express {type(step).__name__}, as skl2onnx does not convert "
-        f"it faithfully ({_summarize(failures[0])}). You can still export the rule "
-        "alone, from decision_ or the pipeline's last step, and feed it the model's "
-        "outputs."
-    ) from failures[0]
+        f"to_onnx cannot express {name}, as skl2onnx does not convert it faithfully "
+        f"({summarize(failure)}). You can still export the rule alone, from decision_ "
+        "or the pipeline's last step, and feed it the model's outputs."
+    ) from failure
 
 
-def _unchanged(tensor: Tensor) -> Tensor:
-    return tensor
+def parts_of(step: BaseEstimator) -> list[BaseEstimator]:
+    """Return a step and the estimators in its public attributes, each of them once."""
+    seen: dict[int, object] = {}
+
+    def visit(value: object) -> None:
+        if isinstance(value, np.ndarray) and value.dtype == object:
+            value = value.ravel().tolist()
+        if isinstance(value, list | tuple):
+            for item in value:
+                visit(item)
+        # CalibratedClassifierCV keeps its models in holders that only predict.
+        elif id(value) not in seen and (
+            isinstance(value, BaseEstimator) or hasattr(type(value), "predict_proba")
+        ):
+            seen[id(value)] = value
+            visit([held for key, held in vars(value).items() if key[0] != "_"])
+
+    visit(step)
+    return [part for part in seen.values() if isinstance(part, BaseEstimator)]
 
 
-def _dtypes_to_try(blocks: list[Block]) -> list[Dtypes]:
+def summarize(error: Exception) -> str:
+    """Return an error's first sentence. The converters' run to pages."""
+    one_line = " ".join(str(error).split())
+    sentence = one_line.partition(". ")[0].rstrip(".")[:300]
+    if isinstance(error, _Disagreement):
+        return sentence
+    return f"{type(error).__name__}: {sentence}"
+
+
+def _conversions(
+    features: Features,
+    of_trees: bool,
+    options: Sequence[ConverterOptions],
+    readers: Sequence[Reader],
+) -> Iterator[_Conversion]:
+    """Yield the ways to convert a step: on one matrix, then column by column."""
+    layouts = [[features.whole()]] if features.can_join else []
+    if len(features.blocks) > 1:
+        layouts.append(features.blocks)
+    for blocks in layouts:
+        all_dtypes = _dtypes_to_try(blocks, of_trees)
+        for dtypes, own_options, read in product(all_dtypes, options, readers):
+            yield _Conversion(blocks, dtypes, own_options, read)
+
+
+def _dtypes_to_try(blocks: list[Block], of_trees: bool) -> list[Dtypes]:
     """Return the blocks' dtypes in each precision, without repeats. Text stays text."""
     candidates = []
-    for for_floats, for_integers in _PRECISIONS:
+    for for_floats, for_integers in _TREE_PRECISIONS if of_trees else _PRECISIONS:
         dtypes = []
         for block in blocks:
             dtype = block.values.dtype
@@ -108,13 +162,11 @@ def _dtypes_to_try(blocks: list[Block]) -> list[Dtypes]:
 
 def _convert(
     step: BaseEstimator,
-    blocks: list[Block],
-    dtypes: Dtypes,
-    options: ConverterOptions,
-    read: Reader,
+    parts: list[BaseEstimator],
+    conversion: _Conversion,
     expected: Array,
 ) -> "ModelProto":
-    """Return a model of one step, which first casts the blocks to ``dtypes``."""
+    """Return a model of one step, which first casts the blocks to their dtypes."""
     data_types = import_extra("skl2onnx.common.data_types", "to_onnx")
     tensor_types = {
         "float32": data_types.FloatTensorType,
@@ -126,54 +178,47 @@ def _convert(
     graph = Graph()
     inputs = []
     initial_types = []
-    for i, (block, dtype) in enumerate(zip(blocks, dtypes, strict=True)):
+    for block, dtype in zip(conversion.blocks, conversion.dtypes, strict=True):
         row_shape = block.values.shape[1:]
-        given = graph.input(f"input{i}", block.values.dtype, *row_shape)
+        given = graph.input(f"input{len(inputs)}", block.values.dtype, *row_shape)
         inputs.append(given.astype(dtype))
         initial_types.append((block.name, tensor_types[dtype.name]([None, *row_shape])))
     # This conversion may be discarded, so its warnings would only mislead.
     with warnings.catch_warnings(action="ignore"):
         model = import_extra("skl2onnx", "to_onnx").convert_sklearn(
-            step, initial_types=initial_types, target_opset=OPSETS, options=options
+            step,
+            initial_types=initial_types,
+            target_opset=OPSETS,
+            options=conversion.options,
         )
-    result = read(graph.inline(model, inputs))
+    route_missing_values(model, parts)
+    result = conversion.read(graph.inline(model, inputs))
     if (result.dtype == object) != (expected.dtype == object):
         raise ValueError("It mixes text with numbers.")
     return graph.finish(result.astype(expected.dtype), *expected.shape[1:])
 
 
-def _run(model: "ModelProto", blocks: list[Block]) -> Array:
-    """Return what a model from `_convert` gives for the sample."""
-    runtime = import_extra("onnxruntime", "to_onnx")
-    options = runtime.SessionOptions()
-    options.log_severity_level = 4  # Fatal errors only: the others are raised.
-    options.intra_op_num_threads = 1
-    session = runtime.InferenceSession(
-        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
-    )
-    feeds = {f"input{i}": block.values for i, block in enumerate(blocks)}
-    return np.asarray(session.run(None, feeds)[0])
-
-
-def _check_agreement(found: Array, expected: Array) -> None:
-    if found.shape != expected.shape:
-        raise ValueError(f"It gives shape {found.shape} in place of {expected.shape}.")
-    if expected.dtype.kind == "f":
-        row_sizes = np.abs(np.nan_to_num(expected)).max(axis=1, keepdims=True)
-        # A row that is all near 0 is judged on the scale of a typical row.
-        allowed = _TOLERANCE * np.maximum(row_sizes, np.median(row_sizes))
-        agree = np.isclose(found, expected, rtol=0, atol=allowed, equal_nan=True)
-    else:
-        agree = found == expected
-    n_wrong = int((~agree.all(axis=1)).sum())
-    if n_wrong > _MAX_WRONG_SHARE * len(expected):
-        raise ValueError(
-            f"It gives other values on {n_wrong} of {len(found)} rows of X."
+def _check_agreement(found: Array, reference: Reference) -> None:
+    shape = reference.expected.shape
+    if found.shape != shape:
+        raise ValueError(f"It gives shape {found.shape} in place of {shape}.")
+    rows = np.flatnonzero(reference.differs(found, _TOLERANCE))
+    if not all(reference.is_rounding(row, found[row], _TOLERANCE) for row in rows):
+        raise _Disagreement(
+            f"it gives other values on {len(rows)} of the {len(found)} rows checked"
         )
 
 
-def _summarize(error: Exception) -> str:
-    """Return an error's type and its first sentence. The converters' run to pages."""
-    one_line = " ".join(str(error).split())
-    sentence = one_line.partition(". ")[0].rstrip(".")
-    return f"{type(error).__name__}: {sentence[:300]}"
+def _refuse_unchecked_nan(block: Block, name: str) -> None:
+    """Make a run fail on a NaN in any column where the sample had none.
+
+    There the step either refuses NaN, or its conversion is not known to agree.
+    """
+    if block.values.dtype.kind != "f":
+        return
+    is_unchecked = ~np.isnan(block.values).any(axis=0)
+    if is_unchecked.any():
+        is_refused = block.tensor.is_nan() & is_unchecked
+        block.tensor.graph.require(
+            is_refused.apply("Not"), f"the features of {name} must hold no NaN"
+        )

@@ -13,80 +13,37 @@ from sklearn.ensemble import (
     RandomForestRegressor,
 )
 from sklearn.frozen import FrozenEstimator
-from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC, LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
-from benchmarks.onnx_cases import differ, session_of
-from skordinal import DecisionRule, FrankWolfeMetricClassifier
+from benchmarks.onnx_cases import session_of
+from skordinal import DecisionRule
 from skordinal._hashing._rows import row_draws
 from skordinal.constraints import DemographicParity
 from skordinal.export import to_onnx
+from skordinal.metrics import cost
+from tests.export.models import (
+    FOREST,
+    GRADES,
+    LEVEL,
+    TARGETS,
+    X_NEW,
+    X,
+    assert_same,
+    encoder,
+    feeds_of,
+    frame_of,
+    tuned,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-
-rng = np.random.default_rng(0)
-X, X_NEW = rng.normal(size=(300, 4)), rng.normal(size=(500, 4))
-LEVEL = X @ [1, 1, -0.5, 0] + rng.normal(size=300) / 2
-GRADES = np.array(["low", "mid", "high"])
-TARGETS = {
-    "binary": LEVEL > 0.5,
-    "graded": GRADES[np.digitize(LEVEL, [-0.5, 1])],
-    "tags": (X[:, :3] + rng.normal(size=(300, 3)) > 0.5).astype(int),
-}
-FOREST = {"n_estimators": 4, "max_depth": 4, "random_state": 0}
-
-
-def tuned(base, target="binary", **params):
-    classes = GRADES if target == "graded" else None
-    defaults = {"classes": classes, "cv": 2, "max_iter": 10, "random_state": 0}
-    return FrankWolfeMetricClassifier(base, **defaults | params)
-
-
-def feeds_of(rows):
-    if isinstance(rows, np.ndarray):
-        return {"X": rows}
-    return {name: rows[[name]].to_numpy() for name in rows}
-
-
-def assert_same(model, sample, rows, **more):
-    graph = to_onnx(model, sample)
-    onnx.checker.check_model(graph)
-    session, draws = session_of(graph), np.random.default_rng(1).random(len(rows))
-    feeds = feeds_of(rows) | more
-    if "draws" in [each.name for each in session.get_inputs()]:
-        feeds["draws"] = draws
-    predictor = getattr(model, "best_estimator_", model)
-    expected = predictor.predict(rows, draws=draws)
-    assert len(np.unique(expected)) > 1
-    assert differ(session.run(None, feeds)[0], expected).sum() <= 1
-
-
-def frame_of(values):
-    frame = pd.DataFrame(
-        {
-            "fixed acidity": np.where(values[:, 3] > 1, np.nan, values[:, 0]),
-            "âge": (10 * values[:, 1]).astype(np.int64),
-            "colour": np.where(values[:, 2] > 0, "red", "white"),
-            "rooms": np.digitize(values[:, 3], [-1, 1]),
-            "unused": values[:, 3] > 0,
-        }
-    )
-    return frame.astype({"colour": "category"})
-
-
-def encoder():
-    numbers = make_pipeline(SimpleImputer(), StandardScaler())
-    return make_column_transformer(
-        (numbers, ["fixed acidity", "âge"]), (OneHotEncoder(), ["colour", "rooms"])
-    )
 
 
 @pytest.mark.parametrize(
@@ -172,6 +129,19 @@ def test_a_group_is_read_from_an_array_and_must_be_known():
         )
 
 
+@pytest.mark.parametrize("column", ["price", 4])
+def test_an_estimator_reads_the_amounts_from_their_column(column):
+    def priced(values):
+        frame = pd.DataFrame(values, columns=list("abcd"))
+        return frame.assign(price=np.exp(2 * values[:, 3]))
+
+    metric = cost([[0, 1], [0, 0]], per_unit=[[0, 0], [1, 0]], amount=column)
+    first_two = make_column_transformer(("passthrough", ["a", "b"]))
+    model = tuned(make_pipeline(first_two, LogisticRegression()), metric=metric)
+    model.fit(priced(X), TARGETS["binary"])
+    assert_same(model, priced(X).iloc[:, ::-1], priced(X_NEW))
+
+
 def test_a_pipeline_and_a_search_may_end_in_the_estimator():
     steps = encoder(), "passthrough", tuned(RandomForestClassifier(**FOREST), "graded")
     grid = {"frankwolfemetricclassifier__max_iter": [5]}
@@ -215,7 +185,7 @@ def test_what_skl2onnx_does_not_convert_is_refused_by_name():
 def test_a_conversion_that_gives_other_numbers_is_refused():
     model = tuned(Ridge()).fit(X, TARGETS["binary"])
     model.estimator_.predict = lambda rows: rows[:, 0]
-    with pytest.raises(ValueError, match=r"Ridge.*other values on \d+ of 150 rows"):
+    with pytest.raises(ValueError, match=r"Ridge.*other values on \d+ of the 300 rows"):
         to_onnx(model, X)
 
 

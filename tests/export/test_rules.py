@@ -1,5 +1,6 @@
 import json
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -35,13 +36,16 @@ def edited(rule, **parts):
 @pytest.mark.parametrize("name", CASES)
 def test_the_graph_decides_as_predict_does(name):
     rule, (X, _, site, draws) = fitted(name), CASES[name].rows(2000, seed=1)
+    amounts = CASES[name].amounts(2000, seed=1)
     if name.startswith("mixture") or name == "groups, binary":
         assert len(rule.to_dict()["policy"]["shares"]) > 1
     for given, sample in (X, None), (widened(X), widened(X)):
         graph = to_onnx(rule, sample)
         onnx.checker.check_model(graph, full_check=True)
-        found = served(session_of(graph), given, site, draws)
-        expected = rule.predict(given, sensitive_features=site, draws=draws)
+        found = served(session_of(graph), given, site, draws, amounts)
+        expected = rule.predict(
+            given, sensitive_features=site, draws=draws, amounts=amounts
+        )
         assert len(np.unique(expected)) > 1
         assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
         assert differ(found, expected).sum() <= 1
@@ -59,6 +63,7 @@ def widened(X):
         ("binary, proba", ["outputs"]),
         ("mixture, one score", ["outputs", "draws"]),
         ("groups, binary", ["outputs", "group", "draws"]),
+        ("amounts, binary", ["outputs", "amounts"]),
         ("blend, tags", ["outputs_margins", "outputs_proba"]),
     ],
 )
@@ -91,6 +96,63 @@ def test_tied_tags_go_to_the_lower_index(k, counts):
     )
     found = run(rule, outputs=np.float32([[0.75] * 8, [0.5] * 8]))
     np.testing.assert_array_equal(found, np.arange(8) < np.c_[counts])
+
+
+def test_each_band_between_the_cuts_has_its_own_decision():
+    policy = {"shares": [1], "cuts": [[[-1, 1]]], "bands": [0, 2, 1]}
+    rule = edited(fitted("actions, one logit"), policy=policy)
+    assert run(rule, outputs=np.float32([[-2], [0], [2]])).tolist() == [0, 9, 1]
+
+
+def test_a_larger_amount_is_flagged_at_a_lower_probability():
+    # The gains of passing, flagging and reviewing are -amount * p, -5 (1 - p) and -2.
+    gains = [[0, -5, -2], [0, 0, -2], [0, 0, 0], [-1, 0, 0]]
+    rule = edited(
+        fitted("amounts, capped"),
+        calibration={"calibrators": []},
+        policy={"shares": [1], "gains": [[gains]]},
+    )
+    proba = np.float32([[0.9, 0.1], [0.9, 0.1], [0.2, 0.8], [0.2, 0.8]])
+    amounts = np.array([10.0, 30.0, 1.0, 2.0])
+    assert run(rule, outputs=proba, amounts=amounts).tolist() == [0, 9, 0, 1]
+    for amount in -1.0, np.nan, np.inf:
+        with pytest.raises(Exception, match="amounts must be finite and not negative"):
+            run(rule, outputs=proba[:1], amounts=np.array([amount]))
+
+
+@pytest.mark.parametrize("name", ["tags, k=3", "tags, k=(1, 3)", "amounts, binary"])
+def test_an_empty_batch_gets_no_decisions(name):
+    X, y, site, draws = CASES[name].rows(1, seed=0)
+    session = session_of(to_onnx(fitted(name)))
+    found = served(session, X[:0], site[:0], draws[:0], np.zeros(0))
+    assert found.shape == y[:0].shape
+
+
+def test_a_graph_is_valid_where_numpy_makes_integers_int32(monkeypatch):
+    """NumPy 1 does so on Windows."""
+    rule = fitted("groups, tags")
+    rule_with_k = fitted("tags, k=(1, 3)")
+    asarray = np.asarray
+
+    def narrow(values, dtype=None):
+        array = asarray(values, dtype)
+        is_default = dtype is None and not isinstance(values, np.ndarray)
+        return array.astype(np.int32) if is_default and array.dtype == int else array
+
+    numpy_1 = SimpleNamespace(**vars(np) | {"asarray": narrow})
+    monkeypatch.setattr("skordinal.export._graph.np", numpy_1)
+    for each in rule, rule_with_k:
+        onnx.checker.check_model(to_onnx(each), full_check=True)
+
+
+def test_a_rule_whose_graph_decides_otherwise_is_refused(monkeypatch):
+    rule = fitted("ordinal, proba")
+    X, _, _, _ = CASES["ordinal, proba"].rows(3000, seed=1)
+    monkeypatch.setattr("skordinal.export._probabilities.HIGH_FLOOR", 0.2)
+    with pytest.raises(
+        ValueError, match=r"express the rule.* of the 1000 rows checked"
+    ):
+        to_onnx(rule, X)
 
 
 @pytest.mark.parametrize("keeps_unseen", [True, False])
@@ -140,6 +202,9 @@ def test_columns_come_as_they_did_in_fit():
     found = run(rule, outputs=frame.to_numpy())
     assert found.tolist() == rule.predict(frame).tolist()
     assert "refer" in found
+    # The check reads a sample by its names, in whichever order they come.
+    session = session_of(to_onnx(rule, frame[classes]))
+    assert session.run(None, {"outputs": frame.to_numpy()})[0].tolist() == list(found)
 
 
 def test_several_features_make_the_groups():

@@ -1,0 +1,128 @@
+"""The check of a finished graph: it must decide the sample as ``predict`` does.
+
+A row may differ only by rounding. That is so if each step's result is within rounding
+of Python's, or has crossed a split that lies within rounding of its inputs, and if the
+decision is then one that the rule gives within rounding of the graph's own outputs.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from skordinal._data import Array, Floats, Indices, warn
+from skordinal.export._features import Stage
+from skordinal.export._graph import Feeds, Tensor, run
+from skordinal.export._rounding import N_NUDGES, RESULT_ROUNDING, differs, nudged
+from skordinal.export._steps import summarize
+from skordinal.export._trial import Trial
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+# Rounding changes far fewer decisions than this share, unless many rows lie on one cut
+# or split. A lower share would warn of a chance row or two in a small sample.
+_MAX_ROUNDED_SHARE = 0.01
+
+
+def check_graph(
+    model: "ModelProto", trial: Trial, stages: list[Stage], outputs: Tensor | None
+) -> None:
+    """Raise, and name the step, if a decision differs by more than rounding.
+
+    ``outputs`` is the tensor that the rule reads, or None if that is the graph's input.
+    """
+    n_rows = len(trial.outputs)
+    expected = trial.decide(trial.outputs, np.arange(n_rows))
+    try:
+        (found,) = run(model, trial.feeds)
+    except Exception as error:  # onnxruntime's errors share no base.
+        raise ValueError(
+            f"to_onnx built a graph that fails on the rows of X ({summarize(error)})."
+        ) from error
+    rows = np.flatnonzero(_differ(found, expected))
+    if not len(rows):
+        return
+    count = f"{len(rows)} of the {n_rows} rows checked"
+    name = _find_fault(trial, stages, outputs, rows, found)
+    if name is not None:
+        raise ValueError(
+            f"to_onnx cannot express {name}, as the graph then decides otherwise than "
+            f"predict on {count}, by more than rounding."
+        )
+    if len(rows) > max(_MAX_ROUNDED_SHARE * n_rows, 2):
+        warn(
+            f"The graph decides otherwise than predict on {count}, which lie within "
+            "float32 rounding of a cut or a split. Score the graph's own decisions "
+            "before you serve it."
+        )
+
+
+def _differ(found: Array, expected: Array) -> Array:
+    return np.reshape(found != expected, (len(found), -1)).any(axis=1)
+
+
+def _find_fault(
+    trial: Trial,
+    stages: list[Stage],
+    outputs: Tensor | None,
+    rows: Indices,
+    decisions: Array,
+) -> str | None:
+    """Return the first part of the graph that explains a row where rounding cannot."""
+    served = trial.outputs
+    if outputs is not None:
+        graph = outputs.graph
+        n_rows = len(trial.outputs)
+        tensors = [stage.result for stage in stages]
+        served, *results = graph.evaluate([outputs, *tensors], trial.feeds)
+        unexplained = rows
+        for stage, result in zip(stages, results, strict=True):
+            missed = np.flatnonzero(stage.reference.differs(result, RESULT_ROUNDING))
+            # A booster reads several copies of the sample, one after another.
+            missed = missed[np.isin(missed % n_rows, unexplained)]
+            if not _crossed_by_rounding(stage, result, missed, trial.feeds):
+                return stage.name
+            unexplained = np.setdiff1d(unexplained, missed % n_rows)
+        is_off = differs(served, trial.outputs, "outputs", RESULT_ROUNDING)
+        if is_off[unexplained].any():
+            return "the folds' models"
+    if all(_is_near_cut(trial, served[row], row, decisions[row]) for row in rows):
+        return None
+    return "the rule"
+
+
+def _crossed_by_rounding(
+    stage: Stage, result: Array, rows: Indices, feeds: Feeds
+) -> bool:
+    """Return whether rounding of a step's inputs explains its result on these rows."""
+    if not len(rows):
+        return True
+    tensors = [block.tensor for block in stage.blocks]
+    inputs = stage.result.graph.evaluate(tensors, feeds)
+    return all(
+        stage.reference.is_rounding(
+            row, result[row], RESULT_ROUNDING, _drift(stage, inputs, row)
+        )
+        for row in rows
+    )
+
+
+def _drift(stage: Stage, inputs: list[Array], row: int) -> Floats:
+    """Return how far each of a row's inputs to a step is from what it is in Python."""
+    drifts = []
+    for block, found in zip(stage.blocks, inputs, strict=True):
+        expected = np.atleast_1d(block.values[row])
+        drift = np.zeros(len(expected))
+        if expected.dtype.kind == "f":
+            is_finite = np.isfinite(expected)
+            drift[is_finite] = np.abs(found[row][is_finite] - expected[is_finite])
+        drifts.append(drift)
+    return np.concatenate(drifts)
+
+
+def _is_near_cut(trial: Trial, outputs: Array, row: int, decision: Array) -> bool:
+    """Return whether Python gives this decision within rounding of a row's outputs."""
+    copies = np.tile(outputs, (N_NUDGES, 1))
+    copies[1:] = nudged(copies[1:])
+    decisions = trial.decide(copies, np.full(N_NUDGES, row))
+    return not _differ(decisions, decision).all()

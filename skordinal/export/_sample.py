@@ -1,0 +1,146 @@
+"""The rows on which a graph is checked, and changed copies of them."""
+
+import warnings
+from collections.abc import Callable
+from typing import TypeAlias
+
+import narwhals.stable.v2 as nw
+import numpy as np
+
+from skordinal._data import (
+    Array,
+    Data,
+    Floats,
+    Foreign,
+    Indices,
+    as_array,
+    as_frame,
+    column_at,
+    column_labels,
+    computed,
+    dense,
+    indexable,
+    is_lazy,
+    is_sparse,
+    n_rows_of,
+    take,
+)
+
+# A graph is checked on up to this many rows of X. More would catch rarer disagreements,
+# and take more time and memory.
+MAX_SAMPLE_ROWS = 1000
+# This many rows with missing values are added. More would reach more of a tree's nodes.
+_N_MISSING_ROWS = 200
+# A model that refuses NaN in some columns is asked about each of up to this many. Each
+# question costs a call of predict.
+_MAX_ASKED_COLUMNS = 200
+
+Predict: TypeAlias = Callable[[Data], object]
+
+
+def spread_rows(n_rows: int, limit: int = MAX_SAMPLE_ROWS) -> Indices:
+    """Return up to ``limit`` evenly spaced rows, from the first to the last."""
+    return np.linspace(0, n_rows - 1, min(n_rows, limit)).round().astype(np.intp)
+
+
+def samples_to_try(X: Data, predict: Predict) -> list[Data]:
+    """Return samples of X, from the most demanding to the least.
+
+    Each has the same rows of X, and then copies of some with values left out. The first
+    leaves them out of every column where ``predict`` takes that. The second, if it
+    differs, leaves them out only where X itself has missing values.
+    """
+    X = indexable(X)
+    sample = computed(take(X, spread_rows(n_rows_of(X))))
+    columns, values = float_columns(sample)
+    if is_sparse(sample) or not len(columns):
+        return [sample]
+    may_be_missing = _takes_missing(sample, predict)
+    is_missing = may_be_missing & _has_missing(X, columns, values)
+    samples = [_with_missing_rows(sample, may_be_missing)]
+    if (is_missing != may_be_missing).any():
+        samples.append(_with_missing_rows(sample, is_missing))
+    return samples
+
+
+def float_columns(sample: Data) -> tuple[Indices, Floats]:
+    """Return the positions of the columns that hold floats, and their values."""
+    n_rows = n_rows_of(sample)
+    frame = as_frame(sample) if column_labels(sample) else None
+    if frame is not None:
+        columns = np.flatnonzero([dtype.is_float() for dtype in frame.schema.values()])
+        values = np.empty((n_rows, len(columns)))
+        for i, column in enumerate(columns):
+            values[:, i] = frame[:, int(column)].cast(nw.Float64).to_numpy()
+        return columns, values
+    matrix = _as_matrix(sample)
+    if matrix.dtype.kind != "f" or matrix.ndim != 2:
+        return np.arange(0), np.empty((n_rows, 0))
+    return np.arange(matrix.shape[1]), matrix.astype(np.float64)
+
+
+def with_floats(sample: Foreign, values: Floats) -> Data:
+    """Return a copy with other values in its `float_columns`, in the same precision."""
+    if not values.shape[1]:
+        return sample
+    if not column_labels(sample):
+        matrix = values.astype(_as_matrix(take(sample, slice(1))).dtype)
+        return type(sample)(matrix) if is_sparse(sample) else matrix
+    frame = nw.from_native(sample, eager_only=True)
+    floats = {name: dtype for name, dtype in frame.schema.items() if dtype.is_float()}
+    series = [
+        nw.new_series(name, column, dtype, backend=frame.implementation)
+        for (name, dtype), column in zip(floats.items(), values.T, strict=True)
+    ]
+    return frame.with_columns(series).to_native()
+
+
+def _as_matrix(sample: Data) -> Array:
+    return dense(sample) if is_sparse(sample) else as_array(sample)
+
+
+def _has_missing(X: Data, columns: Indices, sampled: Floats) -> Array:
+    """Return whether each float column has a NaN. A lazy X is judged by its sample."""
+    if is_lazy(X):
+        return np.isnan(sampled).any(axis=0)
+    if not column_labels(X):
+        return np.isnan(as_array(X)).any(axis=0)
+    parts = (as_array(column_at(X, int(j))).astype(float, copy=False) for j in columns)
+    return np.array([np.isnan(part).any() for part in parts])
+
+
+def _takes_missing(sample: Data, predict: Predict) -> Array:
+    """Return whether ``predict`` takes a NaN in each of the float columns."""
+    row = take(sample, np.arange(1))
+    _, values = float_columns(row)
+
+    def takes(is_missing: Array) -> bool:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                predict(with_floats(row, np.where(is_missing, np.nan, values)))
+        except Exception:  # The base models' errors share no base.
+            return False
+        return True
+
+    n_columns = values.shape[1]
+    if takes(np.ones(n_columns, bool)):
+        return np.ones(n_columns, bool)
+    if n_columns > _MAX_ASKED_COLUMNS:
+        return np.isnan(float_columns(sample)[1]).any(axis=0)
+    return np.array([takes(is_missing) for is_missing in np.eye(n_columns, dtype=bool)])
+
+
+def _with_missing_rows(sample: Data, may_be_missing: Array) -> Data:
+    """Add copies of some rows, with NaN in a few or many of the marked columns."""
+    if not may_be_missing.any():
+        return sample
+    n_rows = n_rows_of(sample)
+    rng = np.random.default_rng(0)
+    copied = rng.integers(n_rows, size=_N_MISSING_ROWS)
+    longer = take(sample, np.r_[np.arange(n_rows), copied])
+    _, values = float_columns(longer)
+    # The share of missing values rises from row to row, up to all of them.
+    shares = np.linspace(0.1, 1, _N_MISSING_ROWS)[:, None] ** 2
+    is_missing = may_be_missing & (rng.random(values[n_rows:].shape) < shares)
+    values[n_rows:][is_missing] = np.nan
+    return with_floats(longer, values)

@@ -1,0 +1,158 @@
+"""Fitted transformers as nodes.
+
+A ColumnTransformer is taken apart, so that each of its steps has its own precision and
+its own check. SimpleImputer is written here, as skl2onnx's rounds to float32 and takes
+no missing text. skl2onnx converts the others.
+"""
+
+from collections.abc import Sequence
+from numbers import Real
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.compose import ColumnTransformer
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.impute import SimpleImputer
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+
+from skordinal._data import Array, Data, Indices, column_labels, fitted_steps
+from skordinal.export._features import Features, Part, values_of
+from skordinal.export._graph import Tensor
+from skordinal.export._rounding import Reference
+from skordinal.export._steps import ConverterOptions, add_step, parts_of
+
+# scikit-learn's default pattern for a word, in the syntax of onnxruntime. skl2onnx's
+# own translation also takes single letters, and cuts words at each accent.
+_WORD_PATTERN = r"[\pL\pN_]{2,}"
+# The locales to try for lower case. None is the runtime's default, which is en_US, and
+# most containers have only the other.
+_LOCALES = None, "C.UTF-8"
+
+
+def add_transformers(steps: Sequence[BaseEstimator], features: Features) -> Features:
+    """Add fitted transformers to the graph, and return the features that they give."""
+    for step in steps:
+        sample = step.transform(features.sample)
+        if isinstance(step, ColumnTransformer):
+            parts = _column_parts(step, features)
+        elif type(step) is FunctionTransformer and step.func is None:
+            parts = features.parts()
+        else:
+            expected = values_of(sample)
+            parts = [(_add_transformer(step, features, expected), expected.shape[1])]
+        features = features.followed_by(parts, sample)
+    return features
+
+
+def _add_transformer(
+    step: BaseEstimator, features: Features, expected: Array
+) -> Tensor:
+    reference = Reference(
+        lambda X: values_of(step.transform(X)), features.sample, expected, "features"
+    )
+    if type(step) is SimpleImputer and features.can_join:
+        given = features.whole().tensor
+        if (given.dtype == object) == (expected.dtype == object):
+            imputed = _impute(step, given.astype(expected.dtype))
+            return features.record("SimpleImputer", imputed, reference)
+    return add_step(step, features, reference, _options_to_try(step), [_unchanged])
+
+
+def _unchanged(tensor: Tensor) -> Tensor:
+    return tensor
+
+
+def _options_to_try(step: BaseEstimator) -> list[ConverterOptions]:
+    parts = parts_of(step)
+    # The scaler's own operator multiplies by the reciprocal, which rounds differently.
+    common: ConverterOptions = {
+        id(part): {"div": "div"} for part in parts if isinstance(part, StandardScaler)
+    }
+    vectorizers = [part for part in parts if isinstance(part, CountVectorizer)]
+    if not vectorizers:
+        return [common]
+    return [
+        common | {id(part): _text_options(part, locale) for part in vectorizers}
+        for locale in _LOCALES
+    ]
+
+
+def _text_options(
+    vectorizer: CountVectorizer, locale: str | None
+) -> dict[str, str | bool]:
+    options: dict[str, str | bool] = {}
+    if locale is not None:
+        options["locale"] = locale
+    has_default_words = vectorizer.token_pattern == CountVectorizer().token_pattern
+    if vectorizer.analyzer == "word" and has_default_words:
+        options["tokenexp"] = _WORD_PATTERN
+    return options
+
+
+def _impute(imputer: SimpleImputer, values: Tensor) -> Tensor:
+    """Fill in missing values. Missing text arrives as its ``str``, such as "nan"."""
+    marker = imputer.missing_values
+    if values.dtype == object:
+        is_missing = values.equals(str(marker))
+    elif isinstance(marker, Real) and not np.isnan(float(marker)):
+        is_missing = values.equals(marker)
+    else:
+        is_missing = values.astype(np.float64).is_nan()
+    # A column that had no values in fit has NaN as its statistic, and is dropped.
+    kept = np.flatnonzero(imputer.statistics_ == imputer.statistics_)
+    fills = imputer.statistics_[kept]
+    if values.dtype == object:
+        fills = fills.astype(str)
+    filled = is_missing.columns(kept).where(fills, values.columns(kept))
+    if not imputer.add_indicator:
+        return filled
+    indicators = is_missing.columns(imputer.indicator_.features_)
+    if values.dtype == object:
+        return values.graph.joined([filled, _as_words(indicators)])
+    return values.graph.joined([filled, indicators])
+
+
+def _as_words(flags: Tensor) -> Tensor:
+    return flags.astype(np.int64).look_up(np.array(["False", "True"], dtype=object))
+
+
+def _column_parts(step: ColumnTransformer, features: Features) -> list[Part]:
+    """Add each of a ColumnTransformer's steps, and return their results in order."""
+    parts = []
+    for name, transformer, selection in step.transformers_:
+        columns = step.output_indices_[name]
+        if columns.start == columns.stop:
+            continue
+        selected = features.select(_positions(step, selection, features.sample))
+        result = add_transformers(fitted_steps(transformer), selected)
+        weight = (step.transformer_weights or {}).get(name)
+        for tensor, width in result.parts():
+            if weight is not None:
+                tensor = tensor.astype(np.float64) * weight
+            parts.append((tensor, width))
+    return parts
+
+
+def _positions(step: ColumnTransformer, selection: Data, sample: Data) -> Indices:
+    """Return the sample's columns that a step selects. A lone one has no dimension."""
+    names = list(getattr(step, "feature_names_in_", []))
+    in_fit = np.arange(step.n_features_in_)
+    if isinstance(selection, slice):
+        start = selection.start
+        stop = selection.stop
+        if isinstance(start, str):
+            start = names.index(start)
+        if isinstance(stop, str):
+            # A slice of names includes its end.
+            stop = names.index(stop) + 1
+        positions = in_fit[start : stop : selection.step]
+    else:
+        keys = np.array(np.asarray(selection).tolist())
+        if keys.dtype.kind == "U":
+            keys = np.vectorize(names.index)(keys)
+        positions = in_fit[keys]
+    given = column_labels(sample)
+    if names and given:
+        # This frame may have its columns in another order than in fit.
+        return np.vectorize(lambda j: given.index(names[j]))(positions)
+    return np.asarray(positions)
