@@ -106,11 +106,11 @@ class CutOracle:
     ) -> None:
         total = float(sample.row_weights.sum())
         self._n_classes = sample.truth.shape[1]
-        self._bands = _order_of_bands(problem)
+        self.bands = _order_of_bands(problem)
         sample = replace(
             sample,
-            outputs=pad_columns(sample.outputs, len(self._bands)),
-            truth=pad_columns(sample.truth, len(self._bands)),
+            outputs=pad_columns(sample.outputs, len(self.bands)),
+            truth=pad_columns(sample.truth, len(self.bands)),
         )
         members = sample.members(len(problem.groups))
         self.sample = sample
@@ -138,13 +138,9 @@ class CutOracle:
     def has_lone_cut(self) -> bool:
         return len(self._banned) <= 2 and len(self._groups) == 1
 
-    @property
-    def n_free_cuts(self) -> int:
-        return max(len(self._banned) - 1, 1)
-
     def untuned(self) -> Vertex:
         gains = ban(np.eye(len(self._banned)), self._banned)
-        gains = gains[:, self._bands]
+        gains = gains[:, self.bands]
         places = [_best_places(group.expected @ gains) for group in self._groups]
         return Vertex(np.array(places))
 
@@ -163,7 +159,7 @@ class CutOracle:
             slopes = np.vstack([shared, own])
             gains = gain_form(MATRIX).from_gradient(slopes, self._banned)
             sums = np.hstack([shrunk, group.observed])
-            places.append(_best_places(sums @ ban(gains, self._banned)[:, self._bands]))
+            places.append(_best_places(sums @ ban(gains, self._banned)[:, self.bands]))
         return Vertex(np.array(places))
 
     def blend(self, weights: dict[Vertex, float]) -> Vertex:
@@ -203,8 +199,8 @@ class CutOracle:
         if not self.has_lone_cut:
             rules = [self.blend(mixture.weights), *mixture.weights]
             single = max(map(self.evaluate, rules), key=goal.of)
-        if len(self._bands) > self._n_classes and len(self._groups) == 1:
-            for first in range(len(self._bands) - 2):
+        if len(self.bands) > self._n_classes and len(self._groups) == 1:
+            for first in range(len(self.bands) - 2):
                 single = self._place_pair(goal, single, first)
         # The cuts around a class that must not be predicted move as one.
         allowed = np.flatnonzero(~self._banned).tolist()
@@ -227,7 +223,7 @@ class CutOracle:
         cuts = np.where((below <= middle) & (middle < above), middle, below)
         cuts[np.isnan(below)] = -np.inf
         cuts[np.isnan(above)] = np.inf
-        return CutRules(self._form, cuts, mixture.shares, self._bands, self._n_classes)
+        return CutRules(self._form, cuts, mixture.shares, self.bands, self._n_classes)
 
     def policy(self, mixture: Mixture) -> Csr:
         query = Query(self._positions[:, None], membership=self.sample.membership)
@@ -246,9 +242,9 @@ class CutOracle:
         edges[..., -1] = self._starts[1:] - 1
         at_edges = (sums[edges].swapaxes(-1, -2) for sums in self._running_sums)
         by_band = [sums[..., 1:] - sums[..., :-1] for sums in at_edges]
-        if len(self._bands) == self._n_classes:
+        if len(self.bands) == self._n_classes:
             return by_band
-        return [counts[..., np.argsort(self._bands)] for counts in by_band]
+        return [counts[..., np.argsort(self.bands)] for counts in by_band]
 
     def _place_pair(self, goal: Goal, single: Mixture, first: int) -> Mixture:
         """Find the best places for two neighbouring cuts of the only group."""

@@ -108,9 +108,7 @@ class SampleGainOracle(GainOracle):
 
     sweeps = False
     has_lone_cut = False
-    # Gains rank the rows by their probabilities, so the labels only set the level at
-    # which a bound cuts that ranking.
-    n_free_cuts = 1
+    bands = None
 
     def __init__(
         self,

@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from skordinal._data import Array, Csr, Floats, Mask, Sample, Traced
+from skordinal._data import Array, Csr, Floats, Indices, Mask, Sample, Traced
 from skordinal._rules import Rules
 from skordinal.constraints._bounds import Bound
 from skordinal.metrics._form import Confusion
@@ -166,8 +166,8 @@ class SampleOracle(Oracle, Protocol):
         """Whether a rule is one cut, so that `best_single_rule` needs no mixture."""
 
     @property
-    def n_free_cuts(self) -> int:
-        """How many of a group's parameters can follow the noise in its labels."""
+    def bands(self) -> Indices | None:
+        """The decisions between a rule's cuts, in order, or None if it has no cuts."""
 
     def grid_search(self, goal: Goal) -> Mixture | None:
         """Return the best single rule on a grid, or None if no grid can cover them."""

@@ -28,7 +28,7 @@ class PricedOracle:
 
     sweeps = False
     has_lone_cut = False
-    n_free_cuts = 1
+    bands = None
 
     def __init__(
         self, problem: Problem, sample: Sample, shrinkage: Floats, n_jobs: int | None

@@ -147,10 +147,8 @@ class _Tightening:
         return explain_need(self.problem.bounds, [self.oracle.sample], multiple)
 
     def _promises(self, scale: float) -> dict[int, Promise]:
-        n_groups = len(self.problem.groups)
-        return promises_of(
-            self.problem.bounds, n_groups, self.oracle.n_free_cuts, scale
-        )
+        bounds = self.problem.bounds
+        return promises_of(bounds, len(self.problem.groups), self.oracle.bands, scale)
 
     def _solve(self, bounds: list[Bound]) -> tuple[Solution, Evidence]:
         problem = replace(self.problem, bounds=list(bounds))

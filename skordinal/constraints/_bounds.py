@@ -33,8 +33,8 @@ class Proportion:
     """The denominator of a quantity that is a rate, which allows a binomial bound.
 
     It is all rows, those that have the label in column ``label``, those that lack it,
-    or those that are given one of the decisions in the columns ``given``. ``rows``
-    names them in error messages.
+    or those that are given it. ``rows`` names them in error messages. ``given`` are the
+    columns of the decisions that count as giving the label. An accuracy has none.
     """
 
     among: Literal["all", "positives", "negatives", "selected"]

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import betainc
 
-from skordinal._data import Floats, Matrix, warn
+from skordinal._data import Floats, Indices, Matrix, warn
 from skordinal.constraints._bounds import Bound, Proportion, TooFewRowsError
 from skordinal.constraints._evidence import Evidence, Result, column, measure
 from skordinal.constraints._limits import (
@@ -252,14 +252,14 @@ def risks_of(bounds: list[Bound]) -> dict[int, float]:
 
 
 def promises_of(
-    bounds: list[Bound], n_groups: int, n_cuts: int, scale: float
+    bounds: list[Bound], n_groups: int, bands: Indices | None, scale: float
 ) -> dict[int, Promise]:
     """Return a promise for each bound that has a confidence, by the bound's position.
 
-    Each group's rule has ``n_cuts`` cuts.
+    ``bands`` holds the decision between each pair of a rule's cuts, if it has cuts.
     """
     return {
-        i: Promise(bounds[i], risk, _n_moving_cuts(bounds[i], n_groups, n_cuts), scale)
+        i: Promise(bounds[i], risk, _n_moving_cuts(bounds[i], n_groups, bands), scale)
         for i, risk in risks_of(bounds).items()
     }
 
@@ -322,15 +322,20 @@ def warn_of_small_groups(bound: Bound, evidence: Evidence) -> None:
         )
 
 
-def _n_moving_cuts(bound: Bound, n_groups: int, n_cuts: int) -> int:
+def _n_moving_cuts(bound: Bound, n_groups: int, bands: Indices | None) -> int:
     """Return how many cuts move the bounded quantity, for `Promise._optimism`."""
     if bound.gap:
-        # A gap is given no optimism.
+        # Its bootstrap already covers every group's noise.
         return 1
-    if bound.proportion:
-        # One class is decided between two neighbouring cuts.
-        return n_groups * min(n_cuts, 2)
-    return n_groups * n_cuts
+    if bands is None:
+        # Gains rank the rows by their probabilities, so the labels only set the level
+        # at which a bound cuts that ranking.
+        return n_groups
+    n_cuts = len(bands) - 1
+    if bound.proportion and bound.proportion.given:
+        is_given = np.isin(bands, bound.proportion.given)
+        n_cuts = np.count_nonzero(is_given[1:] != is_given[:-1])
+    return n_groups * max(int(n_cuts), 1)
 
 
 def _shares_below_cut(

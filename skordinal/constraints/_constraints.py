@@ -281,15 +281,15 @@ def _denominator(
 ) -> Proportion | None:
     """Return the rows that a label's rate is a share of, or None for other formulas."""
     if formula is formulas.selection_rate:
-        return Proportion("all")
+        return Proportion("all", given=given)
     position = target.position(label)
     name = _label_repr(label)
     if formula is formulas.recall:
-        return Proportion("positives", position, f"rows of {name}")
+        return Proportion("positives", position, f"rows of {name}", given)
     if formula is formulas.precision:
         return Proportion("selected", position, f"rows that are given {name}", given)
     if formula is formulas.false_positive_rate:
-        return Proportion("negatives", position, f"rows not of {name}")
+        return Proportion("negatives", position, f"rows not of {name}", given)
     return None
 
 

@@ -138,7 +138,7 @@ def test_an_accuracy_over_many_classes_is_tested_on_half_of_the_rows():
 def test_a_floor_that_only_the_rules_own_rows_meet_is_refused():
     rng = np.random.default_rng(0)
     noise = rng.random((200, 20))
-    floor = Constraint("precision_macro", at_least=0.33, **SURE)
+    floor = Constraint("precision_macro", at_least=0.305, **SURE)
     rule = DecisionRule("recall_macro", constraints=floor, calibration=None)
     with pytest.raises(ValueError, match=r"can be met on .* confidence"):
         rule.fit(noise, rng.random((200, 20)) < 0.3)

@@ -67,11 +67,11 @@ def test_related_rows_without_a_miss_count_as_their_groups():
 
 
 def test_one_more_miss_weighs_as_much_as_the_heaviest_miss():
-    weights = np.r_[8, np.ones(99)]
-    low, _ = limits(RECALL, np.ones(100, int), np.r_[0, np.ones(99, int)], weights)
-    draws = np.random.default_rng(0).exponential(size=(20000, 101))
-    hits = draws[:, 2:].sum(axis=1)
-    misses = 8 * draws[:, :2].sum(axis=1)
+    weights = np.r_[8, np.ones(230)]
+    low, _ = limits(RECALL, np.ones(231, int), np.repeat([0, 1], [31, 200]), weights)
+    rng = np.random.default_rng(0)
+    hits = rng.gamma(200, size=20000)
+    misses = rng.gamma(30, size=20000) + 8 * rng.gamma(2, size=20000)
     assert low == pytest.approx(np.quantile(hits / (hits + misses), 0.05), abs=0.005)
 
 
