@@ -58,6 +58,7 @@ from skordinal._data._parameters import (
     check_parameter,
 )
 from skordinal._data._plain import Field, as_json, plain_label, restore_integer
+from skordinal._data._printing import Section, Table, as_html, as_text
 from skordinal._data._sample import Sample, as_observations
 from skordinal._data._sparse import check_sparse
 from skordinal._data._splits import (
@@ -137,10 +138,12 @@ __all__ = [
     "MostProbableClassMixin",
     "Plain",
     "Sample",
+    "Section",
     "Seed",
     "Split",
     "SplitsRowsMixin",
     "Splitter",
+    "Table",
     "Target",
     "Traced",
     "UndefinedMetricWarning",
@@ -148,12 +151,14 @@ __all__ = [
     "as_array",
     "as_frame",
     "as_groups",
+    "as_html",
     "as_indicator",
     "as_json",
     "as_labels",
     "as_mask",
     "as_matrix",
     "as_observations",
+    "as_text",
     "as_training_labels",
     "as_values",
     "as_weights",

@@ -1,16 +1,21 @@
-"""See what a tuned rule changed. The displays need matplotlib."""
+"""See what a rule changed, and how sure that is. The displays need matplotlib."""
 
 from skordinal._stored import pickle_under
+from skordinal.inspection._comparison import DecisionComparison, compare_decisions
 from skordinal.inspection._confusion_display import ConfusionComparisonDisplay
 from skordinal.inspection._convergence_display import ConvergenceDisplay
 from skordinal.inspection._report import DecisionReport, decision_report
+from skordinal.inspection._slice_display import SliceDisplay
 from skordinal.inspection._trade_off_display import TradeOffDisplay
 
 __all__ = [
     "ConfusionComparisonDisplay",
     "ConvergenceDisplay",
+    "DecisionComparison",
     "DecisionReport",
+    "SliceDisplay",
     "TradeOffDisplay",
+    "compare_decisions",
     "decision_report",
 ]
 
@@ -18,6 +23,8 @@ pickle_under(
     __name__,
     ConfusionComparisonDisplay,
     ConvergenceDisplay,
+    DecisionComparison,
     DecisionReport,
+    SliceDisplay,
     TradeOffDisplay,
 )

@@ -1,91 +1,241 @@
-"""A fitted model's untuned and tuned decisions on the same rows."""
+"""Any arrays of decisions, scored on the same rows and compared in pairs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypedDict
 
 import numpy as np
-import scipy.sparse as sp
-from sklearn.base import BaseEstimator
 
-from skordinal._data import Csr, Data, Floats, Sample, as_weights, in_order
-from skordinal._rules import decision_variances
+from skordinal._data import (
+    Csr,
+    Data,
+    Label,
+    Sample,
+    Section,
+    Seed,
+    Target,
+    as_groups,
+    as_html,
+    as_labels,
+    as_text,
+    as_weights,
+    check_same_length,
+    distinct_labels,
+    is_mapping,
+    short,
+)
 from skordinal._solver import Problem
-from skordinal.constraints._evidence import Result
-from skordinal.decision import tuned_of
-from skordinal.inspection._subject import Subject
-from skordinal.metrics._definitions import without_actions
-from skordinal.metrics._form import Confusion, Form
+from skordinal._stored import Stored
+from skordinal.constraints._groups import Columns, Groups
+from skordinal.inspection._interval import Bootstrap, Interval, check_enough_units
+from skordinal.inspection._tables import (
+    MAX_LABEL_WIDTH,
+    format_spec,
+    interval_heading,
+    interval_notes,
+    interval_text,
+)
+from skordinal.metrics._definitions import with_actions
+from skordinal.metrics._metric import MetricLike, define
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """The true labels and both kinds of decision, as indicator matrices.
+class ComparisonTable(TypedDict):
+    """The columns of a comparison's ``table``."""
 
-    ``sample.outputs`` holds the tuned decisions, and ``untuned`` the base model's own.
+    name: list[Label]
+    score: list[float]
+    low: list[float]
+    high: list[float]
+    gain: list[float]
+    gain_low: list[float]
+    gain_high: list[float]
+    changed: list[float]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class DecisionComparison(Stored):
+    """What :func:`compare_decisions` returns. Print it, or show it in a notebook.
+
+    Attributes
+    ----------
+    metric : str
+        The name of the metric.
+    table : dict of lists
+        Columns for a DataFrame, with a row for each entry. ``name`` is its key, and
+        ``score`` its metric, with an interval from ``low`` to ``high``; a loss is not
+        negated. ``gain`` is how much better it is than the first entry, with a paired
+        interval from ``gain_low`` to ``gain_high``. ``changed`` is the weighted share
+        of rows that it decides otherwise than the first entry.
+    confidence_level : float
+        The level of each interval.
     """
 
-    problem: Problem
-    sample: Sample
-    untuned: Csr
-    randomized_share: float
-    fitted_results: list[Result]
+    metric: str
+    table: ComparisonTable
+    confidence_level: float
+    # Further lines to print.
+    _notes: tuple[str, ...] = ()
 
-    @property
-    def n_classes(self) -> int:
-        """How many of the target's columns are classes or labels, and not actions."""
-        return len(without_actions(self.problem.target))
+    def __repr__(self) -> str:
+        return as_text(self._sections())
 
-    def confusions(self, form: Form, weights: Floats | None = None) -> list[Confusion]:
-        """Return the untuned and the tuned counts."""
-        if weights is None:
-            weights = self.sample.row_weights
-        return [
-            form.of_decisions(self.sample.truth, decisions, weights)
-            for decisions in (self.untuned, self.sample.outputs)
-        ]
+    def _repr_html_(self) -> str:
+        return as_html(self._sections())
 
-    def scores(self) -> list[float]:
-        """Return the untuned and the tuned metric, a loss negated."""
-        sides = self.untuned, self.sample.outputs
-        return [self.problem.score(self.sample, decisions) for decisions in sides]
+    def _sections(self) -> list[Section]:
+        columns = self.table
+        spec = format_spec(*columns["score"])
+        interval = interval_heading(self.confidence_level)
+        table = [["name", short(self.metric), interval, "gain", interval, "changed"]]
+        for i, name in enumerate(columns["name"]):
+            own = [
+                short(name, MAX_LABEL_WIDTH),
+                f"{columns['score'][i]:{spec}}",
+                interval_text(columns["low"][i], columns["high"][i], spec),
+            ]
+            gain_ends = columns["gain_low"][i], columns["gain_high"][i]
+            paired = [
+                f"{columns['gain'][i]:+{spec}}",
+                interval_text(*gain_ends, f"+{spec}"),
+                f"{columns['changed'][i]:.1%}",
+            ]
+            table.append(own + (paired if i else ["-"] * len(paired)))
+        return [table, "\n".join(self._notes)] if self._notes else [table]
 
-    def constraint_results(self) -> list[Result]:
-        """Return the fit's ``constraint_results_``, measured again on these rows."""
-        found = self.problem.results(self.sample, self.sample.outputs)
-        return [old | new for old, new in zip(self.fitted_results, found, strict=True)]
 
-
-def compare(
-    estimator: BaseEstimator,
-    X: Data,
+def compare_decisions(
+    decisions: Mapping[Label, Data],
     y: Data,
-    sample_weight: Data,
-    sensitive_features: Data,
-) -> Comparison:
-    """Return the untuned and the tuned decisions on these rows.
+    metric: MetricLike,
+    *,
+    classes: Data = None,
+    sample_weight: Data = None,
+    groups: Data = None,
+    amounts: Data = None,
+    n_resamples: int = 1000,
+    confidence_level: float = 0.95,
+    random_state: Seed | np.random.Generator = 0,
+) -> DecisionComparison:
+    """Score several arrays of decisions, and compare each with the first.
 
-    Classes of y that ``fit`` never saw are added to the target.
+    Parameters
+    ----------
+    decisions : dict
+        For each name, a decision for each row, in the form of y. They can come from any
+        source: rules, other libraries' models, or a second rater.
+    y : array-like or sparse matrix
+        The true labels, or the first rater's.
+    metric : str, Metric or callable
+        Anything that :func:`~skordinal.metrics.get_metric` accepts.
+    classes : array-like, default=None
+        The scale, lowest first. By default, the order of an ordered Categorical y, else
+        the sorted labels of y and of all the decisions.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The weight of each row.
+    groups : array-like of shape (n_samples,), default=None
+        Each row's group of related rows, such as its patient. Whole groups are then
+        resampled.
+    amounts : array-like of shape (n_samples,), default=None
+        Each row's amount, for a :func:`~skordinal.metrics.cost` with ``per_unit``.
+    n_resamples : int, default=1000
+        The number of bootstrap resamples.
+    confidence_level : float, default=0.95
+        The level of each interval. It is not corrected for the number of entries.
+    random_state : int, Generator, RandomState or None, default=0
+        Seeds the resamples.
+
+    Returns
+    -------
+    DecisionComparison
+        It prints as a table.
+
+    Examples
+    --------
+    >>> from skordinal.inspection import compare_decisions
+    >>> y = [1, 2, 3, 3, 4] * 40
+    >>> decisions = {"old": [1, 3, 3, 2, 2] * 40, "new": [1, 2, 3, 2, 4] * 40}
+    >>> table = compare_decisions(decisions, y, "mae").table
+    >>> [round(score, 2) for score in table["score"]], round(table["gain"][1], 2)
+    ([0.8, 0.2], 0.6)
     """
-    subject = Subject.of(estimator)
-    model = subject.model
-    problem = tuned_of(subject.rule).problem(y)
-    X = in_order(subject.transform(X), list(getattr(model, "feature_names_in_", [])))
-    groups = subject.group_arguments(sensitive_features)
-    tuned = problem.target.encode(model.predict(X, **groups))
-    truth = problem.target.encode(y)
-    if truth.shape != tuned.shape:
-        raise ValueError(
-            f"y must have the shape of the model's decisions, {tuned.shape}, got "
-            f"{truth.shape}."
+    bootstrap = Bootstrap.of(n_resamples, confidence_level, random_state)
+    if not is_mapping(decisions):
+        raise TypeError(
+            "decisions must be a dict from names to arrays of decisions, got "
+            f"{type(decisions).__name__}."
         )
+    if not decisions:
+        raise ValueError("decisions must have at least one entry, got an empty dict.")
+    definition = define(metric)
+    target = _common_target(decisions, y, classes, definition.actions)
+    truth = with_actions(target, definition.actions).encode(y)
     n_rows = truth.shape[0]
-    weights = as_weights(sample_weight, n_rows)
-    membership = subject.membership(X, sensitive_features, n_rows)
-    policy = sp.csr_array(model.predict_policy(X, **groups))
-    is_random = decision_variances(policy) > 0
-    return Comparison(
-        problem=problem,
-        sample=Sample(tuned, truth, weights, np.arange(n_rows), membership),
-        untuned=problem.target.encode(model.predict_untuned(X)),
-        randomized_share=float(np.average(is_random, weights=weights)),
-        fitted_results=subject.rule.constraint_results_,
+    sample = Sample(
+        outputs=truth,
+        truth=truth,
+        weights=as_weights(sample_weight, n_rows),
+        rows=np.arange(n_rows),
+        related=as_groups(groups, n_rows),
+        amounts=definition.read_amounts(amounts, n_rows),
+    )
+    definition = definition.informed(truth, sample.frequency_weights)
+    no_groups, _ = Groups.of(Columns({}, []), [])
+    problem = Problem.pose(target, definition, [], no_groups, None)
+
+    sample = sample.take(np.flatnonzero(sample.row_weights))
+    check_enough_units(sample)
+    entries = {}
+    for name, decided in decisions.items():
+        indicator = problem.target.encode(decided, _entry_name(name))
+        check_same_length(indicator.shape[0], n_rows, f"{_entry_name(name)} and y")
+        entries[name] = indicator[sample.rows]
+    return _compare(problem, sample, entries, bootstrap)
+
+
+def _entry_name(name: Label) -> str:
+    return f"decisions[{name!r}]"
+
+
+def _common_target(
+    decisions: Mapping[Label, Data], y: Data, classes: Data, actions: tuple[Label, ...]
+) -> Target:
+    """Return the classes of y and of all the decisions, or the columns of tags."""
+    target = Target.of(y, classes)
+    if target.multilabel:
+        return target
+    for name, decided in decisions.items():
+        labels, _ = distinct_labels(as_labels(decided, _entry_name(name), mixed=True))
+        given = [label for label in labels if label not in actions]
+        if given:
+            target = target.including(given, _entry_name(name))
+    return target
+
+
+def _compare(
+    problem: Problem, sample: Sample, entries: dict[Label, Csr], bootstrap: Bootstrap
+) -> DecisionComparison:
+    first, *others = entries.values()
+    objectives = [problem.score(sample, entry) for entry in entries.values()]
+    scores = [bootstrap.on_score(problem, sample, entry) for entry in entries.values()]
+    gains = [Interval(0.0, 0.0, [])]
+    gains += [bootstrap.on_gain(problem, sample, entry, first) for entry in others]
+    changed = [
+        float(np.average((entry != first).sum(axis=1) > 0, weights=sample.weights))
+        for entry in entries.values()
+    ]
+    table = ComparisonTable(
+        name=list(entries),
+        score=[problem.metric.sign * objective for objective in objectives],
+        low=[interval.low for interval in scores],
+        high=[interval.high for interval in scores],
+        gain=[objective - objectives[0] for objective in objectives],
+        gain_low=[interval.low for interval in gains],
+        gain_high=[interval.high for interval in gains],
+        changed=changed,
+    )
+    return DecisionComparison(
+        metric=problem.metric.name,
+        table=table,
+        confidence_level=bootstrap.level,
+        _notes=tuple(interval_notes(sample, scores + gains)),
     )

@@ -11,7 +11,7 @@ from sklearn.metrics import ConfusionMatrixDisplay
 
 from skordinal._data import Array, Data, Label, check_parameter, one_hot
 from skordinal._stored import Stored
-from skordinal.inspection._comparison import Comparison, compare
+from skordinal.inspection._evaluation import Evaluation, evaluate
 from skordinal.inspection._plotting import Axes, Option, axes_or_new, plot_label
 from skordinal.metrics import _formulas as formulas
 from skordinal.metrics._form import LABEL, MATRIX
@@ -76,6 +76,7 @@ class ConfusionComparisonDisplay(Stored):
         max_classes: int = 12,
         ax: "Axes | None" = None,
         sensitive_features: Data = None,
+        amounts: Data = None,
         **kwargs: Option,
     ) -> Self:
         """Count a fitted model's decisions both ways, and plot them.
@@ -102,6 +103,9 @@ class ConfusionComparisonDisplay(Stored):
             Where to draw; a single one is divided in two.
         sensitive_features : array-like, default=None
             For a :class:`~skordinal.DecisionRule`, the columns that hold the groups.
+        amounts : array-like of shape (n_samples,), default=None
+            Each row's amount, for a :class:`~skordinal.DecisionRule` whose cost has
+            ``per_unit``.
         **kwargs : dict
             Passed to :meth:`sklearn.metrics.ConfusionMatrixDisplay.plot`.
 
@@ -116,13 +120,20 @@ class ConfusionComparisonDisplay(Stored):
                 f"normalize must be None or one of {list(_NORMALIZE_AXES)}, got "
                 f"{normalize!r}."
             )
-        comparison = compare(estimator, X, y, sample_weight, sensitive_features)
+        evaluation = evaluate(
+            estimator,
+            X,
+            y,
+            sample_weight=sample_weight,
+            sensitive_features=sensitive_features,
+            amounts=amounts,
+        )
         names: list[Label]
-        if label is not None or comparison.problem.target.multilabel:
-            matrices = _binary_matrices(comparison, label)
+        if label is not None or evaluation.problem.target.multilabel:
+            matrices = _binary_matrices(evaluation, label)
             names = ["absent", "present"]
         else:
-            matrices, names = _class_matrices(comparison, max_classes)
+            matrices, names = _class_matrices(evaluation, max_classes)
         if normalize is not None:
             axis = _NORMALIZE_AXES[normalize]
             matrices = [
@@ -207,34 +218,34 @@ def _recolour_text(display: ConfusionMatrixDisplay) -> None:
         text.set_color(image.cmap(0.0 if image.norm(value) > _DARK_CELL else 1.0))
 
 
-def _binary_matrices(comparison: Comparison, label: Label) -> list[Array]:
+def _binary_matrices(evaluation: Evaluation, label: Label) -> list[Array]:
     """Return both matrices of absent against present, for one label or for all."""
-    target = comparison.problem.target
+    target = evaluation.problem.target
     columns = slice(None) if label is None else [target.position(label)]
     matrices = []
-    for counts in comparison.confusions(LABEL):
+    for counts in evaluation.confusions(LABEL):
         tp, fp, fn, tn = counts[:, columns].sum(axis=1)
         matrices.append(np.array([[tn, fp], [fn, tp]]))
     return matrices
 
 
 def _class_matrices(
-    comparison: Comparison, max_classes: int
+    evaluation: Evaluation, max_classes: int
 ) -> tuple[list[Array], list[Label]]:
     """Return both matrices and their labels, with the rarest classes merged to fit."""
-    labels = comparison.problem.target.labels
+    labels = evaluation.problem.target.labels
     if len(labels) <= max_classes:
-        return comparison.confusions(MATRIX), labels
+        return evaluation.confusions(MATRIX), labels
 
-    sample = comparison.sample
+    sample = evaluation.sample
     support = sample.row_weights @ sample.truth
     # An action is no row's true class, but it is always shown.
-    support[comparison.n_classes :] = np.inf
+    support[evaluation.n_classes :] = np.inf
     n_kept = max_classes - 1
     kept = np.sort(np.argsort(-support, kind="stable")[:n_kept])
     new_positions = np.full(len(labels), n_kept)
     new_positions[kept] = np.arange(n_kept)
     merge = one_hot(new_positions, max_classes)
     sample = replace(sample, truth=sample.truth @ merge, outputs=sample.outputs @ merge)
-    merged = replace(comparison, sample=sample, untuned=comparison.untuned @ merge)
+    merged = replace(evaluation, sample=sample, untuned=evaluation.untuned @ merge)
     return merged.confusions(MATRIX), [*(labels[j] for j in kept), "(other)"]

@@ -1,15 +1,31 @@
-"""A bootstrap interval on the gain that holds up with kinks and rare classes."""
+"""Bootstrap intervals on a score or a gain that hold up with kinks and rare classes."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Self
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import ndtri
+from scipy.special import ndtri, stdtrit
 
-from skordinal._data import Csr, Floats, Indices, Label, Mask, one_hot, row_slices
-from skordinal.inspection._comparison import Comparison
+from skordinal._data import (
+    Csr,
+    Floats,
+    Indices,
+    Label,
+    Mask,
+    Sample,
+    Seed,
+    check_parameter,
+    one_hot,
+    row_slices,
+)
+from skordinal._solver import Problem
+from skordinal.inspection._resampling import Resampler
 from skordinal.metrics import _formulas as formulas
+from skordinal.metrics._definitions import Definition, without_actions
 from skordinal.metrics._form import LABEL
 
 # Resampling cannot show how much a count below this varies, least of all a count of 0.
@@ -17,7 +33,7 @@ MIN_RELIABLE_COUNT = 5
 # Jeffreys' prior: each pseudo-row counts as half a row on average.
 _PSEUDO_COUNT = 0.5
 # The numbers that one batch of resamples holds. More is faster, and takes more memory.
-_MAX_BATCH_CELLS = 2**21
+_MAX_BATCH_NUMBERS = 2**21
 # Rare labels are reported once they shift the resamples by this many standard
 # deviations, widen the interval by this factor, or are worth this many times as much as
 # the most frequent label. Lower values would also doubt intervals that are sound.
@@ -39,149 +55,248 @@ class Interval:
 
 @dataclass(frozen=True)
 class _ClassCounts:
-    """How many rows of positive weight bear on each class or label."""
+    """How many rows bear on each class or label."""
 
     support: Floats
-    # Whether it is true of some row, or either side predicts it.
+    # Whether it is true of some row, or is among some decisions.
     occurs: Mask
-    # The least of its hits and its misses, untuned and tuned.
+    # The least of its hits and its misses, in any of the decisions.
     smallest_count: Floats
 
 
-def gain_interval(
-    comparison: Comparison, n_resamples: int, level: float, rng: np.random.Generator
-) -> Interval:
-    """Return the smallest interval that holds several paired bootstrap intervals.
+@dataclass(frozen=True)
+class Bootstrap:
+    """How intervals are made. Each starts from ``seed``, so none depends on another.
 
-    They are the percentile interval; the basic interval, which is its mirror image
-    about the gain and so undoes a bias; the percentile interval with pseudo-rows for
-    the rare classes; and, for a metric of the worst class, a Bonferroni interval.
+    Every row of a sample that its methods are given must have a positive weight.
     """
-    problem = comparison.problem
-    counts = _count_classes(comparison)
-    gain, resampled, smoothed = _resample_gains(comparison, counts, n_resamples, rng)
-    tail = (1 - level) / 2
-    percentile = np.quantile(resampled, [tail, 1 - tail])
-    basic = 2 * gain - percentile
-    ends = [*percentile, *basic, *np.quantile(smoothed, [tail, 1 - tail])]
-    width = np.ptp(ends)
 
-    even_counts = problem.form.even(len(problem.target))
-    if problem.metric.has_slope and problem.objective.has_kinks(even_counts):
-        # Any class may be the worst by chance alone, so the classes share the tail.
-        half_width = -ndtri(tail / comparison.n_classes) * resampled.std()
-        ends += [gain - half_width, gain + half_width]
+    n_resamples: int
+    level: float
+    seed: int
 
-    # The second term is two standard errors of the resamples' mean.
-    allowed_bias = (_MAX_BIAS + 2 / n_resamples**0.5) * resampled.std()
-    rare_labels_matter = (
-        abs(resampled.mean() - gain) > allowed_bias
-        or width > _MAX_WIDENING * np.ptp(percentile)
-        or _favours_rare_tags(comparison, counts.support)
-    )
-    too_rare = []
-    if rare_labels_matter and width > _MIN_WIDTH:
-        is_rare = counts.occurs & (counts.support < MIN_RELIABLE_COUNT)
-        labels = problem.target.labels
-        too_rare = [labels[j] for j in np.flatnonzero(is_rare)]
-    return Interval(float(min(ends)), float(max(ends)), too_rare)
+    @classmethod
+    def of(
+        cls,
+        n_resamples: int,
+        confidence_level: float,
+        random_state: Seed | np.random.Generator,
+    ) -> Self:
+        """Check the user's parameters."""
+        check_parameter(n_resamples, "n_resamples", Integral, min_val=2)
+        check_parameter(
+            confidence_level,
+            "confidence_level",
+            Real,
+            min_val=0,
+            max_val=1,
+            include_boundaries="neither",
+        )
+        seed = int(np.random.default_rng(random_state).integers(2**63))
+        return cls(n_resamples, confidence_level, seed)
+
+    def on_score(self, problem: Problem, sample: Sample, decisions: Csr) -> Interval:
+        """Return an interval on the metric of the decisions. A loss is not negated."""
+        interval = self._interval(problem, sample, [decisions])
+        ends = problem.metric.sign * np.array([interval.low, interval.high])
+        low, high = np.clip(np.sort(ends), *_range_of(problem.metric)).tolist()
+        return replace(interval, low=low, high=high)
+
+    def on_gain(
+        self, problem: Problem, sample: Sample, decisions: Csr, baseline: Csr
+    ) -> Interval:
+        """Return a paired interval on how much better than the baseline they score."""
+        interval = self._interval(problem, sample, [decisions, baseline])
+        lowest, highest = _range_of(problem.metric)
+        ends = [interval.low, interval.high]
+        low, high = np.clip(ends, lowest - highest, highest - lowest).tolist()
+        return replace(interval, low=low, high=high)
+
+    def _interval(self, problem: Problem, sample: Sample, sides: list[Csr]) -> Interval:
+        """Return an interval on the first side's objective, less any second side's.
+
+        It is the smallest that holds the percentile interval; the basic interval, which
+        is its mirror image about the estimate and so undoes a bias; the percentile
+        interval with pseudo-rows for the rare classes; and, for a metric of the worst
+        class, a Bonferroni interval. It is then stretched to allow for few units.
+        """
+        if count_units(sample) < 2:
+            return Interval(math.nan, math.nan, [])
+        counts = _count_classes(problem, sample, sides)
+        resampler = Resampler.of(sample, sides, problem.target.multilabel)
+        pseudo_rows = _PseudoRows.of(problem, sample, counts)
+        estimate, resampled, smoothed = self._resample(problem, resampler, pseudo_rows)
+
+        tail = (1 - self.level) / 2
+        percentile = np.quantile(resampled, [tail, 1 - tail])
+        basic = 2 * estimate - percentile
+        ends = [*percentile, *basic, *np.quantile(smoothed, [tail, 1 - tail])]
+        width = np.ptp(ends)
+
+        even_counts = problem.form.even(len(problem.target))
+        if problem.metric.has_slope and problem.objective.has_kinks(even_counts):
+            # Any class may be the worst by chance alone, so the classes share the tail.
+            half_width = -ndtri(tail / len(counts.support)) * resampled.std()
+            ends += [estimate - half_width, estimate + half_width]
+
+        # The second term is two standard errors of the resamples' mean.
+        allowed_bias = (_MAX_BIAS + 2 / self.n_resamples**0.5) * resampled.std()
+        rare_labels_matter = (
+            abs(resampled.mean() - estimate) > allowed_bias
+            or width > _MAX_WIDENING * np.ptp(percentile)
+            or _favours_rare_tags(problem, sample, sides[0], counts.support)
+        )
+        too_rare = []
+        if rare_labels_matter and width > _MIN_WIDTH:
+            is_rare = counts.occurs & (counts.support < MIN_RELIABLE_COUNT)
+            labels = problem.target.labels
+            too_rare = [labels[j] for j in np.flatnonzero(is_rare)]
+
+        stretch = _stretch(resampler.effective_size, tail)
+        low = estimate + stretch * (min(ends) - estimate)
+        high = estimate + stretch * (max(ends) - estimate)
+        return Interval(float(low), float(high), too_rare)
+
+    def _resample(
+        self, problem: Problem, resampler: Resampler, pseudo_rows: "_PseudoRows"
+    ) -> tuple[float, Floats, Floats]:
+        """Return the estimate, each resample's, and each one's with the pseudo-rows."""
+        cells, sides = pseudo_rows.appended_to(resampler.cells, resampler.decisions)
+        statistic = _statistic(problem, cells, sides)
+        n_pseudo_rows = len(pseudo_rows.weights)
+        n_counts = problem.form.even(len(problem.target)).size
+        numbers_per_resample = max(*resampler.weights.shape, n_counts)
+
+        rng = np.random.default_rng(self.seed)
+        resampled = np.empty(self.n_resamples)
+        smoothed = np.empty(self.n_resamples) if n_pseudo_rows else resampled
+        batch_size = _MAX_BATCH_NUMBERS // numbers_per_resample
+        for batch in row_slices(self.n_resamples, batch_size):
+            size = batch.stop - batch.start
+            weights = np.pad(resampler.draw(size, rng), [(0, 0), (0, n_pseudo_rows)])
+            resampled[batch] = statistic(weights)
+            if n_pseudo_rows:
+                n_drawn = rng.gamma(_PSEUDO_COUNT, size=(size, n_pseudo_rows))
+                weights[:, -n_pseudo_rows:] = pseudo_rows.weights * n_drawn
+                smoothed[batch] = statistic(weights)
+
+        observed = np.pad(resampler.observed, (0, n_pseudo_rows))
+        return float(statistic(observed[None])[0]), resampled, smoothed
 
 
-def _count_classes(comparison: Comparison) -> _ClassCounts:
-    has_weight = (comparison.sample.row_weights > 0).astype(np.float64)
-    confusions = np.array(comparison.confusions(LABEL, has_weight))
-    # Each of these has a row for the untuned decisions and one for the tuned.
-    tp, fp, fn, _ = LABEL.label_counts(confusions[..., : comparison.n_classes])
+def count_units(sample: Sample) -> int:
+    """Return the number of groups of related rows, or of rows if there are none."""
+    return len(sample) if sample.related is None else len(np.unique(sample.related))
+
+
+def check_enough_units(sample: Sample) -> None:
+    """Refuse a sample that leaves nothing to resample."""
+    if count_units(sample) < 2:
+        units = "rows" if sample.related is None else "groups of related rows"
+        raise ValueError(f"A bootstrap interval needs 2 {units} or more, got 1.")
+
+
+def _stretch(n_units: float, tail: float) -> float:
+    """Return the factor by which a bootstrap interval on so few units is too narrow.
+
+    The resamples' variance is (n - 1) / n of the unbiased one, and their quantile is
+    the normal distribution's where it should be Student's.
+    """
+    n_units = max(n_units, 2)
+    bias = math.sqrt(n_units / (n_units - 1))
+    return float(bias * stdtrit(n_units - 1, tail) / ndtri(tail))
+
+
+def _range_of(metric: Definition) -> tuple[float, float]:
+    """Return limits that the metric's values never pass, where they are known."""
+    if metric.is_kappa or metric.func is formulas.matthews_corrcoef:
+        return -1, 1
+    if metric.recipe["kind"] in ("named", "fbeta"):
+        return (0, 1) if metric.greater_is_better else (0, math.inf)
+    return -math.inf, math.inf
+
+
+def _count_classes(problem: Problem, sample: Sample, sides: list[Csr]) -> _ClassCounts:
+    classes = without_actions(problem.target)
+    ones = np.ones(len(sample))
+    confusions = np.array([LABEL.of_decisions(sample.truth, d, ones) for d in sides])
+    # Each of these has a row for each side.
+    tp, fp, fn, _ = LABEL.label_counts(confusions[..., : len(classes)])
     return _ClassCounts(
         support=tp[0] + fn[0],
-        occurs=(tp + fp + fn).any(axis=0),
+        # A binary metric scores the positive class even where no row has it.
+        occurs=(tp + fp + fn).any(axis=0) | problem.metric.is_binary,
         smallest_count=np.minimum(tp, fn).min(axis=0),
     )
 
 
-def _resample_gains(
-    comparison: Comparison,
-    counts: _ClassCounts,
-    n_resamples: int,
-    rng: np.random.Generator,
-) -> tuple[float, Floats, Floats]:
-    """Return the gain, each resample's gain, and each one's with the pseudo-rows.
+def _statistic(
+    problem: Problem, cells: Sample, sides: list[Csr]
+) -> Callable[[Floats], Floats]:
+    """Return a function from each resample's weights to what the interval is on."""
+    first, *others = (_objective_of_shares(problem, cells, side) for side in sides)
 
-    A resample is a weight for each row: its own, times how often it was drawn.
-    """
-    problem = comparison.problem
-    weights = comparison.sample.row_weights
-    n_rows = len(weights)
-    present = np.flatnonzero(weights)
-    extended, pseudo_weights = _with_pseudo_rows(comparison, counts)
-    n_pseudo_rows = len(pseudo_weights)
-    gains_for = _gain_function(extended)
-
-    cells_per_resample = max(n_rows, problem.form.even(len(problem.target)).size)
-    resampled = np.empty(n_resamples)
-    smoothed = np.empty(n_resamples) if n_pseudo_rows else resampled
-    for batch in row_slices(n_resamples, _MAX_BATCH_CELLS // cells_per_resample):
-        resamples = np.zeros((batch.stop - batch.start, n_rows + n_pseudo_rows))
-        for resample in resamples:
-            picks = rng.integers(len(present), size=len(present))
-            times_drawn = np.bincount(picks, minlength=len(present))
-            resample[present] = weights[present] * times_drawn
-        resampled[batch] = gains_for(resamples)
-        if n_pseudo_rows:
-            amounts = rng.gamma(_PSEUDO_COUNT, size=(len(resamples), n_pseudo_rows))
-            resamples[:, n_rows:] = pseudo_weights * amounts
-            smoothed[batch] = gains_for(resamples)
-
-    observed = np.concatenate([weights, np.zeros(n_pseudo_rows)])
-    return float(gains_for(observed[None])[0]), resampled, smoothed
-
-
-def _gain_function(comparison: Comparison) -> Callable[[Floats], Floats]:
-    """Return a function from weights of shape (n_resamples, n_rows) to their gains."""
-    problem = comparison.problem
-    truth = comparison.sample.truth
-    tuned = comparison.sample.outputs
-    if problem.metric.is_rowwise:
-        row_gains = problem.metric.by_row(truth, tuned)
-        row_gains -= problem.metric.by_row(truth, comparison.untuned)
-        return lambda weights: weights @ row_gains / weights.sum(axis=1)
-
-    count_untuned = problem.form.counter(truth, comparison.untuned)
-    count_tuned = problem.form.counter(truth, tuned)
-
-    def gains(weights: Floats) -> Floats:
+    def statistic(weights: Floats) -> Floats:
         shares = weights / weights.sum(axis=1, keepdims=True)
-        untuned_scores = problem.objective.each(count_untuned(shares))
-        return problem.objective.each(count_tuned(shares)) - untuned_scores
+        return first(shares) - sum(other(shares) for other in others)
 
-    return gains
+    return statistic
 
 
-def _with_pseudo_rows(
-    comparison: Comparison, counts: _ClassCounts
-) -> tuple[Comparison, Floats]:
-    """Append two rows for each class with few hits or misses, and return their weights.
+def _objective_of_shares(
+    problem: Problem, cells: Sample, decisions: Csr
+) -> Callable[[Floats], Floats]:
+    if problem.metric.is_row_mean:
+        values = problem.row_values(cells, decisions)
+        return lambda shares: shares @ values
+    count = problem.form.counter(cells.truth, decisions)
+    return lambda shares: problem.objective.each(count(shares))
 
-    Only the tuned decision is right on the first, and only the untuned on the second.
-    Both weigh as much as the class's rows do on average. Tags get no such rows.
+
+@dataclass(frozen=True)
+class _PseudoRows:
+    """Two imagined rows for each class with few hits or misses. Tags get none.
+
+    The decisions are right on one row and wrong on the other, and a baseline is the
+    reverse. Both rows have the mean weight, and the mean amount, of the class's rows.
     """
-    if comparison.problem.target.multilabel:
-        return comparison, np.zeros(0)
-    sample = comparison.sample
-    weights = sample.row_weights
-    n_classes = comparison.n_classes
-    right = np.flatnonzero(counts.occurs & (counts.smallest_count < MIN_RELIABLE_COUNT))
-    # The mistake is the next class towards the middle of the scale.
-    wrong = np.where(right < n_classes // 2, right + 1, right - 1) % n_classes
-    class_means = formulas.ratio((weights @ sample.truth)[right], counts.support[right])
-    pseudo_weights = np.where(class_means > 0, class_means, weights[weights > 0].mean())
 
-    truth = _append_rows(sample.truth, right, right)
-    tuned = _append_rows(sample.outputs, right, wrong)
-    untuned = _append_rows(comparison.untuned, wrong, right)
-    sample = replace(sample, truth=truth, outputs=tuned)
-    extended = replace(comparison, sample=sample, untuned=untuned)
-    return extended, np.tile(pseudo_weights, 2)
+    right: Indices
+    wrong: Indices
+    weights: Floats
+    amounts: Floats | None
+
+    @classmethod
+    def of(cls, problem: Problem, sample: Sample, counts: _ClassCounts) -> Self:
+        is_rare = counts.occurs & (counts.smallest_count < MIN_RELIABLE_COUNT)
+        right = np.flatnonzero(is_rare & (not problem.target.multilabel))
+        # The mistake is the next class towards the middle of the scale.
+        n_classes = len(counts.support)
+        wrong = np.where(right < n_classes // 2, right + 1, right - 1) % n_classes
+
+        def typical(values: Floats) -> Floats:
+            support = counts.support[right]
+            means = formulas.ratio((values @ sample.truth)[right], support)
+            return np.tile(np.where(support > 0, means, values.mean()), 2)
+
+        amounts = None if sample.amounts is None else typical(sample.amounts)
+        return cls(right, wrong, typical(sample.row_weights), amounts)
+
+    def appended_to(self, cells: Sample, sides: list[Csr]) -> tuple[Sample, list[Csr]]:
+        """Return the cells and each side's decisions, followed by these rows."""
+        if not len(self.right):
+            return cells, sides
+        truth = _append_rows(cells.truth, self.right, self.right)
+        first, *others = sides
+        sides = [
+            _append_rows(first, self.right, self.wrong),
+            *(_append_rows(other, self.wrong, self.right) for other in others),
+        ]
+        amounts = None
+        if cells.amounts is not None and self.amounts is not None:
+            amounts = np.concatenate([cells.amounts, self.amounts])
+        rows = np.arange(truth.shape[0])
+        return Sample(sides[0], truth, None, rows, amounts=amounts), sides
 
 
 def _append_rows(indicator: Csr, *codes: Indices) -> Csr:
@@ -189,14 +304,15 @@ def _append_rows(indicator: Csr, *codes: Indices) -> Csr:
     return sp.vstack([indicator, new_rows], format="csr")
 
 
-def _favours_rare_tags(comparison: Comparison, support: Floats) -> bool:
+def _favours_rare_tags(
+    problem: Problem, sample: Sample, decisions: Csr, support: Floats
+) -> bool:
     """Return whether a hit on a rare tag is worth several on the most frequent one."""
-    problem = comparison.problem
     if not (problem.target.multilabel and problem.metric.has_slope):
         return False
-    _, tuned_counts = comparison.confusions(LABEL)
-    total_weight = comparison.sample.row_weights.sum()
-    _, gradient = problem.objective.tangent(tuned_counts / total_weight)
+    weights = sample.row_weights
+    counts = LABEL.of_decisions(sample.truth, decisions, weights)
+    _, gradient = problem.objective.tangent(counts / weights.sum())
     hit_worth = np.abs(gradient[0])
     limit = _MAX_RELATIVE_WORTH * hit_worth[support.argmax()]
     return not (hit_worth[support < MIN_RELIABLE_COUNT] <= limit).all()

@@ -6,7 +6,7 @@ from typing import Self
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from skordinal._data import Data, Indices, Plain, split_pipeline
+from skordinal._data import Data, Floats, Indices, Plain, split_pipeline
 from skordinal.decision import DecisionRule, read_membership, tuned_of
 from skordinal.meta import FrankWolfeMetricClassifier
 
@@ -45,16 +45,22 @@ class Subject:
                 X = step.transform(X)
         return X
 
-    def group_arguments(self, sensitive_features: Data) -> Plain:
-        """Return the keywords that give the model its groups."""
-        if isinstance(self.model, DecisionRule):
-            return {"sensitive_features": sensitive_features}
-        if sensitive_features is not None:
+    def arguments(self, sensitive_features: Data, amounts: Data) -> Plain:
+        """Return the keywords that give a rule what the estimator reads from X."""
+        arguments = {"sensitive_features": sensitive_features, "amounts": amounts}
+        given = {name: value for name, value in arguments.items() if value is not None}
+        if given and not isinstance(self.model, DecisionRule):
             raise ValueError(
-                "sensitive_features is for a DecisionRule. A "
-                "FrankWolfeMetricClassifier reads its groups from X."
+                f"{next(iter(given))} is for a DecisionRule. A "
+                "FrankWolfeMetricClassifier reads them from X."
             )
-        return {}
+        return given
+
+    def amounts(self, X: Data, amounts: Data, n_rows: int) -> Floats | None:
+        """Return each row's amount, or None if the metric reads none."""
+        if isinstance(self.model, DecisionRule):
+            return tuned_of(self.rule).metric.read_amounts(amounts, n_rows)
+        return self.model._amounts(X)
 
     def membership(
         self, X: Data, sensitive_features: Data, n_rows: int

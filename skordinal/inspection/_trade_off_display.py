@@ -84,6 +84,7 @@ class TradeOffDisplay(Stored):
         fit_params: Plain | None = None,
         ax: "Axes | None" = None,
         sensitive_features: Data = None,
+        amounts: Data = None,
         **kwargs: Option,
     ) -> Self:
         """Tune a rule at each bound, on one set of held-out outputs, and plot.
@@ -114,6 +115,9 @@ class TradeOffDisplay(Stored):
             Where to draw; a new figure by default.
         sensitive_features : array-like, default=None
             For a :class:`~skordinal.DecisionRule`, the columns that hold the groups.
+        amounts : array-like of shape (n_samples,), default=None
+            Each row's amount, for a :class:`~skordinal.DecisionRule` whose cost has
+            ``per_unit``.
         **kwargs : dict
             Passed to matplotlib's ``plot``.
 
@@ -129,7 +133,7 @@ class TradeOffDisplay(Stored):
         metric = define(subject.model.metric)
         fixed = as_constraints(subject.model.constraints)
         varied, parameter = _varied_constraint(against)
-        params = (fit_params or {}) | subject.group_arguments(sensitive_features)
+        params = (fit_params or {}) | subject.arguments(sensitive_features, amounts)
         # The last constraint bounds nothing, but has the quantity reported.
         measured = [*fixed, Measured(varied)]
         tune = _make_tuner(subject, measured, X, y, sample_weight, params)
@@ -224,10 +228,14 @@ def _make_tuner(
             X = make_pipeline(step).fit_transform(X, y)
     model = clone(subject.model).set_params(constraints=constraints)
     if isinstance(model, DecisionRule):
-        arguments = {"sample_weight": sample_weight} | params
 
         def refit(**changes: object) -> DecisionRule:
-            return clone(model).set_params(**changes).fit(X, y, **arguments)
+            rule = clone(model).set_params(**changes)
+            arguments = {"sample_weight": sample_weight} | params
+            if "metric" in changes:
+                # The amounts are for the model's own metric.
+                arguments.pop("amounts", None)
+            return rule.fit(X, y, **arguments)
 
         return refit
 

@@ -1,40 +1,94 @@
-"""The interval against the gain on a large population."""
+"""The bootstrap intervals, against closed forms and SciPy's bootstrap."""
 
 import numpy as np
 import pytest
-from scipy.special import expit, ndtr
+from scipy import stats
+from scipy.special import expit
 
 from skordinal import DecisionRule
-from skordinal.inspection import decision_report
+from skordinal.inspection import compare_decisions, decision_report
 
 
-def population(shares, n_rows):
+def ends(decided, y, metric, **options):
+    table = compare_decisions({"only": decided}, y, metric, **options).table
+    return table["low"][0], table["high"][0]
+
+
+def noisy(y, share_wrong, rng):
+    return np.where(rng.random(len(y)) < share_wrong, 1 - y, y)
+
+
+def test_the_interval_on_f1_is_scipys_percentile_interval():
     rng = np.random.default_rng(0)
-    signal = 1.5 * rng.normal(size=n_rows)
-    latent = signal + rng.normal(size=n_rows)
-    cuts = np.quantile(latent, np.cumsum(shares)[:-1])
-    proba = np.diff(ndtr(cuts - signal[:, None]), prepend=0, append=1)
-    return proba, np.digitize(latent, cuts)
+    y = (rng.random(2000) < 0.3).astype(int)
+    decided = noisy(y, 0.2, rng)
+
+    def f1(y, decided, axis):
+        return 2 * (y * decided).sum(axis) / (y + decided).sum(axis)
+
+    expected = stats.bootstrap(
+        (y, decided), f1, paired=True, method="percentile", n_resamples=2000, rng=rng
+    ).confidence_interval
+    assert ends(decided, y, "f1") == pytest.approx(expected, abs=0.004)
 
 
-@pytest.mark.parametrize(
-    ("metric", "shares", "n_rows"),
-    [
-        ("min_recall", [1 / 8] * 8, 1000),
-        ("gmean", [0.68, 0.3, 0.02], 300),
-        ("f1_macro", [0.68, 0.3, 0.02], 300),
-    ],
-)
-def test_the_interval_covers_the_true_gain(metric, shares, n_rows):
-    proba, y = population(shares, 3000 + 100 * n_rows)
-    rule = DecisionRule(metric, max_iter=10, random_state=0).fit(proba[:3000], y[:3000])
-    proba, y = proba[3000:], y[3000:]
-    true = decision_report(rule, proba, y, n_resamples=2).gain
-    parts = zip(np.split(proba, 100), np.split(y, 100), strict=True)
-    low, high = np.transpose(
-        [decision_report(rule, *part, n_resamples=100).gain_interval for part in parts]
+@pytest.mark.parametrize("n_values", [3, 2000], ids=["few weights", "distinct weights"])
+def test_a_weighted_accuracy_has_the_interval_of_a_ratio_estimator(n_values):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=2000)
+    decided = noisy(y, 0.3, rng)
+    weights = rng.choice(np.linspace(0.1, 4, n_values), 2000)
+    accuracy = np.average(decided == y, weights=weights)
+    error = np.linalg.norm(weights * ((decided == y) - accuracy)) / weights.sum()
+    assert ends(decided, y, "accuracy", sample_weight=weights) == pytest.approx(
+        accuracy + 1.96 * error * np.array([-1, 1]), abs=0.3 * error
     )
-    assert np.sum((low <= true) & (true <= high)) >= 90
+
+
+@pytest.mark.parametrize("n_groups", [8, 50])
+def test_groups_give_students_interval_on_their_means(n_groups):
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(n_groups), 100)
+    y = rng.integers(2, size=len(groups))
+    decided = noisy(y, np.linspace(0.1, 0.5, n_groups)[groups], rng)
+    means = (decided == y).reshape(n_groups, -1).mean(axis=1)
+    expected = stats.ttest_1samp(means, 0).confidence_interval()
+    found = ends(decided, y, "accuracy", groups=groups, n_resamples=4000)
+    assert found == pytest.approx(expected, abs=0.04 * np.ptp(expected))
+
+
+def test_copies_of_a_row_in_one_group_count_once():
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=300)
+    decided = noisy(y, 0.2, rng)
+    copies = np.tile(np.arange(300), 9)
+    assert ends(decided[copies], y[copies], "f1", groups=copies) == pytest.approx(
+        ends(decided, y, "f1"), abs=0.01
+    )
+
+
+def test_a_few_rows_without_a_mistake_leave_doubt_and_stay_in_range():
+    y = [0, 1] * 5
+    low, high = ends(y, y, "accuracy")
+    # Ten hits in ten have a Clopper-Pearson limit of 0.69.
+    assert low == pytest.approx(0.69, abs=0.1)
+    assert high == 1
+    assert ends(y, y, "mae")[0] == 0
+
+
+def test_a_rare_class_that_was_always_found_may_still_be_missed():
+    y = np.repeat([0, 1, 2], [200, 200, 3])
+    # A recall of 0.6 gives three hits in three a fifth of the time.
+    assert ends(y, y, "min_recall")[0] < 0.6
+
+
+def test_the_worst_of_equal_classes_is_not_taken_at_face_value():
+    rng = np.random.default_rng(0)
+    y = np.repeat(np.arange(20), 100)
+    decided = np.where(rng.random(2000) < 0.7, y, (y + 1) % 20)
+    low, high = ends(decided, y, "min_recall")
+    assert (low + high) / 2 < 0.65
+    assert low < 0.7 < high
 
 
 def test_rare_labels_are_named_only_if_the_metric_leans_on_them():

@@ -17,6 +17,7 @@ from skordinal.inspection import (
     ConfusionComparisonDisplay,
     ConvergenceDisplay,
     TradeOffDisplay,
+    compare_decisions,
     decision_report,
 )
 from skordinal.metrics import cost, get_metric
@@ -84,6 +85,49 @@ def test_actions_are_reported_apart_from_the_classes():
         rule, P, Y, max_classes=3, ax=axes()
     )
     assert display.display_labels == [3, "refer", "(other)"]
+
+
+@pytest.mark.parametrize("is_rule", [True, False], ids=["rule", "estimator"])
+def test_a_cost_with_amounts_is_reported_in_money(is_rule):
+    price = np.random.default_rng(0).uniform(0, 20, 400)
+    is_fraud = Y == 5
+    loss = cost([[0, 2], [0, 0]], per_unit=[[0, 0], [1, 0]], amount=1)
+    if is_rule:
+        X, given = P[:, 2], {"amounts": price}
+        model = DecisionRule(loss).fit(X, is_fraud, **given)
+    else:
+        X, given = np.c_[P[:, 2], price], {}
+        model = FrankWolfeMetricClassifier(GaussianNB(), metric=loss).fit(X, is_fraud)
+    decided = model.predict(X, **given)
+    paid = np.where(is_fraud, price * ~decided, 2 * decided)
+    half = np.arange(400) % 2
+    report = decision_report(model, X, is_fraud, by=half, **given)
+    assert report.tuned == pytest.approx(paid.mean())
+    assert report.slices["score"] == pytest.approx(
+        [paid[::2].mean(), paid[1::2].mean()]
+    )
+    error = paid.std() / 20
+    assert report.score_interval == pytest.approx(
+        paid.mean() + 1.96 * error * np.array([-1, 1]), abs=0.5 * error
+    )
+    table = compare_decisions({"a": decided}, is_fraud, loss, amounts=price).table
+    assert (table["low"][0], table["high"][0]) == report.score_interval
+
+    shown = ConfusionComparisonDisplay.from_estimator(
+        model, X, is_fraud, ax=axes(), **given
+    )
+    assert shown.tuned.tolist() == confusion_matrix(is_fraud, decided).tolist()
+    curve = TradeOffDisplay.from_estimator(
+        model, X, is_fraud, against="accuracy", bounds=3, ax=axes(), **given
+    )
+    assert curve.scores[0] == pytest.approx(-model.best_score_, rel=0.05)
+    assert curve.values[1] > curve.values[0]
+
+    wrong = {} if is_rule else {"amounts": price}
+    with pytest.raises(
+        ValueError, match=r"amounts (must be given|is for a DecisionRule)"
+    ):
+        decision_report(model, X, is_fraud, **wrong)
 
 
 def test_parameters_set_after_fit_change_nothing():

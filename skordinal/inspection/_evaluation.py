@@ -1,0 +1,91 @@
+"""A fitted model's untuned and tuned decisions on the same rows."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator
+
+from skordinal._data import Csr, Data, Sample, as_groups, as_weights, in_order
+from skordinal._rules import decision_variances
+from skordinal._solver import Problem
+from skordinal.constraints._evidence import Result
+from skordinal.decision import tuned_of
+from skordinal.inspection._subject import Subject
+from skordinal.metrics._definitions import without_actions
+from skordinal.metrics._form import Confusion, Form
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The true labels and both kinds of decision, as indicator matrices.
+
+    ``sample.outputs`` holds the tuned decisions, and ``untuned`` the base model's own.
+    Rows without weight are left out, and ``sample.rows`` are the places of the others.
+    """
+
+    problem: Problem
+    sample: Sample
+    untuned: Csr
+    randomized_share: float
+    fitted_results: list[Result]
+
+    @property
+    def n_classes(self) -> int:
+        """How many of the target's columns are classes or labels, and not actions."""
+        return len(without_actions(self.problem.target))
+
+    def confusions(self, form: Form) -> list[Confusion]:
+        """Return the untuned and the tuned counts."""
+        return [
+            form.of_decisions(self.sample.truth, decisions, self.sample.row_weights)
+            for decisions in (self.untuned, self.sample.outputs)
+        ]
+
+
+def evaluate(
+    estimator: BaseEstimator,
+    X: Data,
+    y: Data,
+    *,
+    sample_weight: Data,
+    sensitive_features: Data,
+    amounts: Data,
+    groups: Data = None,
+) -> Evaluation:
+    """Return the untuned and the tuned decisions on these rows.
+
+    Classes of y that ``fit`` never saw are added to the target.
+    """
+    subject = Subject.of(estimator)
+    model = subject.model
+    problem = tuned_of(subject.rule).problem(y)
+    X = in_order(subject.transform(X), list(getattr(model, "feature_names_in_", [])))
+    arguments = subject.arguments(sensitive_features, amounts)
+    tuned = problem.target.encode(model.predict(X, **arguments))
+    truth = problem.target.encode(y)
+    if truth.shape != tuned.shape:
+        raise ValueError(
+            f"y must have the shape of the model's decisions, {tuned.shape}, got "
+            f"{truth.shape}."
+        )
+    n_rows = truth.shape[0]
+    sample = Sample(
+        outputs=tuned,
+        truth=truth,
+        weights=as_weights(sample_weight, n_rows),
+        rows=np.arange(n_rows),
+        membership=subject.membership(X, sensitive_features, n_rows),
+        related=as_groups(groups, n_rows),
+        amounts=subject.amounts(X, amounts, n_rows),
+    )
+    kept = np.flatnonzero(sample.row_weights)
+    policy = sp.csr_array(model.predict_policy(X, **arguments))
+    is_random = decision_variances(policy) > 0
+    return Evaluation(
+        problem=problem,
+        sample=sample.take(kept),
+        untuned=problem.target.encode(model.predict_untuned(X))[kept],
+        randomized_share=float(np.average(is_random, weights=sample.weights)),
+        fitted_results=subject.rule.constraint_results_,
+    )
