@@ -11,6 +11,7 @@ from skordinal.ordinal import (
     OrdinalDecompositionClassifier,
     OrdinalLogisticRegression,
     OrdinalRegressorClassifier,
+    OrdinalSummary,
 )
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ __all__ = [
     "OrdinalLogisticRegression",
     "OrdinalNetClassifier",
     "OrdinalRegressorClassifier",
+    "OrdinalSummary",
     "WKLoss",
 ]
 
@@ -39,6 +41,7 @@ pickle_under(
     OrdinalDecompositionClassifier,
     OrdinalLogisticRegression,
     OrdinalRegressorClassifier,
+    OrdinalSummary,
 )
 register_moved_modules()
 

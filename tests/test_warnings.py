@@ -234,6 +234,17 @@ def separable_classes():
     OrdinalLogisticRegression(alpha=0).fit(y[:, None], y)
 
 
+@gives("are constant or collinear")
+def collinear_columns():
+    OrdinalLogisticRegression(alpha=0).fit(P, y)
+
+
+@gives("Brant's test is unreliable", ConvergenceWarning)
+def separable_cut():
+    X = ((y < 2) & (np.arange(len(y)) % 2 == 0))[:, None]
+    OrdinalLogisticRegression(alpha=0).fit(X, y).summary(X, y)
+
+
 @gives("fewer rows than the 2 folds")
 def rare_class():
     around(GaussianNB()).fit(P, np.r_[3, y[1:]])

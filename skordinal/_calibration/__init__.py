@@ -7,6 +7,7 @@ from skordinal._calibration._calibrators import (
     check_calibration,
     fit_calibrator,
 )
+from skordinal._calibration._centred import CentredFeatures, inverse_roots
 from skordinal._calibration._compiled import (
     HIGH_FLOOR,
     LOW_FLOOR,
@@ -18,6 +19,8 @@ from skordinal._calibration._cumulative import (
     cumulative_link_proba,
     fit_cumulative_link,
     fit_cumulative_model,
+    infer_cumulative_model,
+    invert_information,
 )
 from skordinal._calibration._distributions import DISTRIBUTIONS
 from skordinal._calibration._links import (
@@ -48,6 +51,7 @@ __all__ = [
     "BlendLink",
     "Calibration",
     "Calibrator",
+    "CentredFeatures",
     "Link",
     "Member",
     "PriorShift",
@@ -58,6 +62,9 @@ __all__ = [
     "fit_cumulative_link",
     "fit_cumulative_model",
     "fit_link",
+    "infer_cumulative_model",
+    "inverse_roots",
+    "invert_information",
     "link_from_data",
     "ordinal_feature_matrices",
 ]

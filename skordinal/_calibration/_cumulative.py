@@ -4,23 +4,24 @@ One fit by Newton's method serves ``OrdinalLogisticRegression``, and the link fr
 score per row to probabilities, which is the same model with a single feature.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, Self, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import pinvh, solveh_banded
+from scipy.linalg import eigh, pinvh, solveh_banded
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import expit, logit
 
+from skordinal._calibration._centred import CentredFeatures, inverse_roots
 from skordinal._calibration._distributions import (
     DISTRIBUTIONS,
     Distribution,
     LossTerms,
     mass_between,
 )
-from skordinal._data import Csr, Floats, Indices, Matrix, is_sparse, row_slices
+from skordinal._data import Csr, Floats, Indices, Matrix, is_sparse
 
 Outcome: TypeAlias = Literal["converged", "separable", "unfinished"]
 # A function that multiplies a vector by the inverse of a Hessian.
@@ -36,8 +37,8 @@ _MAX_DENSE_FEATURES = 300
 _MAX_DENSE_THRESHOLDS = 32
 # Curvature below this, on a Hessian with a unit diagonal, is rounding error.
 _MIN_CURVATURE = 1e-13
-# Rows are centred and multiplied in blocks of this many cells, which stay in cache.
-_BLOCK_CELLS = 2**15
+# This stands in for a curvature of 0, so that its variance is huge and yet finite.
+_MIN_INFORMATION = 1e-200
 # With this many rows for each parameter, a sample is large enough to start from, and
 # a Hessian costs enough to be worth reusing.
 _TALL_ROWS_PER_PARAMETER = 500
@@ -53,6 +54,20 @@ class CumulativeFit:
     thresholds: Floats
     n_iter: int
     outcome: Outcome
+
+
+@dataclass(frozen=True)
+class Inference:
+    """What the unpenalised likelihood says about some fitted parameters.
+
+    ``gain`` is the rise in the log-likelihood, per unit of weight, that one more Newton
+    step promises. It is near 0 at the maximum.
+    """
+
+    log_likelihood: float
+    std_errors: Floats
+    gain: float
+    is_separable: bool
 
 
 def fit_cumulative_model(
@@ -80,11 +95,54 @@ def fit_cumulative_model(
     if codes.any():
         likelihood = _Likelihood.of(X, codes, weights, distribution, alpha)
         fit = _newton(likelihood, max_iter, tol)
-        fit = replace(fit, thresholds=fit.thresholds + likelihood.centre @ fit.coef)
+        offset = likelihood.features.origin @ fit.coef
+        fit = replace(fit, thresholds=fit.thresholds + offset)
     else:
         fit = CumulativeFit(np.zeros(X.shape[1]), np.empty(0), 0, "converged")
     edges = np.r_[-np.inf, fit.thresholds, np.inf]
     return replace(fit, thresholds=edges[n_seen_up_to[:-1]])
+
+
+def infer_cumulative_model(
+    X: Matrix,
+    codes: Indices,
+    weights: Floats,
+    distribution: Distribution,
+    coef: Floats,
+    thresholds: Floats,
+) -> Inference:
+    """Return the coefficients' standard errors, from the observed information.
+
+    The weights are positive and count rows, and every code from 0 up occurs.
+    """
+    likelihood = _Likelihood.of(X, codes, weights, distribution, alpha=0)
+    offset = likelihood.features.origin @ coef
+    point = likelihood.evaluate(np.r_[coef, thresholds - offset])
+    hessian = likelihood.hessian(point)
+    if not np.isfinite(hessian).all():
+        # Some row is impossible under these parameters, so they are not its maximum.
+        return Inference(-np.inf, np.full(len(coef), np.nan), np.inf, False)
+    inverse = invert_information(hessian)
+    step, gain = _newton_step(inverse.dot, likelihood.gradient(point))
+    total = weights.sum()
+    variances, _ = likelihood.split(np.diag(inverse) / total)
+    return Inference(
+        log_likelihood=float(-total * point.loss),
+        std_errors=np.sqrt(variances),
+        gain=gain,
+        is_separable=_runs_to_infinity(likelihood, step, gain),
+    )
+
+
+def invert_information(information: Floats) -> Floats:
+    """Return a covariance, which is huge along any direction that has no curvature.
+
+    A pseudo-inverse would give such a direction a variance of 0.
+    """
+    scale = np.diag(information).clip(_MIN_INFORMATION) ** -0.5
+    values, vectors = eigh(information * scale * scale[:, None])
+    factor = scale[:, None] * vectors / np.sqrt(values.clip(_MIN_CURVATURE))
+    return factor @ factor.T
 
 
 def fit_cumulative_link(
@@ -172,13 +230,10 @@ class _Curvature:
 class _Likelihood:
     """The penalised loss per row, with its gradient and its Hessian.
 
-    The weights are positive and sum to 1, and every code from 0 up occurs. Rows are
-    measured from ``centre``, or a column's mean would be confused with the thresholds.
-    The centre is subtracted within each product, so X is never copied.
+    The weights are positive and sum to 1, and every code from 0 up occurs.
     """
 
-    X: Matrix
-    centre: Floats
+    features: CentredFeatures
     codes: Indices
     weights: Floats
     distribution: Distribution
@@ -193,18 +248,14 @@ class _Likelihood:
         distribution: Distribution,
         alpha: float,
     ) -> Self:
-        """Find the centre, and divide the weights and the penalty by their total."""
+        """Centre X, and divide the weights and the penalty by their total."""
         total = weights.sum()
-        if is_sparse(X):
-            centre = weights @ X / total
-        else:
-            # Unlike a mean, a median leaves exactly 0 of a constant column.
-            centre = np.median(X[:: len(codes) // 256 + 1], axis=0)
-        return cls(X, centre, codes, weights / total, distribution, alpha / total)
+        features = CentredFeatures.of(X, weights)
+        return cls(features, codes, weights / total, distribution, alpha / total)
 
     @property
     def n_features(self) -> int:
-        return len(self.centre)
+        return self.features.n_features
 
     @property
     def n_thresholds(self) -> int:
@@ -223,12 +274,9 @@ class _Likelihood:
         _, thresholds = self.split(parameters)
         return bool((np.diff(thresholds) > 0).all())
 
-    def scores(self, coef: Floats) -> Floats:
-        return self.X @ coef - self.centre @ coef
-
     def evaluate(self, parameters: Floats) -> _Point:
         coef, thresholds = self.split(parameters)
-        scores = self.scores(coef)
+        scores = self.features.scores(coef)
         lower = np.r_[-np.inf, thresholds][self.codes] - scores
         upper = np.r_[thresholds, np.inf][self.codes] - scores
         with np.errstate(all="ignore"):
@@ -242,39 +290,35 @@ class _Likelihood:
         coef, _ = self.split(point.parameters)
         by_lower = point.terms.by_lower
         by_upper = point.terms.by_upper
-        by_coef = self.alpha * coef - self._sum_by_feature(by_lower + by_upper)
+        by_coef = self.alpha * coef - self.features.sums(by_lower + by_upper)
         return np.r_[by_coef, self._sum_by_threshold(by_lower, by_upper)]
+
+    def hessian(self, point: _Point) -> Floats:
+        """Return the Hessian as a dense matrix."""
+        curvature = self._curvature(point.terms)
+        features, mixed = self._feature_blocks(curvature)
+        return np.block([[features, mixed.T], [mixed, curvature.thresholds.toarray()]])
 
     def inverse_hessian(self, point: _Point) -> _InverseHessian:
         """Return a solver for the Hessian, of the kind that its shape makes cheap."""
-        curvature = self._curvature(point.terms)
-        if is_sparse(self.X) or self.n_features > _MAX_DENSE_FEATURES:
-            return self._conjugate_gradient_inverse(curvature)
-        features = self.alpha * np.eye(self.n_features)
-        for block in self._weighted_blocks(curvature.scores):
-            features += block.T @ block
-        mixed = curvature.mixed @ self.X
-        mixed -= np.outer(curvature.mixed.sum(axis=1), self.centre)
+        if is_sparse(self.features.X) or self.n_features > _MAX_DENSE_FEATURES:
+            return self._conjugate_gradient_inverse(self._curvature(point.terms))
         if self.n_features == 1 and self.n_thresholds > _MAX_DENSE_THRESHOLDS:
+            curvature = self._curvature(point.terms)
+            features, mixed = self._feature_blocks(curvature)
             return _banded_inverse(features[0, 0], mixed[:, 0], curvature.thresholds)
-        thresholds = curvature.thresholds.toarray()
-        return _dense_inverse(np.block([[features, mixed.T], [mixed, thresholds]]))
+        return _dense_inverse(self.hessian(point))
 
-    def _sum_by_feature(self, by_row: Floats) -> Floats:
-        return by_row @ self.X - by_row.sum() * self.centre
+    def _feature_blocks(self, curvature: _Curvature) -> tuple[Floats, Floats]:
+        """Return the Hessian's coefficient block, and its thresholds by coefficients."""
+        penalty = self.alpha * np.eye(self.n_features)
+        features = penalty + self.features.gram(curvature.scores)
+        return features, self.features.sums(curvature.mixed)
 
     def _sum_by_threshold(self, lower: Floats, upper: Floats) -> Floats:
         """Sum over the rows that have each threshold as their lower or upper edge."""
         sums = np.bincount(self.codes, lower)[1:] + np.bincount(self.codes, upper)[:-1]
         return sums.astype(np.float64, copy=False)
-
-    def _weighted_blocks(self, by_row: Floats) -> Iterator[Floats]:
-        """Yield the centred rows of a dense X, times the roots of ``by_row``."""
-        roots = np.sqrt(by_row)[:, None]
-        for rows in row_slices(len(roots), _BLOCK_CELLS // self.n_features + 128):
-            block = self.X[rows] - self.centre
-            block *= roots[rows]
-            yield block
 
     def _curvature(self, terms: LossTerms) -> _Curvature:
         codes = self.codes
@@ -300,14 +344,14 @@ class _Likelihood:
 
     def _conjugate_gradient_inverse(self, curvature: _Curvature) -> _InverseHessian:
         """Return a solver that only multiplies by the Hessian, and never forms it."""
-        feature_diagonal = self._sums_of_squares(curvature.scores) + self.alpha
-        scale = _inverse_roots(np.r_[feature_diagonal, curvature.thresholds.diagonal()])
+        feature_diagonal = self.features.sums_of_squares(curvature.scores) + self.alpha
+        scale = inverse_roots(np.r_[feature_diagonal, curvature.thresholds.diagonal()])
 
         def product(direction: Floats) -> Floats:
             coef, thresholds = self.split(scale * direction)
-            scores = self.scores(coef)
+            scores = self.features.scores(coef)
             by_row = curvature.scores * scores + thresholds @ curvature.mixed
-            by_coef = self._sum_by_feature(by_row) + self.alpha * coef
+            by_coef = self.features.sums(by_row) + self.alpha * coef
             by_threshold = curvature.mixed @ scores + curvature.thresholds @ thresholds
             return scale * np.r_[by_coef, by_threshold]
 
@@ -321,22 +365,11 @@ class _Likelihood:
 
         return solve
 
-    def _sums_of_squares(self, by_row: Floats) -> Floats:
-        """Return each centred column's sum of squares, weighted by ``by_row``."""
-        if not is_sparse(self.X):
-            blocks = self._weighted_blocks(by_row)
-            return np.sum([(block * block).sum(axis=0) for block in blocks], axis=0)
-        squares = by_row @ self.X.power(2)
-        sums = by_row @ self.X
-        centred = squares - self.centre * (2 * sums - self.centre * by_row.sum())
-        # What is left of a constant column is rounding error.
-        return np.where(centred > _MIN_CURVATURE * squares, centred, 0)
-
 
 def _dense_inverse(hessian: Floats) -> _InverseHessian:
     """Return the pseudo-inverse, with which collinear columns share their effect."""
     # A unit diagonal undoes the columns' scales.
-    scale = _inverse_roots(np.diag(hessian))
+    scale = inverse_roots(np.diag(hessian))
     inverse = pinvh(hessian * scale * scale[:, None], rtol=_MIN_CURVATURE)
     return lambda gradient: scale * (inverse @ (scale * gradient))
 
@@ -347,7 +380,7 @@ def _banded_inverse(corner: float, mixed: Floats, thresholds: Csr) -> _InverseHe
     The Hessian is ``[[corner, mixed], [mixed, thresholds]]``. Eliminating its
     tridiagonal block leaves one equation for the coefficient: the Schur complement.
     """
-    scale = _inverse_roots(np.r_[corner, thresholds.diagonal()])
+    scale = inverse_roots(np.r_[corner, thresholds.diagonal()])
     # The scaled diagonal is 1, and a little more keeps it definite despite rounding.
     diagonal = 1 + _MIN_CURVATURE
     bands = np.full((2, len(mixed)), diagonal)
@@ -363,11 +396,6 @@ def _banded_inverse(corner: float, mixed: Floats, thresholds: Csr) -> _InverseHe
         return scale * np.r_[coef, solved - coef * solved_border]
 
     return solve
-
-
-def _inverse_roots(diagonal: Floats) -> Floats:
-    """Return ``diagonal ** -0.5``, or 0 so that a parameter with no curvature stays."""
-    return np.where(diagonal > 0, diagonal, np.inf) ** -0.5
 
 
 def _newton(likelihood: _Likelihood, max_iter: int, tol: float) -> CumulativeFit:
@@ -420,7 +448,7 @@ def _start_from_sample(likelihood: _Likelihood) -> _Point | None:
     weights = likelihood.weights[::_SAMPLE_STRIDE]
     sample = replace(
         likelihood,
-        X=likelihood.X[::_SAMPLE_STRIDE].copy(),
+        features=likelihood.features.every(_SAMPLE_STRIDE),
         codes=codes,
         weights=weights / weights.sum(),
     )
@@ -460,11 +488,15 @@ def _line_search(
 
 def _outcome(likelihood: _Likelihood, step: Floats, gain: float, tol: float) -> Outcome:
     """Return why the search ended, given its last step."""
-    if likelihood.alpha == 0:
-        # A step that moves rows far, and gains nothing, is on its way to infinity.
-        coef_step, _ = likelihood.split(step)
-        moves = likelihood.scores(coef_step)
-        if np.abs(moves).max() > 0.03 and gain < 1e-3 * (likelihood.weights @ moves**2):
-            return "separable"
+    if likelihood.alpha == 0 and _runs_to_infinity(likelihood, step, gain):
+        return "separable"
     # Rounding can hide a gain this small from the line search.
     return "converged" if gain <= max(tol, 1e-9) else "unfinished"
+
+
+def _runs_to_infinity(likelihood: _Likelihood, step: Floats, gain: float) -> bool:
+    """Return whether a Newton step moves some rows far, and yet gains nothing."""
+    coef_step, _ = likelihood.split(step)
+    moves = likelihood.features.scores(coef_step)
+    is_far = np.abs(moves).max() > 0.03
+    return bool(is_far and gain < 1e-3 * (likelihood.weights @ moves**2))

@@ -5,11 +5,13 @@ from skordinal.ordinal._boosting import OrdinalBoostingClassifier
 from skordinal.ordinal._decomposition import OrdinalDecompositionClassifier
 from skordinal.ordinal._logistic import OrdinalLogisticRegression
 from skordinal.ordinal._regressor import OrdinalRegressorClassifier
+from skordinal.ordinal._summary import OrdinalSummary
 
 __all__ = [
     "OrdinalBoostingClassifier",
     "OrdinalDecompositionClassifier",
     "OrdinalLogisticRegression",
     "OrdinalRegressorClassifier",
+    "OrdinalSummary",
     "ProbabilityClassifier",
 ]

@@ -8,20 +8,29 @@ import scipy.sparse as sp
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from skordinal._calibration import DISTRIBUTIONS, fit_cumulative_model
+from skordinal._calibration import (
+    DISTRIBUTIONS,
+    fit_cumulative_model,
+    infer_cumulative_model,
+)
 from skordinal._data import (
     Array,
     ConvergenceWarning,
     Data,
     Floats,
+    Indices,
     Matrix,
     check_parameter,
     computed,
     indexable,
     is_sparse,
+    short,
     warn,
 )
 from skordinal.ordinal._base import Grades, ProbabilityClassifier
+from skordinal.ordinal._brant import brant_test
+from skordinal.ordinal._collinearity import collinear_columns
+from skordinal.ordinal._summary import OrdinalSummary, coefficient_table
 
 _WARNINGS = {
     "separable": (
@@ -30,6 +39,18 @@ _WARNINGS = {
     ),
     "unfinished": "The fit did not converge. Raise max_iter or alpha.",
 }
+_COLLINEARITY_CURE = "Drop the redundant ones, as OneHotEncoder(drop='first') does"
+_NOT_THE_MAXIMUM = (
+    "The fitted coefficients do not maximise the likelihood of these rows. Give summary "
+    "the X, y and sample_weight that fit had. If these are they, fit again with alpha=0, "
+    "a larger max_iter or a smaller tol."
+)
+# `summary` inverts a dense Hessian, which takes some seconds at this width.
+_MAX_SUMMARY_FEATURES = 2000
+# `summary` refuses rows whose log-likelihood one more step would raise by more than
+# this. That step would move the estimates by about a seventh of a standard error.
+_MAX_REMAINING_GAIN = 0.01
+_MAX_LISTED_COLUMNS = 20
 
 
 class OrdinalLogisticRegression(ProbabilityClassifier):
@@ -43,6 +64,7 @@ class OrdinalLogisticRegression(ProbabilityClassifier):
     alpha : float, default=1.0
         ``alpha * |coef_|^2 / 2`` is added to the summed negative log-likelihood, so it
         is ``1 / C`` of scikit-learn's logistic regression. The thresholds are free.
+        With 0, ``fit`` warns of collinear columns, and :meth:`summary` can be used.
     link : {"logit", "probit", "cloglog"}, default="logit"
         F is the logistic or the normal distribution, or ``1 - exp(-exp(z))``.
     classes : array-like, default=None
@@ -128,8 +150,15 @@ class OrdinalLogisticRegression(ProbabilityClassifier):
             max_iter=self.max_iter,
             tol=self.tol,
         )
-        if fit.outcome in _WARNINGS:
-            warn(_WARNINGS[fit.outcome], ConvergenceWarning)
+        if self.alpha == 0:
+            counted, _, _ = _weighted_rows(features, grades)
+            collinearity = self._describe_collinearity(counted)
+            if collinearity:
+                warn(
+                    f"{collinearity}, so with alpha=0 their coefficients are arbitrary. "
+                    f"{_COLLINEARITY_CURE}, or set alpha above 0."
+                )
+        _warn_of_outcome(fit.outcome)
         self.coef_ = fit.coef
         self.thresholds_ = fit.thresholds
         self.classes_ = grades.target.classes
@@ -153,6 +182,83 @@ class OrdinalLogisticRegression(ProbabilityClassifier):
         check_is_fitted(self, "coef_")
         return self._check_X(X, reset=False) @ self.coef_
 
+    def summary(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+        *,
+        confidence_level: float = 0.95,
+    ) -> OrdinalSummary:
+        """Return the standard errors, and Brant's test of proportional odds.
+
+        The model must have been fitted with ``alpha=0``, on these same rows. The rows
+        are taken to be independent.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            The rows that ``fit`` had. They may have up to 2,000 features, of which none
+            is constant or collinear with others.
+        y : array-like of shape (n_samples,)
+            Their classes.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Their weights. A weight counts as that many rows, so larger weights give
+            smaller standard errors.
+        confidence_level : float, default=0.95
+            The level of the coefficients' intervals.
+
+        Returns
+        -------
+        OrdinalSummary
+            It prints as a table.
+        """
+        check_is_fitted(self, "coef_")
+        self._check_can_summarize(confidence_level)
+        features = self._check_X(X, reset=False)
+        grades = Grades.read(features, y, self.classes_, sample_weight)
+        features, ranks, weights = _weighted_rows(features, grades)
+        # A class with no row has no threshold of its own, and is left out.
+        seen, codes = np.unique(ranks, return_inverse=True)
+        edges = np.r_[-np.inf, self.thresholds_, np.inf]
+        if not np.array_equal(seen, np.flatnonzero(edges[1:] > edges[:-1])):
+            raise ValueError(_NOT_THE_MAXIMUM)
+        if len(seen) < 2:
+            raise ValueError("summary needs rows of at least 2 classes, got 1 class.")
+        collinearity = self._describe_collinearity(features)
+        if collinearity:
+            raise ValueError(
+                f"{collinearity}, so their coefficients have no standard errors. "
+                f"{_COLLINEARITY_CURE}, and fit again."
+            )
+
+        link = self._fitted_link
+        thresholds = self.thresholds_[seen[:-1]]
+        inference = infer_cumulative_model(
+            features, codes, weights, DISTRIBUTIONS[link], self.coef_, thresholds
+        )
+        if not inference.gain * len(codes) <= _MAX_REMAINING_GAIN:
+            raise ValueError(_NOT_THE_MAXIMUM)
+        if inference.is_separable:
+            _warn_of_outcome("separable")
+
+        names = self._feature_names()
+        test = None
+        if link == "logit":
+            test = brant_test(features, codes, weights, names, self.classes_[seen])
+        n_parameters = len(self.coef_) + len(thresholds)
+        return OrdinalSummary(
+            table=coefficient_table(
+                names, self.coef_, inference.std_errors, confidence_level, link
+            ),
+            log_likelihood=inference.log_likelihood,
+            aic=2 * n_parameters - 2 * inference.log_likelihood,
+            proportional_odds=test,
+            _link=link,
+            _n_rows=float(weights.sum()),
+            _confidence_level=float(confidence_level),
+        )
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -166,6 +272,41 @@ class OrdinalLogisticRegression(ProbabilityClassifier):
             raise ValueError(
                 f"link must be one of {list(DISTRIBUTIONS)}, got {self.link!r}."
             )
+
+    def _check_can_summarize(self, confidence_level: float) -> None:
+        check_parameter(
+            confidence_level,
+            "confidence_level",
+            min_val=0,
+            max_val=1,
+            include_boundaries="neither",
+        )
+        if self.alpha != 0:
+            raise ValueError(
+                f"summary needs a fit with alpha=0, got alpha={self.alpha}. A penalty "
+                "biases the coefficients, so their tests and intervals would not hold."
+            )
+        if self.n_features_in_ > _MAX_SUMMARY_FEATURES:
+            raise ValueError(
+                "summary inverts a dense Hessian, and takes at most "
+                f"{_MAX_SUMMARY_FEATURES} features, got {self.n_features_in_}."
+            )
+
+    def _feature_names(self) -> list[str]:
+        if hasattr(self, "feature_names_in_"):
+            return self.feature_names_in_.tolist()
+        return [f"x{j}" for j in range(self.n_features_in_)]
+
+    def _describe_collinearity(self, features: Matrix) -> str | None:
+        """Return a clause that names the collinear columns, if there are any."""
+        columns = collinear_columns(features)
+        if not len(columns):
+            return None
+        names = self._feature_names()
+        listed = [short(names[j]) for j in columns[:_MAX_LISTED_COLUMNS]]
+        n_more = len(columns) - len(listed)
+        more = f" and {n_more} more" if n_more else ""
+        return f"The columns {listed}{more} are constant or collinear"
 
     def _check_X(self, X: Data, reset: bool) -> Matrix:
         X = validate_data(
@@ -182,3 +323,17 @@ class OrdinalLogisticRegression(ProbabilityClassifier):
         scores = self.latent_score(X)
         edges = np.r_[-np.inf, self.thresholds_, np.inf] - scores[:, None]
         return DISTRIBUTIONS[self._fitted_link].probabilities(edges)
+
+
+def _weighted_rows(features: Matrix, grades: Grades) -> tuple[Matrix, Indices, Floats]:
+    """Return the features, ranks and weights of the rows whose weight is not 0."""
+    weights = grades.row_weights
+    if weights.all():
+        return features, grades.codes, weights
+    kept = weights > 0
+    return features[kept], grades.codes[kept], weights[kept]
+
+
+def _warn_of_outcome(outcome: str) -> None:
+    if outcome in _WARNINGS:
+        warn(_WARNINGS[outcome], ConvergenceWarning)

@@ -79,7 +79,8 @@ def test_without_a_penalty_units_and_redundant_columns_change_nothing(container)
     expected = OrdinalLogisticRegression(alpha=0).fit(X, y).predict_proba(X)
     X = X * [1e-6, 1e6, 1] + [0, 0, 1e4]
     X = container(np.column_stack([X, X[:, 0] * 3, np.full(len(X), 0.1)]))
-    model = OrdinalLogisticRegression(alpha=0).fit(X, y)
+    with pytest.warns(UserWarning, match="collinear"):
+        model = OrdinalLogisticRegression(alpha=0).fit(X, y)
     assert_allclose(model.predict_proba(X), expected, atol=1e-5)
 
 
