@@ -52,7 +52,10 @@ def print_scores(folder, checkout):
     )
     print("set; kappa now and in the release; RPS now and in the release")
     table = np.stack([ours[:, :, 0], theirs[:, :, 0]], axis=2).reshape(-1, 4)
-    for name, row in [*zip(suites.ORDINAL, table, strict=True), ("mean", table.mean(0))]:
+    for name, row in [
+        *zip(suites.ORDINAL, table, strict=True),
+        ("mean", table.mean(0)),
+    ]:
         print(f"{name:12}", *(f"{value:.4f}" for value in row))
     for column, (title, sign) in enumerate([("kappa", 1), ("RPS", -1)]):
         gaps = ours[:, column] - theirs[:, column]

@@ -9,6 +9,7 @@ from skordinal._fitting._anatomy import (
 )
 from skordinal._fitting._base_model import BaseModel, check_is_estimator, method_of
 from skordinal._fitting._cross_fit import FoldModel, cross_fit, refit
+from skordinal._fitting._direction import warn_if_reversed
 from skordinal._fitting._ensemble import averaged_outputs, drawn_outputs, median_outputs
 from skordinal._fitting._folds import (
     TrainingSet,
@@ -68,6 +69,7 @@ __all__ = [
     "router_of",
     "unfitted_copy",
     "waiting_boosters",
+    "warn_if_reversed",
     "with_last_step",
     "with_rounds",
 ]

@@ -7,6 +7,11 @@ from typing import Literal, Self
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
+from sklearn.semi_supervised import (
+    LabelPropagation,
+    LabelSpreading,
+    SelfTrainingClassifier,
+)
 
 from skordinal._data import (
     ONE_MODEL_A_COLUMN,
@@ -18,6 +23,7 @@ from skordinal._data import (
     Plain,
     Target,
     dense,
+    fitted_steps,
     is_refused,
     is_sparse,
     is_unsorted,
@@ -27,6 +33,7 @@ from skordinal._fitting._anatomy import (
     comes_from,
     innermost,
     ordinal_models,
+    parts,
     unfitted_copy,
 )
 from skordinal._fitting._boosters import (
@@ -50,6 +57,7 @@ Method = Literal["predict_proba", "decision_function", "predict"]
 
 # A regressor's one score becomes a probability for every class, so this bounds memory.
 _MAX_RANKS = 5000
+_SEMI_SUPERVISED = LabelPropagation, LabelSpreading, SelfTrainingClassifier
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +88,7 @@ class BaseModel:
             return cls(target, ranks, method)
         if method == "predict":
             return cls.of_regressor(target)
+        _refuse_unlabelled_rows(estimator, target)
         if not isinstance(estimator, FrozenEstimator):
             needs_ranks = _needs_ranks(estimator, target)
             return cls(target, ranks if needs_ranks else target.classes, method)
@@ -104,6 +113,12 @@ class BaseModel:
     def response(self) -> str:
         """The kind of outputs, as `DecisionRule`'s ``response`` names it."""
         return "proba" if self.method == "predict_proba" else "score"
+
+    @property
+    def sums_to_one(self) -> bool:
+        """Whether a row's outputs are a distribution over three classes or more."""
+        has_classes = not self.target.multilabel and len(self.target) > 2
+        return self.method == "predict_proba" and has_classes
 
     def y(self, truth: Csr) -> Matrix:
         """Return an indicator as the y that the model is fitted on."""
@@ -198,14 +213,16 @@ class BaseModel:
 def method_of(estimator: BaseEstimator) -> Method:
     """Return the method that gives a model's outputs, or refuse the model."""
     check_is_estimator(estimator)
-    if not hasattr(estimator, "__sklearn_tags__") or not is_regressor(estimator):
+    # Some searches offer every method until they are fitted, whatever they search over.
+    model = innermost(estimator)[0]
+    if not hasattr(model, "__sklearn_tags__") or not is_regressor(model):
         # Some models, such as a stack, only offer their class's method once fitted.
-        for owner in estimator, type(estimator):
+        for owner in model, type(model):
             if hasattr(owner, "predict_proba"):
                 return "predict_proba"
             if hasattr(owner, "decision_function"):
                 return "decision_function"
-        if not hasattr(estimator, "predict") or is_classifier(estimator):
+        if not hasattr(model, "predict") or is_classifier(model):
             raise TypeError(
                 "estimator must have predict_proba or decision_function, or be a "
                 f"regressor, got {estimator!r}."
@@ -223,6 +240,21 @@ def check_is_estimator(estimator: BaseEstimator) -> None:
             f"{type(model).__name__}, which has no fit. Use its library's estimator, "
             "or fit a DecisionRule on its held-out predictions."
         )
+
+
+def _refuse_unlabelled_rows(estimator: BaseEstimator, target: Target) -> None:
+    """Refuse -1 in y if the model reads it as no label, since it is then no class."""
+    if -1 not in target.classes.tolist():
+        return
+    is_frozen = isinstance(estimator, FrozenEstimator)
+    for part in fitted_steps(estimator) if is_frozen else parts(estimator):
+        if isinstance(part, _SEMI_SUPERVISED):
+            raise ValueError(
+                f"{type(part).__name__} reads -1 in y as no label, and a rule cannot "
+                "be tuned on rows without one. Set some labelled rows aside, fit the "
+                "model on the others, and tune FrozenEstimator(model) on those set "
+                "aside."
+            )
 
 
 def _needs_ranks(estimator: BaseEstimator, target: Target) -> bool:

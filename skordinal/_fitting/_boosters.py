@@ -14,7 +14,10 @@ from typing import TypeAlias
 import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator, is_classifier
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import (
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
@@ -36,6 +39,7 @@ from skordinal._fitting._anatomy import comes_from, innermost
 # y. The y of a set whose labels are out of reach, such as a file, is None.
 SetEditor: TypeAlias = Callable[[Data, Data, str], tuple[Indices | None, Data]]
 
+_HISTOGRAM_BOOSTERS = HistGradientBoostingClassifier, HistGradientBoostingRegressor
 # The parameters that hold validation labels, and those that hold their features.
 _X_PARAM_OF = {"eval_y": "eval_X", "y_val": "X_val"}
 # What a value for each training row is called when it belongs to the validation sets.
@@ -62,13 +66,20 @@ _PATIENCE_PARAMS = (
     "early_stopping",
     "n_iter_no_change",
 )
-_MULTICLASS_OBJECTIVES = (
-    "multi:softprob",
-    "multi:softmax",
-    "multiclass",
-    "softmax",
-    "multiclassova",
-)
+# The boosters' names for the settings that can ask for several classes, and the values
+# that do so.
+_OBJECTIVE_PARAMS = "objective_type", "app", "application", "loss", "objective"
+_N_CLASSES_PARAMS = "num_class", "num_classes"
+_METRIC_PARAMS = "eval_metric", "custom_metric", "metric", "metrics", "metric_types"
+_MULTICLASS_OBJECTIVES = {
+    *("multi:softprob", "multi:softmax"),
+    *("multiclass", "softmax", "multiclassova", "multiclass_ova", "ova", "ovr"),
+}
+_MULTICLASS_METRICS = {
+    *("mlogloss", "merror"),
+    *("multi_logloss", "multi_error", "auc_mu", *_MULTICLASS_OBJECTIVES),
+    *("MultiClass", "MultiClassOneVsAll"),
+}
 # This share of the rows is set aside to stop on, as scikit-learn's booster does. More
 # rows would choose the round better, and leave fewer to train on.
 STOP_SHARE = 0.1
@@ -218,19 +229,23 @@ class StopRows:
 
 
 def needs_stop_rows(
-    estimator: BaseEstimator, params: Plain, class_counts: Array
+    estimator: BaseEstimator, params: Plain, class_counts: Array, are_related: bool
 ) -> bool:
-    """Return whether a booster would fail without rows to stop on, and can get them."""
+    """Return whether a booster should be given rows to stop on, and can take them.
+
+    ``are_related`` says that the rows are in groups, or in the order of time.
+    """
     if _has_validation_set(params) or not _can_take_stop_rows(estimator):
         return False
     model, prefix = innermost(estimator)
-    if isinstance(model, HistGradientBoostingClassifier):
-        # It sets rows aside itself, but stratifies them and so refuses a one-row class.
+    if isinstance(model, _HISTOGRAM_BOOSTERS):
+        # It sets rows aside itself, but at random, and refuses a class of one row.
         stops = model.early_stopping
         if stops == "auto":
             stops = class_counts.sum() > _AUTO_STOPPING_ROWS
         splits = stops and model.validation_fraction is not None
-        return bool(splits and 1 in class_counts and has_fit_parameter(model, "X_val"))
+        splits_badly = splits and (are_related or 1 in class_counts)
+        return bool(splits_badly and has_fit_parameter(model, "X_val"))
     if not comes_from(model, "xgboost", "lightgbm"):
         return False
     settings = model.get_params(deep=False)
@@ -277,7 +292,7 @@ def fit_with_stop_rows(
 
 def _stop_params(booster: BaseEstimator, stop: StopRows) -> Plain:
     """Return the keywords in which this booster's ``fit`` takes the rows."""
-    if isinstance(booster, HistGradientBoostingClassifier):
+    if isinstance(booster, _HISTOGRAM_BOOSTERS):
         booster.set_params(early_stopping=True)
         weights = stop.params.get("sample_weight")
         return {"X_val": stop.X, "y_val": stop.y, "sample_weight_val": weights}
@@ -291,6 +306,8 @@ def _stop_params(booster: BaseEstimator, stop: StopRows) -> Plain:
         row_params = _XGBOOST_ROW_PARAMS
     else:
         row_params = _LIGHTGBM_ROW_PARAMS
+        if booster.class_weight is not None:
+            params["eval_class_weight"] = [booster.class_weight]
     for name, set_name in row_params.items():
         if stop.params.get(name) is not None:
             params[set_name] = [stop.params[name]]
@@ -350,14 +367,43 @@ def allow_eval_set(estimator: BaseEstimator) -> Iterator[None]:
         yield
 
 
-def two_class_settings(settings: Plain) -> Plain:
-    """Return the changes that let a booster set up for several classes fit two."""
-    if settings.get("objective") in _MULTICLASS_OBJECTIVES:
-        return {"num_class": 2}
-    metrics = np.ravel(settings.get("eval_metric", [])).tolist()
-    if "mlogloss" in metrics or "merror" in metrics:
-        return {"objective": "multi:softprob", "num_class": 2}
+def two_class_settings(model: BaseEstimator) -> Plain:
+    """Return the changes that let a booster set up for several classes fit two.
+
+    Each library picks a binary objective for two classes unless it is told otherwise,
+    and then refuses the settings for several.
+    """
+    if not comes_from(model, "xgboost", "lightgbm", "catboost"):
+        return {}
+    settings = {
+        name: value
+        for name, value in model.get_params(deep=False).items()
+        if value is not None
+    }
+    has_multiclass_metric = not _MULTICLASS_METRICS.isdisjoint(_metric_names(settings))
+    if comes_from(model, "catboost"):
+        has_loss = "loss_function" in settings or "objective" in settings
+        needs_loss = has_multiclass_metric or "classes_count" in settings
+        return {"loss_function": "MultiClass"} if needs_loss and not has_loss else {}
+
+    counts = [name for name in _N_CLASSES_PARAMS if settings.get(name, 1) > 1]
+    changes: Plain = dict.fromkeys(counts or ["num_class"], 2)
+    objectives = [settings[name] for name in _OBJECTIVE_PARAMS if name in settings]
+    if any(objective in _MULTICLASS_OBJECTIVES for objective in objectives):
+        return changes
+    if (counts or has_multiclass_metric) and not any(map(callable, objectives)):
+        is_xgboost = comes_from(model, "xgboost")
+        return changes | {"objective": "multi:softprob" if is_xgboost else "multiclass"}
     return {}
+
+
+def _metric_names(settings: Plain) -> Iterator[str]:
+    """Yield a booster's metrics, from lists and from text with commas or options."""
+    for name in _METRIC_PARAMS:
+        value = settings.get(name)
+        for metric in value if isinstance(value, list | tuple | set) else [value]:
+            if isinstance(metric, str):
+                yield from (part.split(":")[0].strip() for part in metric.split(","))
 
 
 def allow_constant_labels(model: BaseEstimator, y: Matrix) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.feature_selection import RFE
 
 from skordinal._data import (
     SEARCH_GRIDS,
@@ -36,6 +37,7 @@ from skordinal._fitting._boosters import (
     split_prefix,
     two_class_settings,
 )
+from skordinal._fitting._scoring import recode_scoring
 
 _Value = TypeVar("_Value")
 _Grid: TypeAlias = Mapping[str, Data] | list["_Grid"]
@@ -231,8 +233,8 @@ def recode_model_params(estimator: BaseEstimator, coding: Coding) -> None:
             for name in SEARCH_GRIDS:
                 if name in params:
                     changed[name] = _recode_grid(part.estimator, params[name], coding)
-        if has_two_classes_left and comes_from(part, "xgboost", "lightgbm"):
-            changed |= two_class_settings(params)
+        if has_two_classes_left:
+            changed |= two_class_settings(part)
         if changed:
             part.set_params(**changed)
 
@@ -246,6 +248,9 @@ def _recode_param(model: BaseEstimator, name: str, value: Data, coding: Coding) 
             # It looks the weights up after numbering the classes from 0.
             coding = coding.in_sorted_order()
         return coding.recode_keys(value, name)
+    if name == "scoring" and coding.changes_labels and _is_selector(model):
+        classes = coding.target.classes[coding.usable]
+        return recode_scoring(value, coding.codes[coding.usable], classes)
     is_dummy_constant = name == "constant" and isinstance(model, DummyClassifier)
     if name == "pos_label" or is_dummy_constant:
         recoded = coding.recode_list([value], name)
@@ -258,6 +263,12 @@ def _recode_param(model: BaseEstimator, name: str, value: Data, coding: Coding) 
     if name in _VECTOR_PARAMS:
         return _recode_vector(model, name, list(value), coding)
     return value
+
+
+def _is_selector(model: BaseEstimator) -> bool:
+    """Return whether a model chooses among fits of a classifier by their scores."""
+    chooses = is_search(model) or isinstance(model, RFE)
+    return chooses and is_classifier(model.estimator)
 
 
 def _recode_vector(

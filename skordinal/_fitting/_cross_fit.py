@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -42,6 +43,9 @@ from skordinal._fitting._shared_rounds import (
     with_rounds,
 )
 
+# Kept on a refitted model, so that it goes wherever the model is stored or sent.
+_CONSTANTS_ATTRIBUTE = "_skordinal_constants"
+
 
 @dataclass(frozen=True, eq=False)
 class FoldModel:
@@ -57,6 +61,12 @@ class FoldModel:
     constant: Array | None = None
     varying: Indices | None = None
     columns: Indices | None = None
+
+    @classmethod
+    def of_refit(cls, model: BaseEstimator) -> Self:
+        """Wrap what `refit` returned, which may have left out labels that never vary."""
+        constant, varying = vars(model).get(_CONSTANTS_ATTRIBUTE, (None, None))
+        return cls(model, 1.0, constant, varying)
 
     def outputs(self, base: BaseModel, X: Data) -> Matrix:
         X = take_columns(X, self.columns)
@@ -125,10 +135,16 @@ def refit(
         estimator = told_of_time_order(estimator)
     y = base.y(training.truth)
     rows, stop = _set_aside(estimator, training, y, np.arange(training.n_rows))
-    if stop is None:
-        return base.fit(estimator, training.X, y, training.fit_params)
-    X, params = training.take(rows)
-    return base.fit(estimator, X, y[rows], params, stop)
+    X, params = training.X, training.fit_params
+    if stop is not None:
+        X, params = training.take(rows)
+        y = y[rows]
+    if not base.target.multilabel:
+        return base.fit(estimator, X, y, params, stop)
+    fitted = _fit_multilabel(estimator, base, X, y, params, stop, share=1.0)
+    if fitted.varying is not None:
+        setattr(fitted.model, _CONSTANTS_ATTRIBUTE, (fitted.constant, fitted.varying))
+    return fitted.model
 
 
 def _frozen_outputs(
@@ -247,11 +263,11 @@ def _fit_multilabel(
     stop: StopRows | None,
     share: float,
 ) -> FoldModel:
-    """Fit on all the labels, or failing that on those that vary within the fold."""
+    """Fit on all the labels, or failing that on those that vary in these rows."""
     try:
         return FoldModel(base.fit(estimator, X, y, params, stop), share)
     except ValueError:
-        # A rare label can be constant within a fold, which some models refuse.
+        # A rare label can be constant in these rows, which some models refuse.
         rates = np.asarray(y.sum(axis=0)).ravel() / y.shape[0]
         varying = np.flatnonzero((rates > 0) & (rates < 1))
         if len(varying) in (0, len(rates)):
@@ -269,7 +285,9 @@ def _set_aside(
         strata = np.zeros_like(rows)
     else:
         strata = training.truth.indices[rows]
-    if not needs_stop_rows(estimator, training.fit_params, np.bincount(strata)):
+    are_related = training.related is not None or training.in_time_order
+    counts = np.bincount(strata)
+    if not needs_stop_rows(estimator, training.fit_params, counts, are_related):
         return rows, None
     groups = None if training.related is None else training.related[rows]
     [(kept, chosen)] = split_rows(

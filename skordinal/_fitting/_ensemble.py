@@ -33,13 +33,11 @@ def median_outputs(models: list[FoldModel], base: BaseModel, X: Data) -> Matrix:
     by_model = [model.outputs(base, X) for model in models]
     if len(by_model) == 1:
         return by_model[0]
-    target = base.target
-    rescale = base.response == "proba" and not target.multilabel and len(target) > 2
     if all(map(is_sparse, by_model)):
-        return _sparse_median(by_model, rescale)
+        return _sparse_median(by_model, base.sums_to_one)
     values = np.stack([dense(outputs) for outputs in by_model])
     medians = np.median(values, axis=0, overwrite_input=True)
-    if rescale:
+    if base.sums_to_one:
         is_empty = ~medians.any(axis=1)
         medians[is_empty] = values[:, is_empty].mean(axis=0)
         totals = medians.sum(axis=1, keepdims=True)

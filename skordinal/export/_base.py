@@ -23,11 +23,14 @@ from skordinal.meta._classifier import source_of
 
 
 def base_outputs(estimator: FrankWolfeMetricClassifier, features: Features) -> Tensor:
-    """Return one model's outputs, the mean of the folds', or a drawn fold's."""
+    """Return the outputs that the estimator's rule reads, from one model or several."""
     source = source_of(estimator)
     if source.mode == "refit":
-        return model_outputs(source.base, estimator.estimator_, features)
+        refitted = FoldModel.of_refit(estimator.estimator_)
+        return _fold_outputs(source.base, refitted, features)
     by_fold = [_fold_outputs(source.base, fold, features) for fold in source.models]
+    if source.mode == "median":
+        return _median(source.base, by_fold)
     shares = [fold.share for fold in source.models]
     if source.mode == "average":
         terms = [share * own for share, own in zip(shares, by_fold, strict=True)]
@@ -37,6 +40,24 @@ def base_outputs(estimator: FrankWolfeMetricClassifier, features: Features) -> T
     for i in range(1, len(by_fold)):
         outputs = drawn_fold.equals(i).where(by_fold[i], outputs)
     return outputs
+
+
+def _median(base: BaseModel, by_fold: list[Tensor]) -> Tensor:
+    """Do what `median_outputs` does."""
+    first = by_fold[0]
+    n_folds = len(by_fold)
+    if n_folds == 1:
+        return first
+    graph = first.graph
+    entries = graph.joined([outputs.as_column() for outputs in by_fold])
+    middle = entries.sorted(n_folds).columns([(n_folds - 1) // 2, n_folds // 2])
+    shape = graph.apply("Shape", first, dtype=np.int64)
+    medians = (middle.row_sums() / 2).apply("Reshape", shape, allowzero=1)
+    if not base.sums_to_one:
+        return medians
+    means = sum(by_fold[1:], first) / n_folds
+    medians = (medians.row_sums() > 0).where(medians, means)
+    return medians / medians.row_sums().at_least(np.finfo(np.float32).tiny)
 
 
 def _fold_outputs(base: BaseModel, fold: FoldModel, features: Features) -> Tensor:

@@ -88,7 +88,8 @@ class BlendClassifier(SplitsRowsMixin, MetaEstimatorMixin, ProbabilityClassifier
         Classifiers with ``predict_proba`` or ``decision_function``, and regressors. X
         reaches them untouched. A :class:`~sklearn.frozen.FrozenEstimator` is not
         refitted: give ``fit`` rows that it did not train on. ``set_params`` reaches a
-        member as ``name``, and its parameters as ``name__parameter``.
+        member as ``name``, and its parameters as ``name__parameter``. A member that is
+        set to "drop" is left out.
     loss : {"auto", "rps", "brier"}, default="auto"
         The ranked probability score or the Brier score. "auto" is "rps" for numbers and
         declared orders, and "brier" for other labels.
@@ -103,7 +104,7 @@ class BlendClassifier(SplitsRowsMixin, MetaEstimatorMixin, ProbabilityClassifier
     Attributes
     ----------
     weights_ : ndarray of shape (n_estimators,)
-        In the order of ``estimators``.
+        In the order of ``estimators``, without those that are dropped.
     estimators_ : list of estimators
         The members, fitted on all rows.
     named_estimators_ : Bunch
@@ -259,7 +260,7 @@ class BlendClassifier(SplitsRowsMixin, MetaEstimatorMixin, ProbabilityClassifier
         """
         trained = {
             name: member
-            for name, member in _pairs(self.estimators)
+            for name, member in _kept(self.estimators)
             if not isinstance(member, FrozenEstimator)
         }
         members = MetadataRouter(owner=type(self).__name__).add(
@@ -332,6 +333,10 @@ def _pairs(estimators: object) -> NamedEstimators:
     return list(estimators) if are_pairs else []
 
 
+def _kept(estimators: object) -> NamedEstimators:
+    return [(name, member) for name, member in _pairs(estimators) if member != "drop"]
+
+
 def _check_members(blend: BlendClassifier) -> NamedEstimators:
     names = [name for name, _ in _pairs(blend.estimators)]
     if not names:
@@ -345,7 +350,10 @@ def _check_members(blend: BlendClassifier) -> NamedEstimators:
             "The names in estimators must be distinct, hold no '__' and be none of "
             f"{taken}, got {names}."
         )
-    return blend.estimators
+    members = _kept(blend.estimators)
+    if not members:
+        raise ValueError("Every member in estimators is 'drop'. Keep at least one.")
+    return members
 
 
 # The members
@@ -434,9 +442,9 @@ class _Unblended(SharesRoundsMixin, SplitsRowsMixin, BaseEstimator):
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None, **params: Data) -> Self:
         if not get_config()["enable_metadata_routing"]:
-            _check_prefixes(params, list(self.panel.bases))
+            _check_prefixes(params, [name for name, _ in self.blend.estimators])
         self.models_ = []
-        for name, member in self.blend.estimators:
+        for name, member in self._members:
             if not isinstance(member, FrozenEstimator):
                 base = self.panel.bases[name]
                 training = _route_to_member(
@@ -459,6 +467,10 @@ class _Unblended(SharesRoundsMixin, SplitsRowsMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         return get_tags(self.blend)
 
+    @property
+    def _members(self) -> NamedEstimators:
+        return _kept(self.blend.estimators)
+
     def _with_its_rounds(self, name: str, member: BaseEstimator) -> BaseEstimator:
         if self._rounds is None or not can_share_rounds(member):
             return member
@@ -469,11 +481,11 @@ class _Unblended(SharesRoundsMixin, SplitsRowsMixin, BaseEstimator):
         return with_rounds(member, {"": self._rounds[name]})
 
     def _can_share_rounds(self) -> bool:
-        return any(can_share_rounds(member) for _, member in self.blend.estimators)
+        return any(can_share_rounds(member) for _, member in self._members)
 
     def _waiting(self, rows: HeldOutRows) -> Iterator[WaitingBooster]:
         positions = self.panel.target.codes(rows.labels[rows.positions])
-        members = zip(self.blend.estimators, self.models_, strict=True)
+        members = zip(self._members, self.models_, strict=True)
         for (name, member), model in members:
             if can_share_rounds(member):
                 labels = self.panel.bases[name].labels

@@ -33,6 +33,7 @@ from skordinal._fitting import (
     read_training_set,
     refit,
     route,
+    warn_if_reversed,
 )
 from skordinal.constraints._groups import Columns, Groups, warn_of_lost_groups
 from skordinal.decision import DecisionRule, Layout, Settings, tuned_of
@@ -177,6 +178,8 @@ def tune_out_of_fold(
         )
         refit_model = partial(refit, settled, base, training)
 
+    is_ordinal = problem.metric.ordinal and not base.target.multilabel
+    warn_if_reversed(sample, splits, owner.cv, is_ordinal)
     if amounts is not None:
         sample = replace(sample, amounts=amounts[sample.rows])
     n_columns = sample.outputs.shape[1]

@@ -75,7 +75,7 @@ class OutputSource:
     def outputs(self, model: BaseEstimator, X: Data, tuned: Tuned) -> Matrix:
         """Return the outputs for X. ``model`` is the one fitted on all rows."""
         if self.mode == "refit":
-            return self.base.outputs(model, X)
+            return FoldModel.of_refit(model).outputs(self.base, X)
         if self.mode == "average":
             return averaged_outputs(self.models, self.base, X)
         if self.mode == "median":

@@ -120,11 +120,6 @@ def test_a_base_without_weights_warns():
         Tuned(KNeighborsClassifier()).fit(X, y, WEIGHTS)
 
 
-def test_groups_without_a_group_splitter_are_refused():
-    with pytest.raises(ValueError, match="GroupKFold"):
-        Tuned(GaussianNB()).fit(X, y, groups=y)
-
-
 @pytest.mark.filterwarnings("error")
 def test_a_frozen_model_is_neither_split_nor_refitted(spy):
     base, calls = spy

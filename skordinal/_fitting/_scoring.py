@@ -1,0 +1,85 @@
+"""A search's scorers, for a model that is fitted on other labels than the user's."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import get_scorer
+
+from skordinal._data import Array, Data, Foreign, Target
+
+
+def recode_scoring(scoring: Foreign, codes: Array, classes: Array) -> Foreign:
+    """Return a search's ``scoring`` for a model that knows ``classes`` as ``codes``."""
+    if callable(scoring):
+        return RecodedScorer(scoring, codes, classes)
+    if isinstance(scoring, Mapping):
+        return {
+            name: recode_scoring(scorer, codes, classes)
+            for name, scorer in scoring.items()
+        }
+    # The only label that a scorer's name implies is 1, as the positive one of two.
+    if len(classes) != 2 or 1 not in classes.tolist():
+        return scoring
+    if isinstance(scoring, str):
+        return RecodedScorer(get_scorer(scoring), codes, classes)
+    if isinstance(scoring, list | tuple | set):
+        return {name: recode_scoring(name, codes, classes) for name in scoring}
+    return scoring
+
+
+class RecodedScorer:
+    """Shows a scorer the user's labels, so that its ``pos_label`` keeps its meaning.
+
+    Text cannot be mistaken for the model's codes, and may have a declared order that
+    only the codes carry. So for text the codes are tried first. Either way, a scorer
+    that refuses one kind of label was written for the other.
+    """
+
+    def __init__(
+        self, scorer: Callable[..., float], codes: Array, classes: Array
+    ) -> None:
+        # Under this name, scikit-learn sees from the signature if it takes weights.
+        self.__wrapped__ = scorer
+        self.codes = codes
+        self.classes = classes
+
+    def __call__(self, model: BaseEstimator, X: Data, y: Data, **params: Data) -> float:
+        decoded = _DecodedModel(model, self.codes, self.classes)
+        first, second = (decoded, X, decoded.decode(y)), (model, X, y)
+        if self.classes.dtype.kind not in "iuf":
+            first, second = second, first
+        try:
+            return self.__wrapped__(*first, **params)
+        except ValueError:
+            return self.__wrapped__(*second, **params)
+
+    def __getattr__(self, name: str) -> Foreign:
+        """Answer for the scorer, as when it is asked what metadata it requests."""
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self.__wrapped__, name)
+
+
+class _DecodedModel(ClassifierMixin, BaseEstimator):
+    """A fitted classifier that answers in the user's labels."""
+
+    def __init__(self, model: BaseEstimator, codes: Array, classes: Array) -> None:
+        self.model = model
+        self.codes = codes
+        self.classes = classes
+
+    @property
+    def classes_(self) -> Array:
+        return self.decode(self.model.classes_)
+
+    def decode(self, y: Data) -> Array:
+        return self.classes[Target(self.codes).codes(np.ravel(y))]
+
+    def predict(self, X: Data) -> Array:
+        return self.decode(self.model.predict(X))
+
+    def __getattr__(self, name: str) -> Foreign:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self.model, name)
