@@ -78,7 +78,7 @@ _MULTICLASS_OBJECTIVES = {
 _MULTICLASS_METRICS = {
     *("mlogloss", "merror"),
     *("multi_logloss", "multi_error", "auc_mu", *_MULTICLASS_OBJECTIVES),
-    *("MultiClass", "MultiClassOneVsAll"),
+    "MultiClass",
 }
 # This share of the rows is set aside to stop on, as scikit-learn's booster does. More
 # rows would choose the round better, and leave fewer to train on.

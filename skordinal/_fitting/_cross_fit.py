@@ -64,7 +64,7 @@ class FoldModel:
 
     @classmethod
     def of_refit(cls, model: BaseEstimator) -> Self:
-        """Wrap what `refit` returned, which may have left out labels that never vary."""
+        """Wrap what `refit` returned, which may lack the labels that never vary."""
         constant, varying = vars(model).get(_CONSTANTS_ATTRIBUTE, (None, None))
         return cls(model, 1.0, constant, varying)
 
@@ -74,7 +74,7 @@ class FoldModel:
             return base.outputs(self.model, X)
         outputs = np.tile(self.constant, (n_rows_of(X), 1))
         if self.varying is not None:
-            # A lone label is a binary target, whose last column is the one wanted.
+            # A lone label has two columns, and the last is the one wanted.
             labels = np.arange(max(len(self.varying), 2))
             learnt = dense(replace(base, labels=labels).outputs(self.model, X))
             outputs[:, self.varying] = learnt[:, -len(self.varying) :]
@@ -272,7 +272,9 @@ def _fit_multilabel(
         varying = np.flatnonzero((rates > 0) & (rates < 1))
         if len(varying) in (0, len(rates)):
             raise
-        model = base.fit(estimator, X, y[:, varying], params)
+        # A lone label is given twice, as some models take one column for two classes.
+        columns = varying if len(varying) > 1 else varying.repeat(2)
+        model = base.fit(estimator, X, y[:, columns], params)
         constant = rates if base.response == "proba" else 2 * rates - 1
         return FoldModel(model, share, constant, varying)
 

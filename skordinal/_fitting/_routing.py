@@ -70,6 +70,9 @@ def route(
         )
     else:
         training = route_by_name(type(owner).__name__, estimator, training, params)
+    if isinstance(getattr(owner, "cv", None), TimeSeriesSplit):
+        # It would warn that it ignores the groups, though the inner splits use them.
+        training = replace(training, split_params={})
     return replace(training, in_time_order=is_in_time_order(owner))
 
 

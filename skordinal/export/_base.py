@@ -74,7 +74,7 @@ def _fold_outputs(base: BaseModel, fold: FoldModel, features: Features) -> Tenso
         return constants
     n_labels = len(fold.constant)
     n_varying = len(fold.varying)
-    # A lone label is a binary target, whose last column is the one wanted.
+    # A lone label has two columns, and the last is the one wanted.
     model_columns = np.arange(max(n_varying, 2))
     learnt = model_outputs(replace(base, labels=model_columns), fold.model, features)
     columns = np.arange(n_labels)

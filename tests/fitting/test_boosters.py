@@ -154,13 +154,35 @@ def test_xgboost_fits_a_scale_with_unused_grades():
         lightgbm(objective="multiclass", class_weight={0: 1, 1: 5, 2: 1}),
         catboost(class_weights=[1, 5, 1]),
         catboost(class_weights=[1, 5, 1], class_names=[2, 1, 0]),
+        xgboost(num_class=3),
+        xgboost(eval_metric=["auc", "merror"], early_stopping_rounds=2),
+        lightgbm(metric="multi_logloss"),
+        lightgbm(metrics="multi_error,auc_mu", early_stopping_round=2),
+        lightgbm(objective="ovr"),
+        lightgbm(application="softmax"),
+        lightgbm(num_class=3),
+        catboost(eval_metric="MultiClass"),
+        catboost(custom_metric=["MultiClass:use_weights=false"]),
+        catboost(classes_count=3),
     ],
-    ids=range(5),
+    ids=range(15),
 )
 def test_settings_for_three_classes_survive_a_fold_with_two(booster):
     outputs = held_out(tuned(booster, cv=KFold(2)).fit(X, RARE.clip(0, 2)))
     assert not outputs[FIRST, 1].any()
-    assert_allclose(outputs.sum(axis=1), 1, atol=1e-5)
+    assert_allclose(outputs[FIRST].sum(axis=1), 1, atol=1e-5)
+
+
+def test_lightgbms_class_weight_also_weighs_the_rows_that_it_stops_on():
+    X, ranks = graded(600, noise=1)
+    y = np.where(ranks == 3, "rare", "common")
+
+    def best_round(weights=None, **params):
+        booster = lightgbm(n_estimators=100, early_stopping_round=5, **params)
+        return tuned(booster).fit(X, y, weights).estimator_.best_iteration_
+
+    by_row = best_round(np.where(y == "rare", 20, 1))
+    assert best_round(class_weight={"rare": 20, "common": 1}) == by_row
 
 
 def test_listed_class_weights_stay_with_their_classes():

@@ -108,6 +108,12 @@ class HalfPrecisionBody(torch.nn.Linear):
             return super().forward(X).float()
 
 
+def test_a_callers_autocast_changes_neither_fit_nor_predict():
+    expected = quick().fit(X, y).predict_proba(X)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert_array_equal(quick().fit(X, y).predict_proba(X), expected)
+
+
 def test_a_modules_own_autocast_sees_each_step_inside_a_callers():
     model = quick(module=partial(HalfPrecisionBody, 3, 8))
     expected = model.fit(X, y).predict_proba(X)

@@ -1,0 +1,192 @@
+"""No split that skordinal draws, at any depth, divides a group of related rows."""
+
+import numpy as np
+import pytest
+from lightgbm import LGBMClassifier
+from sklearn import config_context
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    TimeSeriesSplit,
+    cross_validate,
+)
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
+from skorch.callbacks import Callback
+
+from skordinal import (
+    BlendClassifier,
+    DecisionRule,
+    OrdinalBoostingClassifier,
+    OrdinalDecompositionClassifier,
+    OrdinalLogisticRegression,
+    OrdinalNetClassifier,
+    OrdinalRegressorClassifier,
+)
+from tests.fitting.real_bases import graded, tuned
+
+N_GROUPS = 30
+GROUP_SIZE = 4
+FEATURES, y = graded(N_GROUPS * GROUP_SIZE, n_classes=3)
+# The first feature is the row's number, so that every fit shows which rows it got.
+ROWS = np.arange(len(y))
+X = np.column_stack([ROWS, FEATURES])
+GROUPS = ROWS % N_GROUPS
+# The rows of each fit of a spy. Clones cannot share a list through their parameters.
+TRAINED = []
+
+
+class Spy:
+    def fit(self, X, y, sample_weight=None):
+        TRAINED.append(X[:, 0].astype(int))
+        return super().fit(X, y, sample_weight=sample_weight)
+
+
+class SpyRidge(Spy, Ridge):
+    pass
+
+
+class SpyLogistic(Spy, LogisticRegression):
+    pass
+
+
+class SpyHistogram(HistGradientBoostingClassifier):
+    def fit(self, X, y, sample_weight=None, *, X_val=None, **params):
+        assert X_val is not None or not self.early_stopping, "It splits by itself."
+        TRAINED.append(X[:, 0].astype(int))
+        return super().fit(X, y, sample_weight, X_val=X_val, **params)
+
+
+class SpyLightGBM(LGBMClassifier):
+    def fit(self, X, y, sample_weight=None, eval_set=None):
+        TRAINED.append(X[:, 0].astype(int))
+        return super().fit(
+            X, y, sample_weight, eval_X=eval_set[0][0], eval_y=eval_set[0][1]
+        )
+
+
+class SpyCallback(Callback):
+    def on_batch_begin(self, net, batch, training):
+        if training:
+            TRAINED.append(batch[0][:, 0].int().numpy())
+
+
+def stopping_booster():
+    return SpyLightGBM(n_estimators=2, early_stopping_round=1, n_jobs=1, verbose=-1)
+
+
+def boosting():
+    booster = SpyHistogram(max_iter=2, early_stopping=True)
+    return OrdinalBoostingClassifier(booster, cv=2)
+
+
+def regressor():
+    return OrdinalRegressorClassifier(SpyRidge(), cv=2)
+
+
+def network():
+    return OrdinalNetClassifier(
+        callbacks=[SpyCallback],
+        early_stopping=True,
+        standardize=False,
+        max_epochs=1,
+        batch_size=len(y),
+    )
+
+
+def blend():
+    members = [("boosting", boosting()), ("link", regressor()), ("net", network())]
+    return BlendClassifier([*members, ("stops", stopping_booster())], cv=2)
+
+
+def piped(model):
+    return Pipeline([("same", FunctionTransformer()), ("model", model)])
+
+
+def searched(model):
+    return GridSearchCV(piped(model), {"same__validate": [False]}, cv=GroupKFold(2))
+
+
+MODELS = {
+    "tuned": lambda: tuned(SpyLogistic(max_iter=500)),
+    "boosting": boosting,
+    "boosting that stops": lambda: OrdinalBoostingClassifier(stopping_booster()),
+    "decomposition": lambda: OrdinalDecompositionClassifier(stopping_booster()),
+    "regressor": regressor,
+    "network": network,
+    "blend": blend,
+    "tuned LightGBM": lambda: tuned(stopping_booster()),
+    "tuned histogram": lambda: tuned(SpyHistogram(max_iter=2, early_stopping=True)),
+    "tuned boosting": lambda: tuned(boosting()),
+    "tuned pipeline": lambda: tuned(piped(regressor())),
+    "tuned search": lambda: tuned(searched(regressor())),
+    "tuned network": lambda: tuned(network()),
+    "tuned blend": lambda: tuned(piped(blend())),
+}
+
+
+@pytest.fixture
+def trained():
+    TRAINED.clear()
+    return TRAINED
+
+
+def divides_a_group(rows):
+    return not set(np.bincount(GROUPS[np.unique(rows)])) <= {0, GROUP_SIZE}
+
+
+@pytest.mark.filterwarnings("error::skordinal.exceptions.SkordinalWarning")
+@pytest.mark.parametrize("routing", [False, True], ids=["by name", "routed"])
+@pytest.mark.parametrize("in_pipeline", [False, True], ids=["bare", "pipeline"])
+@pytest.mark.parametrize("name", MODELS)
+def test_no_split_divides_a_group(name, in_pipeline, routing, trained):
+    model = piped(MODELS[name]()) if in_pipeline else MODELS[name]()
+    key = "model__groups" if in_pipeline and not routing else "groups"
+    with config_context(enable_metadata_routing=routing):
+        model.fit(X, y, **{key: GROUPS})
+    assert any(len(np.unique(rows)) < len(y) for rows in trained)
+    assert not any(map(divides_a_group, trained))
+
+
+def test_without_groups_the_spies_see_divided_ones(trained):
+    MODELS["tuned boosting"]().fit(X, y)
+    assert any(map(divides_a_group, trained))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("groups", [None, ROWS // 4], ids=["rows", "groups"])
+@pytest.mark.parametrize("make", [boosting, regressor, stopping_booster])
+def test_under_a_time_series_split_every_fit_trains_on_the_earliest_rows(
+    make, groups, trained
+):
+    tuned(make(), cv=TimeSeriesSplit(2)).fit(X, y, groups=groups)
+    assert len(trained) >= 3
+    assert all(len(np.unique(rows)) == rows.max() + 1 for rows in trained)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        DecisionRule("quadratic_kappa", response="score"),
+        OrdinalLogisticRegression(),
+        OrdinalDecompositionClassifier(LogisticRegression()),
+        OrdinalRegressorClassifier(Ridge()),
+        OrdinalNetClassifier(max_epochs=1),
+        BlendClassifier([("ridge", Ridge()), ("logistic", LogisticRegression())]),
+        tuned(LogisticRegression()),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_a_routed_search_with_groups_needs_no_request(model):
+    with config_context(enable_metadata_routing=True):
+        results = cross_validate(
+            piped(model),
+            FEATURES[:, :1],
+            y,
+            cv=GroupKFold(2),
+            params={"groups": GROUPS},
+            error_score="raise",
+        )
+    assert np.isfinite(results["test_score"]).all()
