@@ -50,7 +50,7 @@ class Population:
 
 @cache
 def population(shares):
-    """Cut a latent score into classes. A group shifts it, and the model's view of it."""
+    """Cut a latent score into classes. A group shifts it and the model's view."""
     rng = np.random.default_rng(0)
     sizes = np.ceil(rng.gamma(2, 10, N_GROUPS)).astype(int)
     n_rows = sizes.sum()

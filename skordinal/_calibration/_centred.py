@@ -52,7 +52,7 @@ class CentredFeatures:
         return self.X @ coef - self.centre @ coef
 
     def sums(self, by_row: Floats | sp.csc_array) -> Floats:
-        """Return the sum of the rows, weighted by a vector or by each row of a matrix."""
+        """Return the rows' sum, weighted by a vector or by each row of a matrix."""
         products = by_row @ self.X
         if is_sparse(products):
             products = products.toarray()

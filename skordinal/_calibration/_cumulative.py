@@ -310,7 +310,7 @@ class _Likelihood:
         return _dense_inverse(self.hessian(point))
 
     def _feature_blocks(self, curvature: _Curvature) -> tuple[Floats, Floats]:
-        """Return the Hessian's coefficient block, and its thresholds by coefficients."""
+        """Return the Hessian's coefficient block and its block with the thresholds."""
         penalty = self.alpha * np.eye(self.n_features)
         features = penalty + self.features.gram(curvature.scores)
         return features, self.features.sums(curvature.mixed)

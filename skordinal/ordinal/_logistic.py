@@ -41,9 +41,9 @@ _WARNINGS = {
 }
 _COLLINEARITY_CURE = "Drop the redundant ones, as OneHotEncoder(drop='first') does"
 _NOT_THE_MAXIMUM = (
-    "The fitted coefficients do not maximise the likelihood of these rows. Give summary "
-    "the X, y and sample_weight that fit had. If these are they, fit again with alpha=0, "
-    "a larger max_iter or a smaller tol."
+    "The fitted coefficients do not maximise the likelihood of these rows. Give "
+    "summary the X, y and sample_weight that fit had. If you did, fit again with "
+    "alpha=0, a larger max_iter or a smaller tol."
 )
 # `summary` inverts a dense Hessian, which takes some seconds at this width.
 _MAX_SUMMARY_FEATURES = 2000
@@ -155,8 +155,8 @@ class OrdinalLogisticRegression(ProbabilityClassifier):
             collinearity = self._describe_collinearity(counted)
             if collinearity:
                 warn(
-                    f"{collinearity}, so with alpha=0 their coefficients are arbitrary. "
-                    f"{_COLLINEARITY_CURE}, or set alpha above 0."
+                    f"{collinearity}, so with alpha=0 their coefficients are "
+                    f"arbitrary. {_COLLINEARITY_CURE}, or set alpha above 0."
                 )
         _warn_of_outcome(fit.outcome)
         self.coef_ = fit.coef

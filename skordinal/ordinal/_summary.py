@@ -26,8 +26,8 @@ class OrdinalSummary(Stored):
     table : dict of lists
         One row for each feature, with the columns ``name``, ``coef``, ``std_error``,
         ``z``, ``p_value``, ``low``, ``high`` and ``odds_ratio``. The p-value is
-        two-sided, and ``low`` and ``high`` are the coefficient's Wald interval. The odds
-        ratio is ``exp(coef)`` for the logit link, and NaN for the others.
+        two-sided, and ``low`` and ``high`` are the coefficient's Wald interval. The
+        odds ratio is ``exp(coef)`` for the logit link, and NaN for the others.
     log_likelihood : float
         The log-likelihood of the rows, each counted by its weight.
     aic : float
@@ -66,8 +66,8 @@ class OrdinalSummary(Stored):
 
     def _sections(self) -> list[Section]:
         sections: list[Section] = [
-            f"{self._link.capitalize()} link, {self._n_rows:,.10g} rows, log-likelihood "
-            f"{self.log_likelihood:.3f}, AIC {self.aic:.3f}",
+            f"{self._link.capitalize()} link, {self._n_rows:,.10g} rows, "
+            f"log-likelihood {self.log_likelihood:.3f}, AIC {self.aic:.3f}",
             self._coefficient_table(),
             *self._test_sections(),
         ]

@@ -21,7 +21,7 @@ from tests.ordinal.test_logistic import NOISE, graded, links
 pytestmark = pytest.mark.filterwarnings("error")
 
 # The satisfaction of 1,681 Copenhagen householders (M. Madsen, 1976), as `housing` in
-# R's MASS has it. A line is a type of housing: three counts for each level of influence.
+# R's MASS has it. A line is a type of housing, with three counts for each influence.
 HOUSING_COUNTS = [
     [21, 21, 28, 34, 22, 36, 10, 11, 36],
     [61, 23, 17, 43, 35, 40, 26, 18, 54],
