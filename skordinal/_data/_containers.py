@@ -449,7 +449,7 @@ def field_names(X: Foreign) -> list[str]:
     return sorted(X) if all(isinstance(key, str) for key in X) else []
 
 
-def in_order(X: Foreign, columns: list[str]) -> Data:
+def select_columns(X: Foreign, columns: list[str]) -> Data:
     """Select these columns from a DataFrame that has them all, or else return X."""
     names = column_names(X) if columns else []
     if names == columns or not set(columns) <= set(names):

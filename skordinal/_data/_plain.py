@@ -140,7 +140,7 @@ class Field:
             )
 
     @contextmanager
-    def blamed(self) -> Iterator[None]:
+    def naming_errors(self) -> Iterator[None]:
         """Add the path to the errors of whatever is built from this part."""
         try:
             yield
@@ -176,7 +176,7 @@ class Field:
 
     def longest_list(self) -> int:
         """Return the length of the longest list within this part."""
-        with self.blamed():
+        with self.naming_errors():
             return _longest_list(self.value)
 
     def optional(self, read: Callable[["Field"], T]) -> T | None:
@@ -208,7 +208,7 @@ class Field:
 
     def array(self, *shape: int | None, infinite: bool = False) -> Floats:
         """Return float64 values. None in ``shape`` stands for any size."""
-        with self.blamed():
+        with self.naming_errors():
             values = self.value
             if not isinstance(values, np.ndarray):
                 cells = np.array(values, dtype=object)
@@ -238,7 +238,7 @@ class Field:
     def dtype(self, kinds: str) -> np.dtype[np.generic]:
         """Return a dtype whose ``kind`` is one of these letters."""
         name = self.text()
-        with self.blamed():
+        with self.naming_errors():
             # With a comma, NumPy would parse the name as a structured dtype.
             is_name = name.partition("[")[0] in np.sctypeDict and "," not in name
             self.require(
@@ -251,7 +251,7 @@ class Field:
         if isinstance(self.value, dict) and len(self.value) == 1:
             ((tag, field),) = self.fields().items()
             self.require(tag in _LABEL_READERS, "be a label")
-            with self.blamed():
+            with self.naming_errors():
                 return _LABEL_READERS[tag](field)
         is_label = isinstance(self.value, Hashable) and self.value is not None
         self.require(is_label and self.value == self.value, "be a label")
@@ -269,7 +269,7 @@ class Field:
             values = list(map(restore_integer, values))
             is_exact = not any(isinstance(value, float) for value in values)
             self["values"].require(is_exact, "be integers that were never rounded")
-        with self.blamed(), np.errstate(all="ignore"):
+        with self.naming_errors(), np.errstate(all="ignore"):
             labels = np.fromiter(values, object, len(values)).astype(dtype)
         kept = (labels.astype(np.int64) if dtype.kind in "mM" else labels).tolist()
         self["values"].require(kept == values, f"fit the dtype {dtype.name}")

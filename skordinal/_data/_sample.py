@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import scipy.sparse as sp
 
 from skordinal._data._types import Csr, Floats, Indices, Matrix
 
@@ -21,6 +22,7 @@ class Sample:
     ``related`` numbers each row's group of related rows, or is None if the rows are
     independent. ``amounts`` are what a cost per unit multiplies. ``tilt`` is a factor
     on each class's weights, which makes the rows stand for other frequencies.
+    ``design_effect`` is how many of the rows are worth one independent observation.
     """
 
     outputs: Matrix
@@ -31,6 +33,7 @@ class Sample:
     tilt: Floats | None = None
     related: Indices | None = None
     amounts: Floats | None = None
+    design_effect: float = 1.0
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -38,6 +41,34 @@ class Sample:
     def with_outputs(self, outputs: Matrix) -> Self:
         """Return the same rows with other outputs, such as calibrated ones."""
         return replace(self, outputs=outputs)
+
+    def discounted(self) -> Self:
+        """Return the same rows, worth less as far as related ones share their labels.
+
+        The design effect is the variance of the labels' frequencies when whole groups
+        are drawn, over their variance when rows are (Kish).
+        """
+        if self.related is None:
+            return self
+        by_row = self._label_scatter(np.arange(len(self)))
+        if by_row <= 0:
+            return self
+        by_group = self._label_scatter(self.related)
+        return replace(self, design_effect=max(by_group / by_row, 1.0))
+
+    def _label_scatter(self, units: Indices) -> float:
+        """Return the sum of squares of the units' label counts, about the expected."""
+        shares = self.row_weights / self.row_weights.sum()
+        totals = sp.csr_array((shares, (units, np.arange(len(self)))))
+        counts = totals @ self.truth
+        sizes = totals.sum(axis=1)
+        frequencies = counts.sum(axis=0)
+        # The square is expanded, since subtracting would fill in the sparse counts.
+        return float(
+            counts.data @ counts.data
+            - 2 * sizes @ (counts @ frequencies)
+            + (sizes @ sizes) * (frequencies @ frequencies)
+        )
 
     def take(self, kept: Indices) -> Self:
         return replace(
@@ -81,8 +112,8 @@ class Sample:
     def frequency_weights(self) -> Floats:
         """How many observations each row is worth, whatever the tilt."""
         if self.weights is None:
-            return np.ones(len(self))
-        return as_observations(self.weights)
+            return np.ones(len(self)) / self.design_effect
+        return as_observations(self.weights) / self.design_effect
 
 
 def as_observations(weights: Floats) -> Floats:

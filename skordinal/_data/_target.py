@@ -297,7 +297,7 @@ def _has_non_string_objects(classes: Array) -> bool:
     return classes.dtype == object and not all(isinstance(c, str) for c in classes)
 
 
-def sorted_places(classes: Array) -> Indices | None:
+def sorted_positions(classes: Array) -> Indices | None:
     """Return each class's place in sorted order, or None if they do not compare."""
     try:
         return np.argsort(np.argsort(classes))
@@ -319,11 +319,11 @@ def has_fractions(labels: Array) -> bool:
 
 def is_unsorted(classes: Array) -> bool:
     """Return whether scikit-learn would put these classes in another order."""
-    places = sorted_places(classes)
+    places = sorted_positions(classes)
     return places is not None and bool((np.diff(places) < 0).any())
 
 
-def is_refused(classes: Array) -> bool:
+def is_refused_by_sklearn(classes: Array) -> bool:
     """Return whether scikit-learn's classifiers would refuse these classes."""
     return has_fractions(classes) or _has_non_string_objects(classes)
 

@@ -24,7 +24,7 @@ from skordinal._data import (
     Target,
     dense,
     fitted_steps,
-    is_refused,
+    is_refused_by_sklearn,
     is_sparse,
     is_unsorted,
     take,
@@ -267,7 +267,7 @@ def _needs_ranks(estimator: BaseEstimator, target: Target) -> bool:
     inner = innermost(estimator)[0]
     models = ordinal_models(estimator)
     in_ensemble = bool(models) and not any(model is inner for model in models)
-    return is_refused(target.classes) or (target.declared and in_ensemble)
+    return is_refused_by_sklearn(target.classes) or (target.declared and in_ensemble)
 
 
 def _train_multilabel(

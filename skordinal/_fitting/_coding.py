@@ -27,7 +27,7 @@ from skordinal._data import (
     as_labels,
     distinct_labels,
     is_search,
-    sorted_places,
+    sorted_positions,
     warn,
 )
 from skordinal._fitting._anatomy import comes_from, innermost, readers_of_y
@@ -279,7 +279,7 @@ def _recode_vector(
     if class_names is not None:
         by_label = dict(zip(class_names, values, strict=True))
         return list(coding.recode_keys(by_label, name).values())
-    places = sorted_places(coding.target.classes)
+    places = sorted_positions(coding.target.classes)
     if places is None or len(values) != len(places):
         return values
     order = coding.codes[coding.usable].argsort()

@@ -21,12 +21,12 @@ from skordinal._data import (
     as_frame,
     check_sparse,
     computed,
-    in_order,
     is_a,
     is_mapping,
     is_sparse,
     n_rows_of,
     row_slices,
+    select_columns,
     to_host,
 )
 from skordinal._hashing._bits import (
@@ -65,7 +65,7 @@ def row_draws(
         return map_whole_vector(
             draw, X.stack_blocks_lazily(partial(_versioned_hashes, version, names))
         )
-    return draw(_versioned_hashes(version, names, in_order(X, names)))
+    return draw(_versioned_hashes(version, names, select_columns(X, names)))
 
 
 def row_hashes(X: Data, names: Sequence[str] = ()) -> Array:

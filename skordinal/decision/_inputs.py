@@ -26,7 +26,7 @@ from skordinal._data import (
     is_mapping,
     n_rows_of,
     shape_of,
-    sorted_places,
+    sorted_positions,
     to_host,
     warn,
 )
@@ -177,7 +177,7 @@ def _check_direction(sample: Sample, target: Target, response: str) -> None:
     values = dense(load_rows(sample.outputs)).clip(-1e30, 1e30).astype(np.float64)
     values -= values.mean(axis=0)
     codes = sample.codes
-    places = sorted_places(target.classes) if target.declared else None
+    places = sorted_positions(target.classes) if target.declared else None
     if places is not None and (places == np.arange(len(target))).all():
         places = None
 

@@ -44,9 +44,10 @@ from skordinal.decision._inputs import (
 )
 from skordinal.decision._members import Members
 from skordinal.decision._outputs import Layout
+from skordinal.decision._randomness import warn_of_ties
 from skordinal.decision._settings import Settings
 from skordinal.decision._tuned import Tuned
-from skordinal.decision._tuning import tune, warn_of_ties
+from skordinal.decision._tuning import tune
 from skordinal.metrics import Metric
 from skordinal.metrics._metric import MetricLike, is_binary
 

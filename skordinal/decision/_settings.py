@@ -166,7 +166,7 @@ class Settings:
         params["max_iter"] = restore_integer(params["max_iter"])
         params["tol"] = float(data["tol"].array(infinite=True))
         params["k"] = data["k"].optional(lambda k: _read_budget(k, target))
-        with data.blamed():
+        with data.naming_errors():
             check_calibration(params["calibration"], target)
             settings = cls.of(params)
             with_actions(target, settings.actions)
@@ -214,5 +214,5 @@ def _read_budget(data: Field, target: Target) -> Budget:
         k: object = tuple(map(restore_integer, data.value))
     else:
         k = restore_integer(data.value)
-    with data.blamed():
+    with data.naming_errors():
         return budget_of(k, target)

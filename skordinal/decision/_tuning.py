@@ -27,8 +27,7 @@ from skordinal._data import (
     is_sparse,
     warn,
 )
-from skordinal._hashing import row_hashes
-from skordinal._rules import Query, Rules, SetRules, decision_variances
+from skordinal._rules import Query, Rules, SetRules
 from skordinal._solver import (
     CutOracle,
     Effort,
@@ -57,6 +56,7 @@ from skordinal.constraints._bounds import InfeasibleError, TooFewRowsError
 from skordinal.decision._intervals import IntervalRule
 from skordinal.decision._members import Members
 from skordinal.decision._outputs import Layout
+from skordinal.decision._randomness import randomized_share
 from skordinal.decision._settings import Settings, is_auto
 from skordinal.decision._tuned import Summary, Tuned, decide_untuned
 from skordinal.metrics._definitions import without_actions
@@ -73,14 +73,6 @@ _HALF_SHRUNK_POSITIVES = 300.0
 _HALF_SHRUNK_POSITIVES_OF_TWO = 3000.0
 # With this many positives for every label, an observed score can be believed.
 _MIN_RELIABLE_POSITIVES = 100
-# The randomised share is estimated on this many rows, or fewer if the labels are many.
-_MAX_PROBE_ROWS = 2000
-_MIN_PROBE_ROWS = 50
-_MAX_PROBE_CELLS = 2**20
-# Equal rows draw a warning if they make the share of a decision vary by this much from
-# seed to seed, and by this many times what independent draws would.
-_NOTABLE_SPREAD = 0.005
-_NOTABLE_RATIO = 3
 
 _Solver = Callable[[Problem, SampleOracle, Effort], Solution]
 
@@ -102,7 +94,7 @@ def tune(
     if informed is not settings:
         settings = informed
         problem = problem.with_metric(define(settings.metric))
-    sample, test_rows = set_rows_aside(problem, sample)
+    sample, test_rows = set_rows_aside(problem, sample.discounted())
     link = _fit_link(layout, sample, problem)
     tuner = _Tuner.of(sample, test_rows, link, settings, problem, n_jobs, verbose)
 
@@ -210,7 +202,7 @@ class _Tuner:
         else:
             solved = self._solve_gains(solver, calibrated, shrinkage, unseen)
         rules = solved.oracle.rules(solved.solution.mixture)
-        share = _randomized_share(calibration, rules, self.sample)
+        share = randomized_share(calibration, rules, self.sample)
         return calibration, rules, self._summarize(solved, share)
 
     def run_uncalibrated(self) -> tuple[Calibration, Rules, Summary]:
@@ -353,7 +345,7 @@ class _Tuner:
     ) -> _Solved:
         return _Solved(problem, oracle, solver(problem, oracle, self.effort))
 
-    def _summarize(self, solved: _Solved, randomized_share: float) -> Summary:
+    def _summarize(self, solved: _Solved, share: float) -> Summary:
         problem = self.problem
         solution = solved.solution
         form = solved.problem.form
@@ -376,7 +368,7 @@ class _Tuner:
             history=solution.history,
             n_iter=min(len(solution.history["alphas"]) + 1, self.effort.max_iter),
             stop=solution.stop,
-            randomized_share=randomized_share,
+            randomized_share=share,
             rates=np.array(rates),
             frequencies=None
             if problem.target.multilabel
@@ -498,49 +490,3 @@ def _score_decisions(
     untuned = query.collect(partial(decide_untuned, tuned.calibration.link, tuned.k))
     untuned = pad_columns(untuned, len(problem.target))
     return problem.score(sample, decisions), problem.score(sample, untuned)
-
-
-def _probe_rows(sample: Sample) -> Sample:
-    """Return evenly spaced rows in memory, enough to estimate a share."""
-    affordable = max(_MIN_PROBE_ROWS, _MAX_PROBE_CELLS // sample.truth.shape[1])
-    step = math.ceil(len(sample) / min(_MAX_PROBE_ROWS, affordable))
-    probe = sample.take(np.arange(0, len(sample), step))
-    return probe.with_outputs(load_rows(probe.outputs))
-
-
-def _variances(calibration: Calibration, rules: Rules, sample: Sample) -> Floats:
-    query = Query(
-        sample.outputs, calibration, sample.membership, amounts=sample.amounts
-    )
-    return decision_variances(rules.policy(query))
-
-
-def _randomized_share(calibration: Calibration, rules: Rules, sample: Sample) -> float:
-    """Return the weighted share of rows whose decision depends on the draw."""
-    if not rules.is_randomized:
-        return 0.0
-    probe = _probe_rows(sample)
-    is_random = _variances(calibration, rules, probe) > 0
-    return float(np.average(is_random, weights=probe.row_weights))
-
-
-def warn_of_ties(tuned: Tuned, sample: Sample) -> None:
-    """Warn if rows that are served one at a time would share only a few draws."""
-    if not tuned.rules.is_randomized:
-        return
-    probe = _probe_rows(sample)
-    _, kinds, counts = np.unique(
-        row_hashes(probe.outputs), return_inverse=True, return_counts=True
-    )
-    if counts.max() <= _NOTABLE_RATIO**2:
-        return
-    variances = _variances(tuned.calibration, tuned.rules, probe)
-    independent = variances.sum()
-    tied = variances @ counts[kinds]
-    if tied > max(_NOTABLE_RATIO**2 * independent, (_NOTABLE_SPREAD * len(probe)) ** 2):
-        warn(
-            "Many of the rows that this rule decides at random have equal outputs. "
-            "Equal rows that are predicted one at a time all get the same draw, which "
-            "shifts the rates. Pass predict a number in [0, 1) for each row as draws=, "
-            "such as a hash of its id, or set randomize=False."
-        )

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 
-from skordinal._data import Csr, Data, Sample, as_groups, as_weights, in_order
+from skordinal._data import Csr, Data, Sample, as_groups, as_weights, select_columns
 from skordinal._rules import decision_variances
 from skordinal._solver import Problem
 from skordinal.constraints._evidence import Result
@@ -60,7 +60,9 @@ def evaluate(
     subject = Subject.of(estimator)
     model = subject.model
     problem = tuned_of(subject.rule).problem(y)
-    X = in_order(subject.transform(X), list(getattr(model, "feature_names_in_", [])))
+    X = select_columns(
+        subject.transform(X), list(getattr(model, "feature_names_in_", []))
+    )
     arguments = subject.arguments(sensitive_features, amounts)
     tuned = problem.target.encode(model.predict(X, **arguments))
     truth = problem.target.encode(y)

@@ -6,7 +6,19 @@ from typing import TypeAlias
 
 import numpy as np
 
-from skordinal._data import Data, Field, Plain, Target, Traced, is_indicator
+from skordinal._data import (
+    Data,
+    Field,
+    Plain,
+    Target,
+    Traced,
+    check_same_columns,
+    column_at,
+    dense,
+    is_indicator,
+    is_sparse,
+    shape_of,
+)
 from skordinal._stored import Stored
 from skordinal.metrics._definitions import Definition
 from skordinal.metrics._form import LABEL
@@ -59,7 +71,8 @@ class Metric(Stored):
         Parameters
         ----------
         y_true, y_pred : array-like or sparse matrix
-            One label per row, or multi-label indicators.
+            One label per row, or multi-label indicators. An ordinal metric also takes
+            several columns of grades, and gives the mean of its value on each.
         classes : array-like, default=None
             The scale, lowest first. By default, the order of an ordered Categorical
             ``y_true``, else the sorted labels of both arguments.
@@ -74,6 +87,17 @@ class Metric(Stored):
             The metric's value.
         """
         if is_indicator(y_true):
+            if self._definition.ordinal:
+                values = [
+                    self(
+                        *pair,
+                        classes=classes,
+                        sample_weight=sample_weight,
+                        amounts=amounts,
+                    )
+                    for pair in _paired_columns(y_true, y_pred)
+                ]
+                return float(np.mean(values))
             classes = None
         target = Target.of(y_true, classes, "y_true")
         predicted = y_pred
@@ -100,6 +124,18 @@ class Metric(Stored):
         if version == 1:
             return vars(Metric(rebuild_from_0_1_0(state)))
         return vars(Metric(rebuild(Field(state["recipe"]))))
+
+
+def _paired_columns(y_true: Data, y_pred: Data) -> list[tuple[Data, Data]]:
+    """Return the true and the predicted grades, column by column."""
+    shape = shape_of(y_true)
+    if shape_of(y_pred) != shape:
+        raise ValueError(
+            f"y_pred must have the shape of y_true, {shape}, got {shape_of(y_pred)}."
+        )
+    check_same_columns(y_pred, y_true, "y_pred")
+    true, predicted = (dense(y) if is_sparse(y) else y for y in (y_true, y_pred))
+    return [(column_at(true, j), column_at(predicted, j)) for j in range(shape[1])]
 
 
 # Release 0.1.0's pickles name these.

@@ -31,7 +31,7 @@ def rebuild(recipe: Field) -> Definition:
     """Return the metric that a recipe describes."""
     kinds = "named", "fbeta", "cost", "weighted_kappa", "weighted_sum", "function"
     kind = recipe["kind"].text(*kinds, _PROPENSITY)
-    with recipe.blamed():
+    with recipe.naming_errors():
         if kind == "named":
             return NAMED[recipe["name"].text(*NAMED)]
         if kind == "fbeta":

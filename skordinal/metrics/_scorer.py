@@ -5,6 +5,7 @@ Everything that relies on the private parts of scikit-learn's scorers is in this
 
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol, Self, TypeGuard
 
 import numpy as np
@@ -21,10 +22,13 @@ from skordinal._data import (
     Plain,
     Target,
     check_fitted_columns,
+    column_at,
     declared_order,
     find_column,
     fitted_steps,
-    sorted_places,
+    is_indicator,
+    shape_of,
+    sorted_positions,
 )
 from skordinal.metrics._metric import MetricLike, define, get_metric
 from skordinal.metrics._probabilities import (
@@ -138,6 +142,17 @@ class _Classifier(Protocol):
     def predict_proba(self, X: Data) -> Data: ...
 
 
+@dataclass
+class _OneColumn:
+    """What a model of several columns of grades has answered for one of them."""
+
+    classes_: Array
+    proba: Data
+
+    def predict_proba(self, X: Data) -> Data:
+        return self.proba
+
+
 class ProbabilityScorer:
     """The negated ranked probability score of a classifier.
 
@@ -152,8 +167,10 @@ class ProbabilityScorer:
     def __call__(
         self, estimator: _Classifier, X: Data, y_true: Data, sample_weight: Data = None
     ) -> float:
+        if is_indicator(y_true):
+            return self._mean_of_columns(estimator, X, y_true, sample_weight)
         known = np.asarray(estimator.classes_)
-        places = sorted_places(known)
+        places = sorted_positions(known)
         is_sorted = places is not None and bool((np.diff(places) > 0).all())
         if self._classes is not None or declared_order(y_true) is not None:
             target = Target.of_classes(y_true, self._classes, "y_true")
@@ -169,6 +186,23 @@ class ProbabilityScorer:
         proba = np.zeros((len(given), len(target)))
         proba[:, target.codes(known, "The estimator's classes_")] = given
         return -mean_rps(target.codes(y_true, "y_true"), proba, sample_weight)
+
+    def _mean_of_columns(
+        self, estimator: _Classifier, X: Data, y_true: Data, sample_weight: Data
+    ) -> float:
+        """Score a model that has classes and probabilities for each column of y."""
+        by_column = _predict_unsorted_proba(estimator, X)
+        n_columns = shape_of(y_true)[1]
+        if not isinstance(by_column, list) or len(by_column) != n_columns:
+            raise ValueError(
+                f"y_true has {n_columns} columns, so predict_proba must return a list "
+                "with a matrix for each, as MultiOutputClassifier's does."
+            )
+        scores = []
+        for j, proba in enumerate(by_column):
+            column = _OneColumn(estimator.classes_[j], proba)
+            scores.append(self(column, X, column_at(y_true, j), sample_weight))
+        return float(np.mean(scores))
 
     def __repr__(self) -> str:
         classes = "" if self._classes is None else f", classes={self._classes!r}"

@@ -20,7 +20,7 @@ from skordinal._data import (
     check_one_column,
     check_same_length,
     distinct_labels,
-    is_refused,
+    is_refused_by_sklearn,
     n_rows_of,
 )
 from skordinal._stored import Stored
@@ -53,7 +53,7 @@ class ProbabilityClassifier(
         """
         predicted = self.predict(X)
         true = as_labels(y, mixed=True)
-        if is_refused(self.classes_):
+        if is_refused_by_sklearn(self.classes_):
             # scikit-learn's accuracy refuses such labels, so it gets their numbers.
             _, codes = distinct_labels(np.concatenate([true, predicted], dtype=object))
             true, predicted = np.split(codes, [len(true)])

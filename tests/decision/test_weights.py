@@ -53,3 +53,21 @@ def test_small_whole_weights_are_repeated_rows():
     repeated = DecisionRule().fit(P.repeat(repeats, axis=0), y.repeat(repeats))
     assert_allclose(weighted.calibrate(P), repeated.calibrate(P), atol=1e-6)
     assert weighted.best_score_ == pytest.approx(repeated.best_score_, abs=1e-4)
+
+
+def test_copies_of_a_row_in_its_group_are_no_more_evidence_than_the_row():
+    rng = np.random.default_rng(0)
+    proba = rng.dirichlet(np.ones(3), 80)
+    y = (rng.random((80, 1)) > proba.cumsum(axis=1)).sum(axis=1)
+    copies = np.arange(80).repeat(10)
+
+    def calibrated(rows, **params):
+        return (
+            DecisionRule("f1_macro")
+            .fit(proba[rows], y[rows], **params)
+            .calibrate(proba)
+        )
+
+    expected = calibrated(np.arange(80))
+    assert np.abs(calibrated(copies, groups=copies) - expected).max() < 1e-4
+    assert np.abs(calibrated(copies) - expected).max() > 1e-2

@@ -84,6 +84,15 @@ def test_without_a_penalty_units_and_redundant_columns_change_nothing(container)
     assert_allclose(model.predict_proba(X), expected, atol=1e-5)
 
 
+def test_without_a_penalty_a_sparse_date_has_its_dense_coefficient():
+    X, y = graded()
+    X[:, 0] = 20240115 + np.round(4 * X[:, 0])
+    expected = OrdinalLogisticRegression(alpha=0).fit(X, y).coef_
+    found = OrdinalLogisticRegression(alpha=0).fit(sp.csr_array(X), y).coef_
+    assert expected[0] > 0.1
+    assert_allclose(found, expected, rtol=1e-4)
+
+
 def test_a_rare_column_that_the_first_sample_misses_is_still_fitted():
     X, y = graded(8000)
     rare = np.isin(np.arange(len(y)), [1, 2, 3, 4, 5, 6])

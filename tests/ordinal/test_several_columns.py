@@ -1,4 +1,4 @@
-"""A y with several columns of grades is refused, with advice that works."""
+"""A y with several columns of grades is scored by column, and fitted by column."""
 
 import numpy as np
 import pandas as pd
@@ -6,6 +6,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import cohen_kappa_score
+from sklearn.model_selection import cross_validate
 from sklearn.multioutput import MultiOutputClassifier
 
 from skordinal import (
@@ -17,6 +19,7 @@ from skordinal import (
     OrdinalNetClassifier,
     OrdinalRegressorClassifier,
 )
+from skordinal.metrics import get_metric, get_scorer
 
 X = np.random.default_rng(0).normal(size=(90, 2))
 GRADES = 1 + np.digitize(X, [-0.5, 0.5])
@@ -55,3 +58,55 @@ def test_that_wrapper_fits_each_column_as_if_it_were_alone(name):
     alone = clone(MODELS[name]).fit(X, GRADES[:, 1]).predict(X)
     assert_array_equal(predicted[:, 1], alone)
     assert np.mean(predicted == GRADES) > 0.85
+
+
+GUESSES = np.where(X[:, ::-1] > 0.8, 2, GRADES)
+
+
+def ordered_frame(grades):
+    scale = pd.CategoricalDtype(["low", "mid", "high"], ordered=True)
+    words = np.array(["", "low", "mid", "high"])[grades]
+    return pd.DataFrame(words, columns=["style", "logic"]).astype(scale)
+
+
+@pytest.mark.parametrize("hold", [np.asarray, np.ndarray.tolist, ordered_frame])
+def test_an_ordinal_metric_is_the_mean_over_the_columns(hold):
+    weights = 1 + np.arange(len(X)) % 3
+    by_column = [
+        cohen_kappa_score(true, guess, weights="quadratic", sample_weight=weights)
+        for true, guess in zip(GRADES.T, GUESSES.T, strict=True)
+    ]
+    kappa = get_metric("quadratic_kappa")
+    found = kappa(hold(GRADES), hold(GUESSES), sample_weight=weights)
+    assert found == pytest.approx(np.mean(by_column))
+
+
+def test_a_constant_guess_for_each_column_has_a_kappa_of_zero():
+    y = GRADES + np.array([0, 3])
+    assert get_metric("quadratic_kappa")(
+        y, np.tile([2, 5], (len(y), 1))
+    ) == pytest.approx(0)
+
+
+def test_columns_that_do_not_match_are_refused():
+    mae = get_metric("mae")
+    with pytest.raises(ValueError, match="shape of y_true"):
+        mae(GRADES, GUESSES[:, 0])
+    with pytest.raises(ValueError, match="order"):
+        mae(ordered_frame(GRADES), ordered_frame(GUESSES)[["logic", "style"]])
+
+
+@pytest.mark.parametrize("name", ["quadratic_kappa", "mae", "rps"])
+def test_a_scorer_is_the_mean_over_columns_with_scales_of_their_own(name):
+    y = np.column_stack([GRADES[:, 0], GUESSES[:, 1] > 1])
+    folds = [(np.arange(60), np.arange(60, 90))]
+
+    def score(model, y):
+        scoring = {"ours": get_scorer(name)}
+        results = cross_validate(
+            model, X, y, cv=folds, scoring=scoring, error_score="raise"
+        )
+        return results["test_ours"][0]
+
+    expected = np.mean([score(LINE, column) for column in y.T])
+    assert score(MultiOutputClassifier(LINE), y) == pytest.approx(expected)
