@@ -162,8 +162,9 @@ class FrankWolfeMetricClassifier(
     >>> from skordinal.datasets import load_wine_quality
     >>> X, y = load_wine_quality(return_X_y=True)
     >>> model = FrankWolfeMetricClassifier(GaussianNB(), metric="quadratic_kappa")
-    >>> model.fit(X, y).best_score_ > model.baseline_score_
-    True
+    >>> model = model.fit(X, y)
+    >>> print(f"{model.baseline_score_:.2f} untuned, {model.best_score_:.2f} tuned")
+    0.50 untuned, 0.55 tuned
     """
 
     def __init__(

@@ -10,6 +10,7 @@ MODULES = [
     "",
     ".constraints",
     ".datasets",
+    ".exceptions",
     ".export",
     ".frank_wolfe",
     ".inspection",
@@ -17,7 +18,13 @@ MODULES = [
     ".nn",
 ]
 # Users receive these, and never construct them.
-RESULTS = {"Metric", "DecisionReport"}
+RESULTS = {
+    "DecisionComparison",
+    "DecisionReport",
+    "Metric",
+    "OrdinalSummary",
+    "SkordinalWarning",
+}
 
 
 def public_callables():
