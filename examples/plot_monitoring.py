@@ -52,7 +52,8 @@ print(old.fit(X, y).describe())
 # Each later month is checked once its labels are known. A month's recall varies by a
 # few points, so the verdict is "breached" only when its whole interval is too low.
 X, y, month = months(2, 8)
-SliceDisplay.from_estimator(old, X, y, by=month)
+display = SliceDisplay.from_estimator(old, X, y, by=month)
+display.ax_[-1].set_xlabel("month")
 plt.show()
 
 slices = decision_report(old, X, y, by=month).slices
@@ -68,7 +69,8 @@ new = FrankWolfeMetricClassifier(
 ).fit(X, y)
 
 X, y, month = months(9, 12)
-SliceDisplay.from_estimator(new, X, y, by=month)
+display = SliceDisplay.from_estimator(new, X, y, by=month)
+display.ax_[-1].set_xlabel("month")
 plt.show()
 
 # %%

@@ -20,10 +20,16 @@ import skorch.exceptions
 import torch
 from lightgbm import Dataset
 from sklearn.dummy import DummyRegressor
+from sklearn.ensemble import HistGradientBoostingClassifier, VotingClassifier
 from sklearn.exceptions import ConvergenceWarning, UndefinedMetricWarning
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, TimeSeriesSplit, cross_val_score
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import (
+    GridSearchCV,
+    KFold,
+    TimeSeriesSplit,
+    cross_val_score,
+)
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -43,6 +49,7 @@ from skordinal import (
 )
 from skordinal.constraints import Constraint, DemographicParity
 from skordinal.exceptions import SkordinalWarning
+from skordinal.export import to_onnx
 from skordinal.frank_wolfe import find_classifier_optimizing_macro_recall_using_fw
 from skordinal.metrics import cost, get_metric
 from tests.decision.outputs import class_probabilities
@@ -253,6 +260,31 @@ def rare_class():
 @gives("the weights reach only")
 def base_without_weights():
     around(KNeighborsClassifier()).fit(P, y, sample_weight=np.ones(300))
+
+
+@gives("all in one group")
+def one_group_of_related_rows():
+    around(GaussianNB()).fit(P, y, groups=np.zeros(300))
+
+
+@gives("groups cannot reach")
+def groups_that_an_ensemble_keeps_back():
+    vote = VotingClassifier(
+        [("link", OrdinalRegressorClassifier(Ridge()))], voting="soft"
+    )
+    around(vote).fit(P, y, groups=np.arange(300) // 3)
+
+
+@gives("run against the labels")
+def unshuffled_folds_of_sorted_rows():
+    around(DummyRegressor(), cv=KFold(2)).fit(P, np.sort(y))
+
+
+@gives("float32 rounding of a cut or a split")
+def graph_that_rounds_many_rows_across_a_cut():
+    levels = 1 + 1e-10 * Y_BINARY[:, None]
+    model = around(HistGradientBoostingClassifier(max_iter=20)).fit(levels, Y_BINARY)
+    to_onnx(model, levels)
 
 
 @gives("as if it had been over-sampled")

@@ -178,7 +178,7 @@ CASES = {
         partial(tags, 30), "recall_macro", floor("precision_macro", 0.4), (500,)
     ),
     "10 classes, macro recall": Case(
-        partial(classes, 10), "accuracy", floor("recall_macro", 0.475), (4000,)
+        partial(classes, 10), "accuracy", floor("recall_macro", 0.475), (4000, 10000)
     ),
     "10 classes, one recall": Case(
         partial(classes, 10), "accuracy", floor("recall", 0.7, label=1), (2000,)
@@ -196,7 +196,7 @@ CASES = {
         partial(weighted, 0.5, 0.5), "precision", floor("recall", 0.8), (2000,)
     ),
     "wild weights, recall": Case(
-        partial(weighted, 1.5, 1), "precision", floor("recall", 0.8), (1000, 10000)
+        partial(weighted, 1.5, 1), "precision", floor("recall", 0.8), (1000, 10**6)
     ),
     "weak model, recall": Case(weak, "precision", floor("recall", 0.8), (1000,)),
     "weak model, precision": Case(weak, "recall", floor("precision", 0.4), (2000,)),

@@ -29,6 +29,7 @@ from skordinal._data._types import (
     Plain,
 )
 from skordinal._data._validation import (
+    ONE_MODEL_A_COLUMN,
     as_indicator,
     as_labels,
     distinct_labels,
@@ -65,7 +66,8 @@ class Target:
             return cls.of_classes(y, classes, name)
         if classes is not None:
             raise ValueError(
-                f"classes must be None for a multi-label {name}, got {classes!r}."
+                f"classes must be None for a multi-label {name}, got {classes!r}. "
+                f"{ONE_MODEL_A_COLUMN}"
             )
         matrix: Matrix
         if is_sparse(y):

@@ -26,6 +26,7 @@ from skordinal._fitting._routing import (
     route_by_request,
     router_of,
 )
+from skordinal._fitting._scoring import RecodedScorer
 from skordinal._fitting._shared_rounds import (
     HeldOutRows,
     Rounds,
@@ -40,6 +41,7 @@ __all__ = [
     "BaseModel",
     "FoldModel",
     "HeldOutRows",
+    "RecodedScorer",
     "Rounds",
     "SharesRoundsMixin",
     "TrainingSet",

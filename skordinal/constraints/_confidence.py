@@ -49,6 +49,12 @@ _MIN_DRIFT = 1e-9
 _MIN_HEAVY_RATIO = 25
 _MIN_HEAVY_SHARE = 0.01
 _MIN_HEAVY_SQUARED_SHARE = 0.05
+# A class's rows can lack the tail by luck, and then the other classes show it. Its
+# promise is refused if its own weights are worth under the first share of its rows
+# (Kish), all the classes' weights under the second, and that leaves it this few rows.
+_MAX_OWN_EFFICIENCY = 0.5
+_MAX_POOLED_EFFICIENCY = 0.15
+_MIN_EFFECTIVE_ROWS = 30
 
 # A gap draws a warning if, on new rows, it is expected to be over twice its tolerance
 # and this far above it. A smaller value also warns of excesses too small to matter.
@@ -282,27 +288,48 @@ def check_weights(bound: Bound, evidence: Evidence) -> None:
     shares = evidence.shares
     if bound.proportion and bound.proportion.among != "selected":
         shares = evidence.among(bound.proportion)
+    every_class = _relative_weights(evidence, evidence.shares)
+    pooled = _efficiency(np.concatenate(every_class))
+    for weights in _relative_weights(evidence, shares):
+        heaviest = weights.max()
+        has_tail = (
+            heaviest >= _MIN_HEAVY_RATIO
+            and heaviest >= _MIN_HEAVY_SHARE * len(weights)
+            and heaviest**2 >= _MIN_HEAVY_SQUARED_SHARE * (weights @ weights)
+        )
+        hides_tail = (
+            _efficiency(weights) < _MAX_OWN_EFFICIENCY
+            and pooled < _MAX_POOLED_EFFICIENCY
+            and pooled * len(weights) < _MIN_EFFECTIVE_ROWS
+        )
+        if has_tail or hides_tail:
+            raise TooFewRowsError(
+                f"{bound}, at confidence_level={bound.confidence_level:g}, cannot be "
+                "shown, as a few rows carry the weight: one has "
+                f"{heaviest / len(weights):.0%} of its class's, which is "
+                f"{heaviest:.0f} times the mean. Cap the weights, add rows or drop the "
+                "confidence."
+            )
+
+
+def _relative_weights(evidence: Evidence, shares: Floats) -> list[Floats]:
+    """Return each class's positive weights over their mean. Tags are all one class."""
     truth = evidence.truth
     has_one_class = np.all(np.diff(truth.indptr) == 1)
     classes = truth.indices if has_one_class else np.zeros(len(shares), dtype=np.intp)
     by_id = np.bincount(evidence.row_ids, shares)
     class_by_id = np.zeros(len(by_id), dtype=np.intp)
     class_by_id[evidence.row_ids] = classes
-    for code in np.flatnonzero(np.bincount(classes, shares)):
-        weights = by_id[(class_by_id == code) & (by_id > 0)]
-        share = weights.max() / weights.sum()
-        ratio = share * len(weights)
-        if (
-            ratio >= _MIN_HEAVY_RATIO
-            and share >= _MIN_HEAVY_SHARE
-            and weights.max() ** 2 >= _MIN_HEAVY_SQUARED_SHARE * (weights @ weights)
-        ):
-            raise TooFewRowsError(
-                f"{bound}, at confidence_level={bound.confidence_level:g}, cannot be "
-                f"shown, as a few rows carry the weight: one has {share:.0%} of its "
-                f"class's, which is {ratio:.0f} times the mean. Cap the weights, add "
-                "rows or drop the confidence."
-            )
+    by_class = [
+        by_id[(class_by_id == code) & (by_id > 0)]
+        for code in np.flatnonzero(np.bincount(classes, shares))
+    ]
+    return [weights / weights.mean() for weights in by_class]
+
+
+def _efficiency(weights: Floats) -> float:
+    """Return Kish's effective number of rows, as a share of the rows."""
+    return float(weights.mean() ** 2 / np.mean(weights**2))
 
 
 def warn_of_small_groups(bound: Bound, evidence: Evidence) -> None:

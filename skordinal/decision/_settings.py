@@ -29,6 +29,7 @@ from skordinal.constraints._base import (
     constraint_from_data,
     constraint_to_data,
     features_of,
+    form_of,
     metrics_of,
 )
 from skordinal.constraints._groups import Groups
@@ -40,7 +41,7 @@ from skordinal.metrics._definitions import (
     common_form,
     with_actions,
 )
-from skordinal.metrics._form import Form
+from skordinal.metrics._form import MATRIX, Form
 from skordinal.metrics._metric import define
 from skordinal.metrics._recipes import rebuild
 
@@ -90,6 +91,8 @@ class Settings:
 
     @property
     def form(self) -> Form:
+        if form_of(self.constraints) is MATRIX:
+            return MATRIX
         return common_form(self._metrics)
 
     def pose(self, target: Target, groups: Groups) -> Problem:

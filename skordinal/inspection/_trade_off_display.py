@@ -53,7 +53,7 @@ class TradeOffDisplay(Stored):
     ...     model, X, y, against="balanced_accuracy", bounds=3
     ... )
     >>> display.scores.round(2)
-    array([0.59, 0.57, 0.4 ])
+    array([0.6 , 0.58, 0.54])
     """
 
     def __init__(

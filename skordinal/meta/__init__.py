@@ -1,5 +1,7 @@
 """Estimators that are built on other estimators. They are public at the top level."""
 
+from skordinal._fitting import RecodedScorer
+from skordinal._stored import pickle_under
 from skordinal.meta._blend import BlendClassifier
 from skordinal.meta._classifier import FrankWolfeMetricClassifier
 from skordinal.ordinal import OrdinalRegressorClassifier
@@ -9,3 +11,6 @@ __all__ = [
     "FrankWolfeMetricClassifier",
     "OrdinalRegressorClassifier",
 ]
+
+# A fitted search around a base model can hold one.
+pickle_under(__name__, RecodedScorer)

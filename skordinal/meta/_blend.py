@@ -124,11 +124,11 @@ class BlendClassifier(SplitsRowsMixin, MetaEstimatorMixin, ProbabilityClassifier
     >>> from skordinal import BlendClassifier, OrdinalLogisticRegression
     >>> from skordinal.datasets import load_wine_quality
     >>> X, y = load_wine_quality(return_X_y=True)
-    >>> trees = ExtraTreesRegressor(20, min_samples_leaf=3, random_state=0)
+    >>> trees = ExtraTreesRegressor(20, max_depth=3, random_state=0)
     >>> line = OrdinalLogisticRegression()
     >>> blend = BlendClassifier([("line", line), ("trees", trees)])
-    >>> (blend.fit(X, y).weights_ > 0.3).tolist()
-    [True, True]
+    >>> blend.fit(X, y).weights_.round(1)
+    array([0.5, 0.5])
     """
 
     estimators_: list[BaseEstimator]

@@ -145,7 +145,7 @@ def tune_out_of_fold(
     rule = rule_of(owner)
     settings = Settings.of(rule.get_params(deep=False))
     estimator = owner.estimator
-    check_one_column(y, or_tags=owner.classes is None)
+    check_one_column(y, or_tags=True)
     target = Target.of(y, owner.classes)
     final = last_step(estimator)
     # A blend shares these folds, where it would otherwise draw its own within each.

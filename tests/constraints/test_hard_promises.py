@@ -101,6 +101,18 @@ def test_a_promise_is_refused_if_a_few_rows_carry_the_weight():
         rule.fit(score, y, weights)
 
 
+def test_a_tail_of_weights_that_only_the_other_class_shows_is_refused_too():
+    score, y, _ = days(10)
+    weights = np.exp(3 * np.random.default_rng(0).normal(size=1000))
+    weights[y == 1] = weights[y == 1].clip(max=20)
+    weights[np.flatnonzero(y == 0)[0]] = 1e5
+    rule = DecisionRule("precision", response="score", constraints=RECALL)
+    with pytest.raises(ValueError, match="a few rows carry the weight"):
+        rule.fit(score, y, weights)
+    (result,) = rule.fit(score, y, weights.clip(max=20)).constraint_results_
+    assert result["tightened_bound"] > result["bound"]
+
+
 def test_heavy_rows_outside_a_rate_do_not_change_its_promise():
     score, y, _ = days(10)
     weights = np.ones(1000)
@@ -138,7 +150,7 @@ def test_an_accuracy_over_many_classes_is_tested_on_half_of_the_rows():
 def test_a_floor_that_only_the_rules_own_rows_meet_is_refused():
     rng = np.random.default_rng(0)
     noise = rng.random((200, 20))
-    floor = Constraint("precision_macro", at_least=0.305, **SURE)
+    floor = Constraint("precision_macro", at_least=0.3, **SURE)
     rule = DecisionRule("recall_macro", constraints=floor, calibration=None)
     with pytest.raises(ValueError, match=r"can be met on .* confidence"):
         rule.fit(noise, rng.random((200, 20)) < 0.3)

@@ -95,7 +95,8 @@ class ToNumbers(BaseEstimator):
         return self
 
     def transform(self, X):
-        return to_numbers(X)
+        # NumPy sums in another order, and so rounds otherwise, in each memory layout.
+        return np.ascontiguousarray(to_numbers(X))
 
 
 def classify(case, rows=X, y=None, feature=0):

@@ -186,18 +186,45 @@ def metric(case, option, rng):
     case.parameters["metric"] = chosen
 
 
+@feature(
+    False,
+    True,
+    where=lambda case: (
+        case.options["metric"] in ("cost", "actions") and has_classes(case)
+    ),
+)
+def amounts(case, option, rng):
+    if option:
+        n_classes = len(case.labels)
+        actions = []
+        if case.options["metric"] == "actions":
+            actions = ["refer" if case.options["labels"] == "text" else -1]
+        flat = np.zeros((n_classes, n_classes + len(actions)))
+        flat[:, n_classes:] = 0.4
+        per_unit = np.where(flat, 0, 1 - np.eye(*flat.shape))
+        case.parameters["metric"] = cost(
+            flat, actions=actions or None, per_unit=per_unit
+        )
+        case.columns["amounts"] = rng.lognormal(size=N_ROWS)
+
+
 @feature(None, 2, (1, 2), where=lambda case: case.has_tags)
 def budget(case, option, rng):
     case.parameters["k"] = option
 
 
-@feature(None, None, "floor", "cap", "promise")
+@feature(None, None, "floor", "cap", "promise", "either")
 def constraint(case, option, rng):
     label = case.labels[-1]
     if option == "floor":
         case.constrain(Constraint("recall", label=label, at_least=0.8))
     elif option == "cap":
         case.constrain(Constraint("selection_rate", label=label, at_most=0.15))
+    elif option == "either" and not case.has_tags:
+        either = case.labels[-2:] if len(case.labels) > 2 else [label]
+        case.constrain(
+            Constraint("recall", label=label, decisions=either, at_least=0.85)
+        )
     elif option == "promise":
         case.constrain(
             Constraint("recall", label=label, at_least=0.6, confidence_level=0.8)
@@ -225,6 +252,12 @@ def weights(case, option, rng):
         case.fit_columns["sample_weight"] = rng.integers(0, 4, N_ROWS)
     elif option == "fractions":
         case.fit_columns["sample_weight"] = rng.uniform(0.5, 2, N_ROWS)
+
+
+@feature(False, False, True)
+def related_rows(case, option, rng):
+    if option:
+        case.fit_columns["groups"] = rng.integers(100, size=N_ROWS)
 
 
 @feature("auto", None, "pooled")
@@ -310,7 +343,7 @@ def test_every_way_to_serve_a_rule_decides_as_predict_does(seed):
 
     if hasattr(rule, "thresholds_"):
         ranks = np.searchsorted(rule.thresholds_, position(case))
-        assert_array_equal(rule.classes_[ranks], expected)
+        assert_array_equal(rule.bands_[ranks], expected)
 
 
 def test_every_option_of_every_feature_is_drawn():

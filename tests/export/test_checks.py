@@ -71,12 +71,11 @@ def test_a_tree_that_asks_whether_a_value_is_missing_exports(is_held):
 
 def test_a_run_fails_on_missing_values_that_the_model_refuses():
     imputed = make_column_transformer((SimpleImputer(), [0]), remainder="passthrough")
-    model = tuned(make_pipeline(imputed, GradientBoostingClassifier(**FOREST))).fit(
-        X, Y
-    )
+    base = make_pipeline(imputed, GradientBoostingClassifier(**FOREST))
+    model = tuned(base, randomize=False).fit(X, Y)
     assert_same(model, X, np.c_[with_gaps(X_NEW[:, 0], 0.3), X_NEW[:, 1:]])
     with pytest.raises(Exception, match="GradientBoostingClassifier must hold no NaN"):
-        assert_same(model, X, with_gaps(X_NEW, 0.3))
+        session_of(to_onnx(model, X)).run(None, {"X": with_gaps(X_NEW, 0.3)})
 
 
 def test_a_step_that_is_wrong_only_on_missing_values_fails_on_them(monkeypatch):
@@ -96,8 +95,8 @@ def test_a_step_that_is_wrong_only_on_missing_values_fails_on_them(monkeypatch):
 def test_one_wrong_row_in_hundreds_is_enough_to_refuse_a_step():
     model = tuned(Ridge()).fit(X, Y)
     predict = model.estimator_.predict
-    model.estimator_.predict = lambda rows: predict(rows) + (rows[:, 0] > 2.4)
-    assert 1 <= (X[:, 0] > 2.4).sum() <= 3
+    model.estimator_.predict = lambda rows: predict(rows) + (rows[:, 0] > 2.2)
+    assert 1 <= (X[:, 0] > 2.2).sum() <= 3
     with pytest.raises(ValueError, match="cannot express Ridge"):
         to_onnx(model, X)
 

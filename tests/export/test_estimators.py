@@ -25,8 +25,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.onnx_cases import session_of
 from skordinal import DecisionRule
-from skordinal._hashing._rows import row_draws
-from skordinal.constraints import DemographicParity
+from skordinal.constraints import Constraint, DemographicParity
 from skordinal.export import to_onnx
 from skordinal.metrics import cost
 from tests.export.models import (
@@ -103,16 +102,28 @@ def test_a_fold_with_nothing_to_learn_gives_constants():
     assert_same(model, X, X_NEW)
 
 
-def test_a_fair_estimator_reads_its_group_and_draws_a_folds_model():
+def test_a_fair_estimator_reads_its_group():
     base = make_pipeline(encoder(), LogisticRegression())
     model = tuned(base, constraints=DemographicParity("colour", tolerance=0.05))
-    frame, rows = frame_of(X), frame_of(X_NEW)
-    document = model.fit(frame, TARGETS["binary"]).decision_.to_dict()
-    seed, version = document["draws"]["seed"] + 2**31, document["draws"]["hash"]
-    own = row_draws(rows, seed, version, mix_equal_rows=False, columns=list(rows))
-    assert_same(model, frame, rows, model_draws=own)
-    with pytest.raises(AssertionError):
-        assert_same(model, frame, rows, model_draws=1 - own)
+    frame = frame_of(X)
+    assert_same(model.fit(frame, TARGETS["binary"]), frame, frame_of(X_NEW))
+
+
+@pytest.mark.parametrize("cv", [2, 3, 4])
+@pytest.mark.parametrize("target", TARGETS)
+def test_under_constraints_the_folds_median_decides(target, cv):
+    label = "high" if target == "graded" else 1
+    cap = Constraint("selection_rate", label=label, at_most=0.2)
+    # Full trees often all disagree, which leaves a row of medians that are 0.
+    base = DecisionTreeClassifier(random_state=0)
+    model = tuned(base, target, constraints=cap, cv=cv).fit(X, TARGETS[target])
+    assert_same(model, X, X_NEW)
+
+
+def test_a_tag_that_never_varies_is_a_constant():
+    y = np.c_[np.zeros(len(X), int), TARGETS["tags"][:, :1]]
+    model = tuned(MultiOutputClassifier(LogisticRegression())).fit(X, y)
+    assert_same(model, X, X_NEW)
 
 
 def test_a_group_is_read_from_an_array_and_must_be_known():

@@ -38,10 +38,9 @@ def test_a_stored_estimator_that_draws_a_folds_model_takes_model_draws():
         mix_equal_rows=False,
         columns=list(rows),
     )
-    draws = np.random.default_rng(0).random(len(rows))
-    expected = model.predict(rows, draws=draws)
+    expected = model.predict(rows)
     session = session_of(to_onnx(model, rows))
-    feeds = feeds_of(rows) | {"draws": draws}
+    feeds = feeds_of(rows)
     (found,) = session.run(None, feeds | {"model_draws": model_draws})
     np.testing.assert_array_equal(found, expected)
     (by_other_models,) = session.run(None, feeds | {"model_draws": 1 - model_draws})

@@ -183,7 +183,9 @@ def test_renaming_the_labels_never_changes_the_decisions(base, labels, one_row):
 def test_every_base_learns_and_survives_pickling(base, one_row):
     model = on_ranks(base, one_row)
     predicted = model.predict(X_NEW)
-    assert np.corrcoef(predicted, RANKS_NEW)[0, 1] > 0.5
+    # One row and two folds say nothing of when to give its class.
+    learnt = model.predict_untuned(X_NEW) if one_row else predicted
+    assert np.corrcoef(learnt, RANKS_NEW)[0, 1] > 0.5
     stored = pickle.dumps(model)
     assert b"skordinal._fitting" not in stored
     assert_array_equal(pickle.loads(stored).predict(X_NEW), predicted)

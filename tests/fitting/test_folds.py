@@ -131,8 +131,12 @@ def test_a_frozen_model_is_neither_split_nor_refitted(spy):
 
 def test_a_precomputed_kernel_is_cut_on_both_axes():
     base, distances = KNeighborsClassifier(metric="precomputed"), pairwise_distances(X)
-    expected = f1_score(y, cross_val_predict(base, distances, y), average="macro")
-    assert Tuned(base).fit(distances, y).baseline_score_ == pytest.approx(expected)
+    expected = f1_score(
+        y, cross_val_predict(base, distances, y, cv=KFold()), average="macro"
+    )
+    assert Tuned(base, cv=KFold()).fit(distances, y).baseline_score_ == pytest.approx(
+        expected
+    )
 
 
 @pytest.mark.filterwarnings("error")

@@ -15,7 +15,7 @@ from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import cohen_kappa_score, f1_score, mean_absolute_error
-from sklearn.model_selection import GridSearchCV, cross_val_predict
+from sklearn.model_selection import GridSearchCV, StratifiedKFold, cross_val_predict
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import ClassifierChain, MultiOutputClassifier
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
@@ -61,7 +61,8 @@ def test_held_out_kappa_beats_argmax(base):
 
 def test_baseline_is_argmax_out_of_fold_and_a_loss_is_negated():
     model = Tuned(GaussianNB(), metric="mae").fit(X, y)
-    out_of_fold = cross_val_predict(GaussianNB(), X, y)
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    out_of_fold = cross_val_predict(GaussianNB(), X, y, cv=folds)
     assert model.baseline_score_ == pytest.approx(-mean_absolute_error(y, out_of_fold))
     assert model.score(X, y) == pytest.approx(-mean_absolute_error(y, model.predict(X)))
 

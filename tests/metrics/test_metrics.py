@@ -13,7 +13,13 @@ from sklearn.model_selection import cross_val_score
 
 from skordinal import metrics
 from skordinal._data._target import Target
-from skordinal.metrics import get_metric, get_metric_names, get_scorer, make_metric
+from skordinal.metrics import (
+    _form,
+    get_metric,
+    get_metric_names,
+    get_scorer,
+    make_metric,
+)
 from skordinal.metrics._metric import define
 
 SCORES = {
@@ -183,7 +189,7 @@ def test_weighted_sum_mixes_forms_and_negates_losses():
 # Coverage is a step function, so its slope is 0 everywhere.
 @pytest.mark.parametrize("name", sorted({*AVERAGED, *MATRIX, *BY_HAND} - {"coverage"}))
 def test_gradient_matches_finite_differences_and_is_finite_at_a_corner(name):
-    utility = define(name).utility(Target(np.arange(3)), metrics.MATRIX)
+    utility = define(name).utility(Target(np.arange(3)), _form.MATRIX)
     C, direction = np.random.default_rng(0).dirichlet(np.ones(9), 2).reshape(2, 3, 3)
     slope = (utility(C + 1e-6 * direction) - utility(C - 1e-6 * direction)) / 2e-6
     assert np.vdot(utility.tangent(C)[1], direction) == pytest.approx(slope, abs=1e-6)

@@ -192,7 +192,7 @@ def test_bad_input_is_named():
     with pytest.raises(ValueError, match=r"labels \[3\] that are not among"):
         on_scores(classes=[0, 1, 2]).fit(X, y)
     with pytest.raises(TypeError, match="no fit parameters"):
-        on_scores().fit(X, y, groups=y)
+        on_scores().fit(X, y, verbose=True)
 
 
 def test_tuned_for_kappa_it_beats_rounding_and_survives_saving():
