@@ -15,7 +15,9 @@ from scipy.special import expit, softmax
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.multioutput import MultiOutputClassifier
 from sklearn.naive_bayes import BernoulliNB, GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -37,6 +39,7 @@ X = np.column_stack([_wines[::6, 8:], _wines[::6, 0] > 8, _wines[::6, 1] > 0.5])
 GRADES = np.clip(_grades[::6], 5, 7)
 NAMES = np.array(["low", "mid", "high"])
 TAGS = np.column_stack([GRADES > 5, GRADES > 6, X[:, 0] > 3.3]).astype(np.int8)
+AMOUNTS = X[:, 2]
 COLUMNS = ["ph", "sulphates", "alcohol", "acid", "sharp"]
 _WORDS = np.rint(X * [10, 10, 2, 1, 1]).astype(int)
 INPUTS = {
@@ -78,6 +81,12 @@ def all_metrics():
     }
 
 
+def priced_cost(amount=None):
+    per_unit = [[0, 0.1, 0], [0.1, 0, 0]]
+    flat = [[0, 0, 0.3], [0, 0, 0.3]]
+    return metrics.cost(flat, actions=["refer"], per_unit=per_unit, amount=amount)
+
+
 def tuned(base, rows, y, **params):
     params = {"metric": "min_recall", "probability": True, "random_state": 0} | params
     return skordinal.FrankWolfeMetricClassifier(base, **params).fit(INPUTS[rows], y)
@@ -88,6 +97,10 @@ def models():
     bayes, near = GaussianNB(), KNeighborsClassifier(15, algorithm="brute")
     floor = Constraint("recall", label=1, at_least=0.9)
     fair = [DemographicParity("acid"), EqualizedOdds("sharp", tolerance=0.1)]
+    top_floor = Constraint("recall", label=7, at_least=0.6)
+    search = GridSearchCV(
+        GaussianNB(), {"var_smoothing": [1e-9]}, scoring=metrics.get_scorer("mae")
+    )
     line = skordinal.OrdinalLogisticRegression(link="probit")
     blend = skordinal.BlendClassifier([("line", line), ("fit", LinearRegression())])
     return {
@@ -139,18 +152,36 @@ def models():
         ).fit(X, GRADES),
         "array-blend": blend.fit(X, GRADES),
         "array-blended": tuned(blend, "array", GRADES),
+        "array-median": tuned(GaussianNB(), "array", GRADES, constraints=top_floor),
+        "array-interval": tuned(
+            LinearRegression(), "array", GRADES, interval_level=0.8
+        ),
+        "array-constant": tuned(
+            MultiOutputClassifier(LogisticRegression()),
+            "array",
+            np.column_stack([TAGS, np.zeros_like(GRADES)]),
+            metric="f1_micro",
+        ),
+        "array-search": tuned(search, "array", GRADES / 2, classes=[2.5, 3, 3.5]),
+        "pandas-priced": tuned(
+            GaussianNB(), "pandas", GRADES > 5, metric=priced_cost("alcohol")
+        ),
     }
 
 
 def rules():
     """Return fitted rules. A name begins with the outputs that the rule reads."""
 
-    def rule(outputs, y, metric="min_recall", **params):
+    def rule(outputs, y, metric="min_recall", columns=None, **params):
         made = skordinal.DecisionRule(metric, random_state=0, **params)
-        return made.fit(OUTPUTS[outputs], y, sensitive_features=INPUTS["pandas"])
+        return made.fit(
+            OUTPUTS[outputs], y, sensitive_features=INPUTS["pandas"], **columns or {}
+        )
 
     refer = metrics.cost(np.c_[1 - np.eye(3), [0.4] * 3], actions=["refer"])
     sure = Constraint("recall", at_least=0.7, confidence_level=0.9)
+    triage = metrics.cost([[0, 1, 0.3], [1, 0, 0.3]], actions=["refer"])
+    caught = Constraint("recall", label=True, decisions=[True, "refer"], at_least=0.95)
     fair = EqualOpportunity("acid", tolerance=0.05)
     return {
         "score": rule(
@@ -161,6 +192,18 @@ def rules():
         ),
         "score-fair": rule(
             "score", GRADES > 5, "f1", response="logits", constraints=fair
+        ),
+        "score-bands": rule(
+            "score", GRADES > 5, triage, response="score", constraints=caught
+        ),
+        "score-priced": rule(
+            "score", GRADES > 5, priced_cost(), {"amounts": AMOUNTS}, response="score"
+        ),
+        "proba-interval": rule(
+            "proba",
+            GRADES,
+            columns={"groups": np.arange(len(X)) // 3},
+            interval_level=0.8,
         ),
         "logits": rule("logits", GRADES, response="logits"),
         "logits-margins": rule("logits", TAGS, "f1_macro", response="score", k=(1, 2)),
@@ -186,6 +229,10 @@ def others(model):
         random_state=0,
     ).fit(X, GRADES)
     rows = INPUTS["pandas"]
+    sliced = inspection.decision_report(
+        model, rows, GRADES > 5, by="acid", n_resamples=20
+    )
+    line = skordinal.OrdinalLogisticRegression(alpha=0).fit(X, GRADES)
     return {
         "metrics": all_metrics(),
         "scorer": metrics.get_scorer("quadratic_kappa", classes=[5, 6, 7]),
@@ -198,6 +245,13 @@ def others(model):
         ),
         "matrix_rule": tuned(GaussianNB(), "array", GRADES).rule_,
         "report": inspection.decision_report(model, rows, GRADES > 5, n_resamples=20),
+        "sliced_report": sliced,
+        "slice_display": inspection.SliceDisplay(sliced.slices),
+        "comparison": inspection.compare_decisions(
+            {"same": GRADES, "next": np.roll(GRADES, 1)}, GRADES, "mae", n_resamples=20
+        ),
+        "summary": line.summary(X, GRADES),
+        "traits_loss": skordinal.WKLoss(3, use_logits=True, per_target=True),
         "displays": [
             inspection.ConvergenceDisplay([0.1, 0.3], metric_name="f1"),
             inspection.TradeOffDisplay([0.1, 0.2], [0.9, 0.8], against_name="recall"),
@@ -221,12 +275,17 @@ def answers(name, item):
     rows = name.partition("-")[0]
     if rows in OUTPUTS:
         outputs, groups = OUTPUTS[rows], {"sensitive_features": INPUTS["pandas"]}
-        return {
+        if name.endswith("priced"):
+            groups["amounts"] = AMOUNTS
+        found = {
             "predict": dense(item.predict(outputs, **groups)),
             "predict_policy": dense(item.predict_policy(outputs, **groups)),
             "calibrate": dense(item.calibrate(outputs)),
             "scores": [item.best_score_, item.baseline_score_],
         }
+        if name.endswith("interval"):
+            found["predict_interval"] = item.predict_interval(outputs)
+        return found
     if rows in INPUTS:
         methods = "predict", "predict_proba", "predict_policy"
         found = {
@@ -234,6 +293,8 @@ def answers(name, item):
             for method in methods
             if hasattr(item, method)
         }
+        if name.endswith("interval"):
+            found["predict_interval"] = item.predict_interval(INPUTS[rows])
         if hasattr(item, "best_score_"):
             found["scores"] = [item.best_score_, item.baseline_score_, item.n_iter_]
             found["utilities"] = item.history_["utilities"]
@@ -287,13 +348,25 @@ _ANSWERS = {
         "gain": [report.gain, *report.gain_interval],
         "heading": str(report).split()[:4],
     },
+    "sliced_report": lambda report: {
+        "score": report.score_interval,
+        "low": report.slices["low"],
+    },
+    "slice_display": lambda display: {"scores": display.plot().slices["score"]},
+    "comparison": lambda comparison: comparison.table,
+    "summary": lambda summary: summary.table | {"aic": summary.aic},
+    "traits_loss": lambda loss: {
+        "loss": loss(
+            torch.arange(24.0).sin().reshape(4, 3, 2), torch.arange(8).reshape(4, 2) % 3
+        ).item()
+    },
     "displays": _display_values,
     "layers": _layer_values,
     "net": lambda net: {"proba": net.predict_proba(X)},
     "bare_net": lambda net: {"proba": net.predict_proba(X.astype(np.float32))},
 }
 # skops writes neither tensors nor, in 0.1.0, a `rule_` with tuples as its keys.
-_PICKLE_ONLY = {"layers", "bare_net", "pandas-fair"}
+_PICKLE_ONLY = {"layers", "traits_loss", "bare_net", "pandas-fair"}
 
 
 def main(version):

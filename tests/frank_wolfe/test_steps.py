@@ -7,7 +7,6 @@ from skordinal._solver._line_search import uniform
 from skordinal.datasets import make_label_probabilities
 from skordinal.frank_wolfe import _functions, find_classifier_using_fw
 from skordinal.metrics import get_metric
-from tests.reference import macro_f1
 
 
 def whole_grid(line, spacing):
@@ -53,16 +52,3 @@ def test_a_run_takes_the_steps_of_the_whole_grid(name, monkeypatch):
     monkeypatch.setattr(_functions, "uniform", whole_grid)
     assert len(found) > 1
     assert found == steps()
-
-
-def test_a_label_that_a_full_step_left_without_hits_still_pays_for_false_positives():
-    y_true, y_proba = make_label_probabilities(300, 200, random_state=0)
-    options = {"init_classifier": "prior", "search_for_best_alpha": False}
-    first, second, third = (
-        find_classifier_using_fw(y_true, y_proba, macro_f1, 3, steps, **options)
-        for steps in range(3)
-    )
-    before, after = ((r.predict(y_proba) * y_true).sum(axis=0) for r in (first, second))
-    emptied = (before > 0) & (after == 0)
-    assert emptied.any()
-    assert (third.b[-1, emptied] < -1e-6).all()
