@@ -7,7 +7,7 @@ such outputs learns to reverse them, and then reverses the refitted model's too.
 
 import numpy as np
 
-from skordinal._data import Floats, Indices, Matrix, Sample, Split, Splitter, warn
+from skordinal._data import Floats, Indices, Sample, Split, Splitter, warn
 
 # By this many standard errors the agreement must be negative. A lower limit would warn
 # more often of a model that merely knows nothing.
@@ -38,7 +38,7 @@ def warn_if_reversed(
 def _agreements(sample: Sample, is_ordinal: bool) -> Floats:
     """Return each row's term of the covariance between the outputs and the labels."""
     outputs = sample.outputs
-    truth: Matrix = sample.truth.astype(float)
+    truth = sample.truth.astype(float)
     is_one_score = outputs.shape[1] != truth.shape[1]
     if is_one_score or is_ordinal:
         ranks = np.arange(truth.shape[1], dtype=float)

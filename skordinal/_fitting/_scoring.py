@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 
-import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer
 
@@ -46,9 +45,10 @@ class RecodedScorer:
 
     def __call__(self, model: BaseEstimator, X: Data, y: Data, **params: Data) -> float:
         decoded = _DecodedModel(model, self.codes, self.classes)
-        first, second = (decoded, X, decoded.decode(y)), (model, X, y)
-        if self.classes.dtype.kind not in "iuf":
-            first, second = second, first
+        in_labels = decoded, X, decoded.decode(y)
+        in_codes = model, X, y
+        is_text = self.classes.dtype.kind not in "iuf"
+        first, second = (in_codes, in_labels) if is_text else (in_labels, in_codes)
         try:
             return self.__wrapped__(*first, **params)
         except ValueError:
@@ -74,7 +74,7 @@ class _DecodedModel(ClassifierMixin, BaseEstimator):
         return self.decode(self.model.classes_)
 
     def decode(self, y: Data) -> Array:
-        return self.classes[Target(self.codes).codes(np.ravel(y))]
+        return self.classes[Target(self.codes).codes(y)]
 
     def predict(self, X: Data) -> Array:
         return self.decode(self.model.predict(X))

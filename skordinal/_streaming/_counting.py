@@ -19,6 +19,7 @@ from skordinal._data import (
     as_weights,
     is_dask,
     on_accelerator,
+    shape_of,
     to_host,
 )
 from skordinal._kernels import Gains
@@ -189,7 +190,7 @@ def _open_dask_rows(truth: Held, proba: Held, sample_weight: Data) -> StreamedRo
     from skordinal._streaming._dask import check_lazy_weights, prepare_chunks
 
     n_rows = proba.shape[0]
-    if is_dask(sample_weight) and sample_weight.shape == (n_rows,):
+    if is_dask(sample_weight) and shape_of(sample_weight) == (n_rows,):
         weights = exact_weights(check_lazy_weights(sample_weight))
     else:
         weights = _read_weights(sample_weight, n_rows)

@@ -14,7 +14,10 @@ SLACK = 1e-2
 # and are left as they are, which saves a copy.
 _ROUNDING_ERROR = 1e-6
 # The bits of 1.0 as an unsigned integer, by the size of the float.
-_BITS_OF_ONE = {4: np.float32(1).view(np.uint32), 8: np.float64(1).view(np.uint64)}
+_BITS_OF_ONE: dict[int, np.unsignedinteger] = {
+    4: np.float32(1).view(np.uint32),
+    8: np.float64(1).view(np.uint64),
+}
 
 
 def as_floats(values: Array, dtype: DTypeLike, name: str) -> Array:

@@ -361,8 +361,8 @@ def _n_moving_cuts(bound: Bound, n_groups: int, bands: Indices | None) -> int:
     n_cuts = len(bands) - 1
     if bound.proportion and bound.proportion.given:
         is_given = np.isin(bands, bound.proportion.given)
-        n_cuts = np.count_nonzero(is_given[1:] != is_given[:-1])
-    return n_groups * max(int(n_cuts), 1)
+        n_cuts = int(np.count_nonzero(is_given[1:] != is_given[:-1]))
+    return n_groups * max(n_cuts, 1)
 
 
 def _shares_below_cut(

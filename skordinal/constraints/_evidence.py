@@ -94,7 +94,7 @@ class Evidence:
             np.count_nonzero(np.bincount(self.related[rows], shares[rows]))
             for rows in parts
         ]
-        return min(filter(None, counts), default=0)
+        return int(min(filter(None, counts), default=0))
 
     def among(self, proportion: Proportion) -> Floats:
         """Return each row's share in the denominator of a rate."""
@@ -182,7 +182,7 @@ class Evidence:
         has_weight = np.bincount(self.related, self.shares) > 0
         n_related = np.count_nonzero(has_weight)
         affordable = max(_MAX_BATCH_COUNTS // self.stack.size, _MIN_BATCHES)
-        n_batches = min(n_related, _MAX_BATCHES, affordable)
+        n_batches = min(int(n_related), _MAX_BATCHES, affordable)
         batch_of = np.zeros(len(has_weight), dtype=np.intp)
         batch_of[has_weight] = np.random.default_rng(0).permutation(n_related)
         batches = batch_of[self.related] % n_batches

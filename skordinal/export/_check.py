@@ -58,7 +58,7 @@ def check_graph(
 
 
 def _differ(found: Array, expected: Array) -> Array:
-    return np.reshape(found != expected, (len(found), -1)).any(axis=1)
+    return np.reshape(found != expected, (len(found), -1)).sum(axis=1) > 0
 
 
 def _find_fault(

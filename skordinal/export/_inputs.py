@@ -64,6 +64,7 @@ def sampled_outputs(tuned: Tuned, X: Data) -> tuple[Array, Feeds]:
     n_rows, width = every_row.shape
     limit = min(MAX_SAMPLE_ROWS, max(_MAX_SAMPLE_CELLS // width, 1))
     rows = spread_rows(n_rows, limit)
+    sample: Data
     if is_mapping(X):
         sample = {name: take(indexable(X[name]), rows) for name in X}
     else:
@@ -71,6 +72,7 @@ def sampled_outputs(tuned: Tuned, X: Data) -> tuple[Array, Feeds]:
     outputs = dense(load_rows(tuned.layout.read(sample, tuned.target)))
     if isinstance(tuned.layout, Layout):
         return outputs, {"outputs": _in_fitted_order(outputs, tuned.layout, tuned, X)}
+    assert is_mapping(X)
     feeds = {}
     for member in tuned.layout.members:
         layout = tuned.layout.layouts[member.name]

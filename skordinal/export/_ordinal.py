@@ -1,12 +1,12 @@
 """skordinal's own models as nodes, around the nodes of the models that they hold."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from skordinal._data import Floats, Indices, Target, as_json, column_labels
+from skordinal._data import Floats, Indices, Plain, Target, as_json, column_labels
 from skordinal._fitting import BaseModel
 from skordinal.export._distributions import cumulative_proba
 from skordinal.export._features import Features
@@ -133,7 +133,8 @@ def _blend(model: BlendClassifier, features: Features, add_model: AddModel) -> T
         values = add_model(base, member, features).astype(np.float64)
         width = place.columns.stop - place.columns.start
         members.append(Outputs(values, width, len(model.classes_), multilabel=False))
-    return apply_link(as_json(model._link.to_data()), members)
+    link = cast(Plain, as_json(model._link.to_data()))
+    return apply_link(link, members)
 
 
 _ADDERS: dict[type, Callable[..., Tensor]] = {

@@ -71,7 +71,7 @@ class Reference:
 def differs(found: Array, expected: Array, kind: Kind, tolerance: float) -> Mask:
     """Return whether each row has a value that misses by this share of its size."""
     if expected.dtype.kind != "f":
-        return np.asarray(found != expected).any(axis=1)
+        return np.asarray((found != expected).any(axis=1))
     n_rows, width = expected.shape
     typical = _typical_sizes(expected, kind)
     is_off = np.empty(n_rows, bool)

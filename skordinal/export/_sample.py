@@ -99,12 +99,16 @@ def _as_matrix(sample: Data) -> Array:
     return dense(sample) if is_sparse(sample) else as_array(sample)
 
 
+def _holds_nan(matrix: Array) -> Array:
+    return np.asarray(np.isnan(matrix).any(axis=0))
+
+
 def _has_missing(X: Data, columns: Indices, sampled: Floats) -> Array:
     """Return whether each float column has a NaN. A lazy X is judged by its sample."""
     if is_lazy(X):
-        return np.isnan(sampled).any(axis=0)
+        return _holds_nan(sampled)
     if not column_labels(X):
-        return np.isnan(as_array(X)).any(axis=0)
+        return _holds_nan(as_array(X))
     parts = (as_array(column_at(X, int(j))).astype(float, copy=False) for j in columns)
     return np.array([np.isnan(part).any() for part in parts])
 
@@ -126,7 +130,7 @@ def _takes_missing(sample: Data, predict: Predict) -> Array:
     if takes(np.ones(n_columns, bool)):
         return np.ones(n_columns, bool)
     if n_columns > _MAX_ASKED_COLUMNS:
-        return np.isnan(float_columns(sample)[1]).any(axis=0)
+        return _holds_nan(float_columns(sample)[1])
     return np.array([takes(is_missing) for is_missing in np.eye(n_columns, dtype=bool)])
 
 

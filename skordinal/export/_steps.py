@@ -176,7 +176,7 @@ def _convert(
         "object": data_types.StringTensorType,
     }
     graph = Graph()
-    inputs = []
+    inputs: list[Tensor] = []
     initial_types = []
     for block, dtype in zip(conversion.blocks, conversion.dtypes, strict=True):
         row_shape = block.values.shape[1:]
@@ -202,7 +202,7 @@ def _check_agreement(found: Array, reference: Reference) -> None:
     shape = reference.expected.shape
     if found.shape != shape:
         raise ValueError(f"It gives shape {found.shape} in place of {shape}.")
-    rows = np.flatnonzero(reference.differs(found, _TOLERANCE))
+    rows = np.flatnonzero(reference.differs(found, _TOLERANCE)).tolist()
     if not all(reference.is_rounding(row, found[row], _TOLERANCE) for row in rows):
         raise _Disagreement(
             f"it gives other values on {len(rows)} of the {len(found)} rows checked"

@@ -95,7 +95,7 @@ def _impute(imputer: SimpleImputer, values: Tensor) -> Tensor:
     if values.dtype == object:
         is_missing = values.equals(str(marker))
     elif isinstance(marker, Real) and not np.isnan(float(marker)):
-        is_missing = values.equals(marker)
+        is_missing = values.equals(float(marker))
     else:
         is_missing = values.astype(np.float64).is_nan()
     # A column that had no values in fit has NaN as its statistic, and is dropped.

@@ -117,8 +117,9 @@ class Bootstrap:
 
         It is the smallest that holds the percentile interval; the basic interval, which
         is its mirror image about the estimate and so undoes a bias; the percentile
-        interval with pseudo-rows for the rare classes; and, for a metric of the worst
-        class, a Bonferroni interval. It is then stretched to allow for few units.
+        interval with pseudo-rows for the rare classes; for a metric of the worst
+        class, a Bonferroni interval; and for a cost, one that allows for skew. It is
+        then stretched to allow for few units.
         """
         if count_units(sample) < 2:
             return Interval(math.nan, math.nan, [])
@@ -138,6 +139,9 @@ class Bootstrap:
             # Any class may be the worst by chance alone, so the classes share the tail.
             half_width = -ndtri(tail / len(counts.support)) * resampled.std()
             ends += [estimate - half_width, estimate + half_width]
+
+        if problem.metric.is_row_mean:
+            ends += _skewed_ends(estimate, resampled, tail)
 
         # The second term is two standard errors of the resamples' mean.
         allowed_bias = (_MAX_BIAS + 2 / self.n_resamples**0.5) * resampled.std()
@@ -194,6 +198,21 @@ def check_enough_units(sample: Sample) -> None:
     if count_units(sample) < 2:
         units = "rows" if sample.related is None else "groups of related rows"
         raise ValueError(f"A bootstrap interval needs 2 {units} or more, got 1.")
+
+
+def _skewed_ends(estimate: float, resampled: Floats, tail: float) -> list[float]:
+    """Return the ends of an interval on a mean of skewed values (Johnson, 1978).
+
+    A sample that lacks the few costliest rows has both a low mean and a small spread,
+    so the end on their side must lie further out than the resamples suggest.
+    """
+    error = resampled.std()
+    if error < _MIN_WIDTH:
+        return []
+    skewness = np.mean(((resampled - resampled.mean()) / error) ** 3)
+    z = -ndtri(tail)
+    centre = estimate + error * skewness * (2 * z**2 + 1) / 6
+    return [centre - z * error, centre + z * error]
 
 
 def _stretch(n_units: float, tail: float) -> float:

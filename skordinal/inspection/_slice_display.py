@@ -219,7 +219,7 @@ def _draw_bound(
     if len(findings) <= _MAX_TICKS:
         # Its place is in slices along the x axis, and a share of the panel's height.
         transform = ax.get_xaxis_transform()
-        for place in np.flatnonzero(~is_defined):
+        for place in np.flatnonzero(~is_defined).tolist():
             ax.text(place, 0.03, "n/a", transform=transform, ha="center", color="gray")
     _label_panel(ax, first["constraint"])
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
@@ -231,7 +231,8 @@ def _draw_points(
     """Draw points whose columns are a value and the ends of its interval."""
     values, low, high = points.T
     errors = np.maximum([values - low, high - values], 0)
-    ax.errorbar(places, values, yerr=errors, **({"fmt": " "} | options))
+    style: dict[str, Option] = {"fmt": " "} | options
+    ax.errorbar(places, values, yerr=errors, **style)
 
 
 def _label_panel(ax: Axes, name: str) -> None:

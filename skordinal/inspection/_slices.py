@@ -3,13 +3,13 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, time
-from numbers import Integral
 from typing import Self, TypedDict
 
 import numpy as np
 
 from skordinal._data import (
     Data,
+    Foreign,
     Indices,
     Label,
     as_labels,
@@ -58,7 +58,7 @@ class Slices:
 
         Errors call the argument ``name``.
         """
-        if isinstance(by, str | Integral):
+        if isinstance(by, str | int | np.integer):
             by = _column_of(X, by, name)
         n_rows = n_rows_of(X)
         names: list[tuple[Label, ...]] = [()]
@@ -146,7 +146,9 @@ def _ranked(column: Data, name: str) -> tuple[list[Label], Indices]:
     _check_few(len(values), name)
     declared = declared_order(column) or []
     rank = {value: i for i, value in enumerate(declared)}
-    keys = [rank[value] for value in values] if set(values) <= set(rank) else values
+    keys: Foreign = (
+        [rank[value] for value in values] if set(values) <= set(rank) else values
+    )
     order = list(range(len(values)))
     with suppress(TypeError):
         order = sorted(order, key=keys.__getitem__)

@@ -5,7 +5,7 @@ from numbers import Integral
 
 import numpy as np
 
-from skordinal._data import Data, Label, Traced, is_unnamed
+from skordinal._data import Data, Label, Traced, is_unnamed, shape_of
 from skordinal.metrics._metric import Metric, MetricLike, define
 from skordinal.metrics._penalties import read_matrix
 from skordinal.metrics._recipes import (
@@ -144,7 +144,7 @@ def cost(
         )
     values, own_axes = read_matrix(per_unit, len(listed))
     if (
-        np.shape(values) != flat.penalties.shape
+        shape_of(values) != flat.penalties.shape
         or not np.isfinite(np.array(values, float)).all()
     ):
         raise ValueError(

@@ -148,7 +148,7 @@ class _MatrixForm(Form):
     def influence(self, truth: Csr, decisions: Csr, slopes: Confusion) -> Floats:
         rows, cells = _cells(truth, decisions)
         parts = slopes.ravel()[cells] * decisions.data
-        return np.bincount(rows, parts, minlength=truth.shape[0])
+        return np.bincount(rows, parts, minlength=truth.shape[0]).astype(float)
 
     def shrunk(self, observed: Floats, expected: Floats, shares: Floats) -> Floats:
         mixed = (1 - shares[:, None]) * observed + shares[:, None] * expected

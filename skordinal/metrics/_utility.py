@@ -149,7 +149,9 @@ class Utility:
         if not self.batched and differentiate not in self._is_wrong:
             # A count of 0, or a tie between two counts, could hide a wrong slope.
             shares = np.random.default_rng(1).uniform(0.25, 0.75, smoothed.shape)
-            probe = smoothed + shares * (self.form.guessing(smoothed) - smoothed)
+            probe: Confusion = smoothed + shares * (
+                self.form.guessing(smoothed) - smoothed
+            )
             probe, _, gradient = self._differentiate(differentiate, probe)
             self._is_wrong[differentiate] = contradicts(self, probe, gradient)
         if self._is_wrong.get(differentiate):

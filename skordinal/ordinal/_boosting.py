@@ -30,6 +30,7 @@ from skordinal._data import (
     fitted_steps,
     indexable,
     n_rows_of,
+    shape_of,
     split_rows,
     warn,
 )
@@ -175,7 +176,7 @@ class OrdinalBoostingClassifier(
             The fitted estimator.
         """
         # The rounds are for this fit alone, so that a later clone chooses its own.
-        rounds = vars(self).pop("_rounds", None)
+        rounds = self.__dict__.pop("_rounds", None)
         if self.estimator is not None:
             check_binary(self.estimator)
             _warn_if_balanced(self.estimator)
@@ -455,7 +456,9 @@ def _check_reads_cut(model: BaseEstimator, repeats: Repeats) -> None:
     )
     if not _is_same(model.predict_proba(first), model.predict_proba(last)):
         return
-    name = f"{column_labels(first)[-1]!r}" if is_frame(first) else repeats.X.shape[1]
+    name = (
+        f"{column_labels(first)[-1]!r}" if is_frame(first) else shape_of(repeats.X)[1]
+    )
     # Trees on very few rows may be given the cut, and still never split on it.
     *transformers, booster = fitted_steps(model)
     for transformer in transformers:

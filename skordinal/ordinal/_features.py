@@ -24,6 +24,7 @@ from skordinal._data import (
     is_a,
     is_missing,
     is_sparse,
+    shape_of,
 )
 from skordinal.ordinal._repeats import is_frame, with_text_names
 
@@ -99,7 +100,7 @@ def round_to_bins(X: Data, n_bins: int) -> Data:
     if is_sparse(X):
         return X
     columns = {}
-    for position, values in _columns(X, range(np.shape(X)[1])).items():
+    for position, values in _columns(X, range(shape_of(X)[1])).items():
         if values.dtype.kind not in "iuf":
             continue
         is_finite = np.isfinite(values)
