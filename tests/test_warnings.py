@@ -19,7 +19,8 @@ import pytest
 import skorch.exceptions
 import torch
 from lightgbm import Dataset
-from sklearn.dummy import DummyRegressor
+from sklearn import config_context
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, VotingClassifier
 from sklearn.exceptions import ConvergenceWarning, UndefinedMetricWarning
 from sklearn.frozen import FrozenEstimator
@@ -260,6 +261,40 @@ def rare_class():
 @gives("the weights reach only")
 def base_without_weights():
     around(KNeighborsClassifier()).fit(P, y, sample_weight=np.ones(300))
+
+
+@gives("is read as a position")
+def feature_that_is_both_a_label_and_a_position():
+    columns = pd.DataFrame({1: np.arange(300) % 2, 0: np.arange(300) % 3})
+    rule = DecisionRule(constraints=DemographicParity(0, tolerance=0.5), max_iter=2)
+    rule.fit(P, y, sensitive_features=columns)
+
+
+@gives("as after a sampler")
+def routed_groups_of_other_rows():
+    with config_context(enable_metadata_routing=True):
+        DecisionRule(max_iter=2).fit(P, y, groups=np.arange(200))
+
+
+@gives("sets rows aside to stop on by itself")
+def booster_that_the_groups_cannot_reach():
+    booster = HistGradientBoostingClassifier(max_iter=2, early_stopping=True)
+    search = GridSearchCV(make_pipeline(booster), {}, cv=2)
+    around(search).fit(P, y, groups=np.arange(300) // 3)
+
+
+@gives("makes almost no use of its last column")
+def booster_that_ignores_the_cut():
+    OrdinalBoostingClassifier(DummyClassifier()).fit(P, y)
+
+
+@gives("most of its rows are outside")
+def text_column_of_unique_values():
+    booster = HistGradientBoostingClassifier(
+        max_iter=2, max_bins=9, early_stopping=False
+    )
+    ids = pd.DataFrame({"id": [f"row {i}" for i in range(300)]})
+    OrdinalBoostingClassifier(booster).fit(ids, y)
 
 
 @gives("all in one group")

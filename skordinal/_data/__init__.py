@@ -67,6 +67,7 @@ from skordinal._data._splits import (
     Splitter,
     count_splits,
     split_rows,
+    takes_groups,
 )
 from skordinal._data._target import (
     Target,
@@ -107,6 +108,7 @@ from skordinal._data._validation import (
     distinct_labels,
     is_indicator,
     is_missing,
+    requested_groups,
     weights_or_ones,
 )
 from skordinal._data._wrappers import (
@@ -208,6 +210,7 @@ __all__ = [
     "one_hot",
     "order_by_name",
     "plain_label",
+    "requested_groups",
     "restore_integer",
     "row_slices",
     "select_columns",
@@ -219,6 +222,7 @@ __all__ = [
     "stacked",
     "stop_on_ctrl_c",
     "take",
+    "takes_groups",
     "to_host",
     "warn",
     "warn_if_unsorted",

@@ -4,9 +4,9 @@ Every split that skordinal draws comes from `split_rows`. Unless the user gives 
 splitter, it keeps related rows together, and tests on later rows if time matters.
 """
 
+import inspect
 import warnings
 from collections.abc import Iterable
-from math import ceil
 from numbers import Integral
 from typing import ClassVar, Protocol, Self, TypeAlias
 
@@ -21,7 +21,7 @@ from sklearn.model_selection import (
 
 from skordinal._data._containers import is_lazy, is_mapping
 from skordinal._data._messages import warn
-from skordinal._data._types import Csr, Data, Indices, Mask, Plain
+from skordinal._data._types import Csr, Data, Foreign, Indices, Mask, Plain
 
 # The positions of the training rows and of the test rows.
 Split: TypeAlias = tuple[Indices, Indices]
@@ -51,11 +51,22 @@ class SplitsRowsMixin:
     __metadata_request__fit: ClassVar[Plain] = {"groups": True}
     _in_time_order = False
 
+    def __init_subclass__(cls, **kwargs: object) -> None:
+        if "fit" in vars(cls) and not takes_groups(cls):
+            cls.__metadata_request__fit = {"groups": False}
+        super().__init_subclass__(**kwargs)
+
     def __sklearn_clone__(self) -> Self:
         cloned: Self = super().__sklearn_clone__()  # type: ignore[misc]
         if self._in_time_order:
             cloned._in_time_order = True
         return cloned
+
+
+def takes_groups(kind: Foreign) -> bool:
+    """Return whether a class's ``fit`` takes ``groups``. A user's subclass may not."""
+    parameters = inspect.signature(kind.fit).parameters.values()
+    return any(p.name == "groups" or p.kind is p.VAR_KEYWORD for p in parameters)
 
 
 def split_rows(
@@ -202,11 +213,26 @@ def _validation_rows(
         first_places = np.full(codes.max() + 1, n_groups)
         np.minimum.at(first_places, codes, places)
         spare = np.setdiff1d(np.arange(n_groups), first_places)
-        chosen = spare[-ceil(share * n_groups) :] if len(spare) else [n_groups - 1]
-        return np.isin(places, chosen)
+        spare = spare[::-1] if len(spare) else np.array([n_groups - 1])
+        sizes = np.bincount(places)[spare]
+        return np.isin(places, spare[_fill_quota(sizes, share * n_rows)])
     order = rng.permutation(n_rows)
     order = order[codes[order].argsort(kind="stable")]
     # Each class keeps its first row for training.
     spare = order[1:][np.diff(codes[order]) == 0]
     chosen = spare[np.arange(0, len(spare), 1 / share).astype(np.intp)]
     return np.isin(np.arange(n_rows), chosen)
+
+
+def _fill_quota(sizes: Indices, quota: float) -> Indices:
+    """Choose the first groups until they hold about ``quota`` rows.
+
+    A group of over twice the quota is taken only if the others fall far short of it.
+    """
+    small = np.flatnonzero(sizes <= 2 * quota)
+    n_rows_before = np.cumsum(sizes[small]) - sizes[small]
+    chosen = small[n_rows_before < quota]
+    large = np.flatnonzero(sizes > 2 * quota)
+    if len(large) and sizes[chosen].sum() < quota / 2:
+        return large[[sizes[large].argmin()]]
+    return chosen

@@ -2,16 +2,21 @@
 
 import numpy as np
 import scipy.sparse as sp
+from sklearn import get_config
 from sklearn.utils import check_array, column_or_1d
 
 from skordinal._data._containers import (
+    as_array,
     as_values,
+    column_at,
     dense,
     is_a,
     is_sparse,
+    n_rows_of,
     shape_of,
     to_host,
 )
+from skordinal._data._messages import warn
 from skordinal._data._sparse import check_sparse
 from skordinal._data._types import (
     Array,
@@ -224,11 +229,41 @@ def as_groups(groups: Data, n_rows: int) -> Indices | None:
     """Number the groups of related rows in the order of their first rows."""
     if groups is None:
         return None
-    labels = as_labels(groups, "groups", mixed=True)
-    check_same_length(n_rows, len(labels), "X and groups")
-    _, codes = distinct_labels(labels)
+    columns = []
+    for part in _key_parts(groups):
+        labels = as_labels(part, "groups", mixed=True)
+        check_same_length(n_rows, len(labels), "X and groups")
+        columns.append(distinct_labels(labels)[1])
+    codes = columns[0]
+    for column in columns[1:]:
+        _, codes = np.unique(codes * n_rows + column, return_inverse=True)
     _, first_rows = np.unique(codes, return_index=True)
     return np.argsort(np.argsort(first_rows))[codes]
+
+
+def _key_parts(groups: Data) -> list[Data]:
+    """Return the parts of a key of several columns, or of tuples, or else the key."""
+    values = as_array(groups)
+    if values.ndim == 2 and values.shape[1] > 1:
+        return [column_at(groups, j) for j in range(values.shape[1])]
+    if values.ndim == 1 and len(values) and isinstance(values[0], tuple):
+        return [list(part) for part in zip(*values, strict=True)]
+    return [groups]
+
+
+def requested_groups(groups: Data, n_rows: int) -> Indices | None:
+    """Do as `as_groups`, for an estimator that requests them under metadata routing.
+
+    Routing brings them even past a sampler, which changes the rows and not the groups.
+    """
+    is_routed = get_config()["enable_metadata_routing"]
+    if groups is not None and is_routed and n_rows_of(groups) != n_rows:
+        warn(
+            f"groups has {n_rows_of(groups)} rows and X has {n_rows}, as after a "
+            "sampler, so the groups are ignored. Put the sampler inside the base model."
+        )
+        return None
+    return as_groups(groups, n_rows)
 
 
 def as_amounts(amounts: Data, n_rows: int, name: str = "amounts") -> Floats:

@@ -19,11 +19,13 @@ from sklearn.ensemble import (
     HistGradientBoostingRegressor,
 )
 from sklearn.pipeline import Pipeline
+from sklearn.utils import compute_class_weight
 from sklearn.utils.validation import has_fit_parameter
 
 from skordinal._data import (
     Array,
     Data,
+    Floats,
     Foreign,
     Indices,
     Matrix,
@@ -32,6 +34,7 @@ from skordinal._data import (
     is_search,
     nested_estimators,
     take,
+    warn,
 )
 from skordinal._fitting._anatomy import comes_from, innermost
 
@@ -78,11 +81,11 @@ _MULTICLASS_OBJECTIVES = {
 _MULTICLASS_METRICS = {
     *("mlogloss", "merror"),
     *("multi_logloss", "multi_error", "auc_mu", *_MULTICLASS_OBJECTIVES),
-    "MultiClass",
+    *("MultiClass", "MultiClassOneVsAll", "AUC:type=Mu"),
 }
 # This share of the rows is set aside to stop on, as scikit-learn's booster does. More
 # rows would choose the round better, and leave fewer to train on.
-STOP_SHARE = 0.1
+_STOP_SHARE = 0.1
 # Above this many rows, ``early_stopping="auto"`` is on in scikit-learn's booster.
 _AUTO_STOPPING_ROWS = 10_000
 
@@ -224,7 +227,7 @@ class StopRows:
     """Rows that a booster does not train on, with their share of the fit parameters."""
 
     X: Data
-    y: Data
+    y: Matrix
     params: Plain
 
 
@@ -235,15 +238,12 @@ def needs_stop_rows(
 
     ``are_related`` says that the rows are in groups, or in the order of time.
     """
-    if _has_validation_set(params) or not _can_take_stop_rows(estimator):
+    if _has_validation_set(params) or not _can_take_stop_rows(estimator, params):
         return False
     model, prefix = innermost(estimator)
     if isinstance(model, _HISTOGRAM_BOOSTERS):
         # It sets rows aside itself, but at random, and refuses a class of one row.
-        stops = model.early_stopping
-        if stops == "auto":
-            stops = class_counts.sum() > _AUTO_STOPPING_ROWS
-        splits = stops and model.validation_fraction is not None
+        splits = _splits_by_itself(model, int(class_counts.sum()))
         splits_badly = splits and (are_related or 1 in class_counts)
         return bool(splits_badly and has_fit_parameter(model, "X_val"))
     if not comes_from(model, "xgboost", "lightgbm"):
@@ -255,6 +255,40 @@ def needs_stop_rows(
     return any("EarlyStopping" in type(callback).__name__ for callback in callbacks)
 
 
+def stop_share(estimator: BaseEstimator) -> float:
+    """Return the share of the rows to stop on, which is the booster's own if any."""
+    share = getattr(innermost(estimator)[0], "validation_fraction", None)
+    return share if isinstance(share, float) else _STOP_SHARE
+
+
+def warn_if_it_divides_groups(
+    estimator: BaseEstimator, params: Plain, n_rows: int
+) -> None:
+    """Warn of a booster that will set rows aside itself, whatever their groups."""
+    model = innermost(estimator)[0]
+    gets_rows = needs_stop_rows(estimator, params, np.array([n_rows]), are_related=True)
+    if gets_rows or _has_validation_set(params):
+        return
+    if _splits_by_itself(model, n_rows):
+        warn(
+            f"{type(model).__name__} sets rows aside to stop on by itself, which "
+            "divides the groups, so it will stop too late. Give fit a validation set "
+            "of other groups, or turn early stopping off."
+        )
+
+
+def _splits_by_itself(model: BaseEstimator, n_rows: int) -> bool:
+    """Return whether a booster draws a validation set from its own training rows."""
+    if comes_from(model, "catboost"):
+        return bool(model.get_params().get("eval_fraction"))
+    if not isinstance(model, _HISTOGRAM_BOOSTERS):
+        return False
+    stops = model.early_stopping
+    if stops == "auto":
+        stops = n_rows > _AUTO_STOPPING_ROWS
+    return bool(stops and model.validation_fraction is not None)
+
+
 def _has_validation_set(params: Plain) -> bool:
     return any(
         split_prefix(key)[1] in VALIDATION_PARAMS and value is not None
@@ -262,11 +296,12 @@ def _has_validation_set(params: Plain) -> bool:
     )
 
 
-def _can_take_stop_rows(estimator: BaseEstimator) -> bool:
+def _can_take_stop_rows(estimator: BaseEstimator, params: Plain) -> bool:
     """Return whether `fit_with_stop_rows` can get rows through to the booster."""
     wrappers = [wrapper for wrapper, _ in nested_estimators(estimator)[:-1]]
     if wrappers and get_config()["enable_metadata_routing"]:
-        return False
+        # Routed parameters do not say which step they are for.
+        return not params and not any(map(is_search, wrappers))
     # A search fits its pipelines itself, so their steps cannot transform the rows.
     return not any(is_search(wrapper) for wrapper in wrappers[:-1])
 
@@ -276,7 +311,7 @@ def fit_with_stop_rows(
 ) -> None:
     """Fit in place. A pipeline's steps learn from X alone, and transform both parts."""
     if not isinstance(estimator, Pipeline):
-        params = _stop_params(innermost(estimator)[0], stop) | params
+        params = _stop_params(innermost(estimator)[0], y, stop) | params
         estimator.fit(X, y, **move_to_eval_set(estimator, params, y))
         return
     *transformers, (last_name, last) = estimator.steps
@@ -290,11 +325,14 @@ def fit_with_stop_rows(
     fit_with_stop_rows(last, X, y, _step_params(last_name, params), stop)
 
 
-def _stop_params(booster: BaseEstimator, stop: StopRows) -> Plain:
+def _stop_params(booster: BaseEstimator, y: Data, stop: StopRows) -> Plain:
     """Return the keywords in which this booster's ``fit`` takes the rows."""
     if isinstance(booster, _HISTOGRAM_BOOSTERS):
         booster.set_params(early_stopping=True)
         weights = stop.params.get("sample_weight")
+        if getattr(booster, "class_weight", None) is not None:
+            by_class = _class_weights(booster.class_weight, y, stop.y)
+            weights = by_class if weights is None else by_class * weights
         return {"X_val": stop.X, "y_val": stop.y, "sample_weight_val": weights}
     params: Plain
     if has_fit_parameter(booster, "eval_X"):
@@ -312,6 +350,15 @@ def _stop_params(booster: BaseEstimator, stop: StopRows) -> Plain:
         if stop.params.get(name) is not None:
             params[set_name] = [stop.params[name]]
     return params
+
+
+def _class_weights(class_weight: Foreign, y: Foreign, stop_y: Matrix) -> Floats:
+    """Weigh the rows to stop on as the histogram booster weighs its training rows."""
+    classes, codes = np.unique(y, return_inverse=True)
+    by_class = compute_class_weight(
+        class_weight, classes=np.arange(len(classes)), y=codes
+    )
+    return by_class[classes.searchsorted(stop_y)]
 
 
 def _prefixed(step: str, params: Plain) -> Plain:
@@ -380,11 +427,13 @@ def two_class_settings(model: BaseEstimator) -> Plain:
         for name, value in model.get_params(deep=False).items()
         if value is not None
     }
-    has_multiclass_metric = not _MULTICLASS_METRICS.isdisjoint(_metric_names(settings))
+    metrics = set(_metric_names(settings))
+    has_multiclass_metric = not _MULTICLASS_METRICS.isdisjoint(metrics)
     if comes_from(model, "catboost"):
         has_loss = "loss_function" in settings or "objective" in settings
         needs_loss = has_multiclass_metric or "classes_count" in settings
-        return {"loss_function": "MultiClass"} if needs_loss and not has_loss else {}
+        loss = "MultiClassOneVsAll" if "MultiClassOneVsAll" in metrics else "MultiClass"
+        return {"loss_function": loss} if needs_loss and not has_loss else {}
 
     counts = [name for name in _N_CLASSES_PARAMS if settings.get(name, 1) > 1]
     changes: Plain = dict.fromkeys(counts or ["num_class"], 2)
@@ -403,6 +452,7 @@ def _metric_names(settings: Plain) -> Iterator[str]:
         value = settings.get(name)
         for metric in value if isinstance(value, list | tuple | set) else [value]:
             if isinstance(metric, str):
+                yield metric
                 yield from (part.split(":")[0].strip() for part in metric.split(","))
 
 

@@ -27,7 +27,12 @@ from skordinal._data import (
 )
 from skordinal._fitting._anatomy import told_of_time_order
 from skordinal._fitting._base_model import BaseModel
-from skordinal._fitting._boosters import STOP_SHARE, StopRows, needs_stop_rows
+from skordinal._fitting._boosters import (
+    StopRows,
+    needs_stop_rows,
+    stop_share,
+    warn_if_it_divides_groups,
+)
 from skordinal._fitting._folds import (
     TrainingSet,
     held_out_rows,
@@ -102,6 +107,8 @@ def cross_fit(
     else:
         if training.in_time_order:
             estimator = told_of_time_order(estimator)
+        if training.related is not None:
+            warn_if_it_divides_groups(estimator, training.fit_params, training.n_rows)
         if can_share_rounds(estimator):
             results, rounds = _fit_folds_together(
                 estimator, base, training, splits, n_jobs, keep_models
@@ -134,7 +141,9 @@ def refit(
     if training.in_time_order:
         estimator = told_of_time_order(estimator)
     y = base.y(training.truth)
-    rows, stop = _set_aside(estimator, training, y, np.arange(training.n_rows))
+    rows, stop = _split_off_stop_rows(
+        estimator, training, y, np.arange(training.n_rows)
+    )
     X, params = training.X, training.fit_params
     if stop is not None:
         X, params = training.take(rows)
@@ -241,7 +250,7 @@ def _fit_fold(
 ) -> FoldModel:
     """Fit a copy of the model on the rows ``train``."""
     columns = train if get_tags(estimator).input_tags.pairwise else None
-    train, stop = _set_aside(estimator, training, y, train)
+    train, stop = _split_off_stop_rows(estimator, training, y, train)
     X, params = training.take(train, columns)
     y = y[train]
     if base.target.multilabel:
@@ -274,12 +283,14 @@ def _fit_multilabel(
             raise
         # A lone label is given twice, as some models take one column for two classes.
         columns = varying if len(varying) > 1 else varying.repeat(2)
-        model = base.fit(estimator, X, y[:, columns], params)
+        if stop is not None:
+            stop = replace(stop, y=stop.y[:, columns])
+        model = base.fit(estimator, X, y[:, columns], params, stop)
         constant = rates if base.response == "proba" else 2 * rates - 1
         return FoldModel(model, share, constant, varying)
 
 
-def _set_aside(
+def _split_off_stop_rows(
     estimator: BaseEstimator, training: TrainingSet, y: Matrix, rows: Indices
 ) -> tuple[Indices, StopRows | None]:
     """Return the rows to train on, and those to stop on if the model needs any."""
@@ -293,7 +304,10 @@ def _set_aside(
         return rows, None
     groups = None if training.related is None else training.related[rows]
     [(kept, chosen)] = split_rows(
-        STOP_SHARE, strata, groups=groups, in_time_order=training.in_time_order
+        stop_share(estimator),
+        strata,
+        groups=groups,
+        in_time_order=training.in_time_order,
     )
     chosen = rows[chosen]
     stop = StopRows(take(training.X, chosen), y[chosen], training.row_params(chosen))

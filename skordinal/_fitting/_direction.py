@@ -28,7 +28,7 @@ def warn_if_reversed(
     folds = (np.flatnonzero(by_fold < 0) + 1).tolist()
     warn(
         f"The held-out outputs run against the labels in folds {folds[:20]} of the "
-        f"{len(splits)} from cv={cv!r:.200}, so the rule may reverse the model and do "
+        f"{len(splits)} from cv={cv!r:.200}, so what is fitted on them may do "
         "harm. This happens when the folds hold different kinds of rows, as unshuffled "
         "folds of a sorted table do. Use shuffled folds, such as the default, or give "
         "more groups of related rows."

@@ -20,9 +20,10 @@ from skordinal._data import (
     Floats,
     Plain,
     SplitsRowsMixin,
-    as_groups,
     is_search,
     nested_estimators,
+    requested_groups,
+    takes_groups,
     warn,
 )
 from skordinal._fitting._anatomy import innermost, parts
@@ -135,10 +136,14 @@ def groups_by_name(estimator: BaseEstimator, groups: Data) -> Plain:
         # A search keeps its own groups, and hands on only those with a step's prefix.
         if prefix in searched:
             continue
+        if _own_sampler(model) is not None:
+            # It changes the rows, and would leave their groups as they are.
+            break
         requests = get_routing_for_object(getattr(model, "cv", None))
         if isinstance(model, SplitsRowsMixin):
-            params[f"{prefix}groups"] = groups
-            reached = parts(model)
+            if takes_groups(type(model)):
+                params[f"{prefix}groups"] = groups
+                reached = parts(model)
         elif requests.consumes("split", ["groups"]):
             params[f"{prefix}groups"] = groups
         if is_search(model):
@@ -147,7 +152,8 @@ def groups_by_name(estimator: BaseEstimator, groups: Data) -> Plain:
         if isinstance(part, SplitsRowsMixin) and part not in reached:
             warn(
                 f"groups cannot reach the {type(part).__name__} inside "
-                f"{type(estimator).__name__}, so its own splits may divide them. Call "
+                f"{type(estimator).__name__}, so its own splits may divide them. They "
+                "cannot pass a sampler, and enter an ensemble only with "
                 "sklearn.set_config(enable_metadata_routing=True)."
             )
             break
@@ -155,7 +161,7 @@ def groups_by_name(estimator: BaseEstimator, groups: Data) -> Plain:
 
 
 def _with_related(training: TrainingSet, groups: Data) -> TrainingSet:
-    return replace(training, related=as_groups(groups, training.n_rows))
+    return replace(training, related=requested_groups(groups, training.n_rows))
 
 
 def _weight_param(owner_name: str, estimator: BaseEstimator, weights: Floats) -> Plain:
@@ -179,11 +185,15 @@ def _weight_param(owner_name: str, estimator: BaseEstimator, weights: Floats) ->
 def _find_sampler(estimator: BaseEstimator) -> BaseEstimator | None:
     """Return the first step of a pipeline that resamples the rows, if any."""
     for model, _ in nested_estimators(estimator):
-        if isinstance(model, Pipeline):
-            for _, step in model.steps[:-1]:
-                if hasattr(step, "fit_resample"):
-                    return step
+        sampler = _own_sampler(model)
+        if sampler is not None:
+            return sampler
     return None
+
+
+def _own_sampler(model: BaseEstimator) -> BaseEstimator | None:
+    steps = model.steps[:-1] if isinstance(model, Pipeline) else []
+    return next((step for _, step in steps if hasattr(step, "fit_resample")), None)
 
 
 def _takes_weights(model: BaseEstimator) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import get_scorer
 
-from skordinal._data import Array, Data, Foreign, Target
+from skordinal._data import Array, Data, Foreign, Target, is_unsorted
 
 
 def recode_scoring(scoring: Foreign, codes: Array, classes: Array) -> Foreign:
@@ -30,9 +30,8 @@ def recode_scoring(scoring: Foreign, codes: Array, classes: Array) -> Foreign:
 class RecodedScorer:
     """Shows a scorer the user's labels, so that its ``pos_label`` keeps its meaning.
 
-    Text cannot be mistaken for the model's codes, and may have a declared order that
-    only the codes carry. So for text the codes are tried first. Either way, a scorer
-    that refuses one kind of label was written for the other.
+    Text may have a declared order that only the codes carry, and then the codes are
+    tried first. A scorer that refuses one kind of label was written for the other.
     """
 
     def __init__(
@@ -47,11 +46,12 @@ class RecodedScorer:
         decoded = _DecodedModel(model, self.codes, self.classes)
         in_labels = decoded, X, decoded.decode(y)
         in_codes = model, X, y
-        is_text = self.classes.dtype.kind not in "iuf"
-        first, second = (in_codes, in_labels) if is_text else (in_labels, in_codes)
+        is_text = self.classes.dtype.kind not in "biuf"
+        needs_codes = is_text and is_unsorted(self.classes)
+        first, second = (in_codes, in_labels) if needs_codes else (in_labels, in_codes)
         try:
             return self.__wrapped__(*first, **params)
-        except ValueError:
+        except (TypeError, ValueError):
             return self.__wrapped__(*second, **params)
 
     def __getattr__(self, name: str) -> Foreign:

@@ -6,13 +6,15 @@ import sys
 from collections.abc import Callable
 from functools import cache, wraps
 from types import ModuleType
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import numba
-from numba.core.dispatcher import Dispatcher
 from numba.extending import overload, register_jitable
 
 from skordinal._data import Array
+
+if TYPE_CHECKING:
+    from numba.core.dispatcher import Dispatcher
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -84,7 +86,7 @@ def read_only(array: Array) -> Array:
     return view
 
 
-def _cached(func: Callable[..., object]) -> Dispatcher:
+def _cached(func: Callable[..., object]) -> "Dispatcher":
     """Return numba's dispatcher for a function, with a cache on disk."""
     # numba names a cache file after the function, and watches only its own module.
     func.__qualname__ = f"{func.__name__}_{_fingerprint(func.__module__)}"

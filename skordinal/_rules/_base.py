@@ -1,4 +1,4 @@
-"""What the three kinds of rule have in common, and the rows that they are given."""
+"""What all kinds of rule have in common, and the rows that they are given."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable

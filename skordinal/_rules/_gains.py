@@ -47,7 +47,7 @@ from skordinal.metrics._form import FORMS, LABEL, MATRIX, Confusion, Form, stack
 
 T = TypeVar("T")
 # A stack of rules as the kernels read it.
-Layout = TypeVar("Layout")
+Packed = TypeVar("Packed")
 
 # A dense block's probabilities are used while they are still in the cache. Fewer cells
 # would cost more calls, and so would fewer rows when the labels are very many.
@@ -55,7 +55,7 @@ _BLOCK_CELLS = 2**19
 _MIN_BLOCK_ROWS = 256
 
 
-class GainForm(ABC, Generic[Layout]):
+class GainForm(ABC, Generic[Packed]):
     """The gains that are best for one form of counts, and how kernels apply them.
 
     One rule's gains have two axes. ``which`` is each row's rule in a layout.
@@ -90,18 +90,18 @@ class GainForm(ABC, Generic[Layout]):
         """Return a rule's observed and, if the rows have them, expected counts."""
 
     @abstractmethod
-    def lay_out(self, gains: Floats, k: Budget, dtype: Dtype) -> Layout:
+    def lay_out(self, gains: Floats, k: Budget, dtype: Dtype) -> Packed:
         """Prepare a stack of rules for probabilities of this dtype."""
 
     @abstractmethod
-    def decide(self, proba: Matrix, layout: Layout, which: Indices) -> Csr: ...
+    def decide(self, proba: Matrix, layout: Packed, which: Indices) -> Csr: ...
 
     @abstractmethod
-    def choose(self, proba: Matrix, layout: Layout, which: Indices) -> Indices: ...
+    def choose(self, proba: Matrix, layout: Packed, which: Indices) -> Indices: ...
 
     @abstractmethod
     def rank(
-        self, proba: Matrix, layout: Layout, which: Indices, n_labels: int
+        self, proba: Matrix, layout: Packed, which: Indices, n_labels: int
     ) -> Indices: ...
 
     @abstractmethod

@@ -19,6 +19,7 @@ from skordinal.constraints._confidence import (
     warn_of_small_groups,
 )
 from skordinal.constraints._evidence import Evidence, Result, measure
+from skordinal.exceptions import SkordinalWarning
 
 # Each round is a whole solve. A bound that has not settled by then is refused.
 _MAX_ROUNDS = 20
@@ -137,7 +138,7 @@ class _Tightening:
     def explain_refusal(self) -> InfeasibleError:
         """Find out whether no rule meets the bounds, or the confidence needs rows."""
         self.effort = replace(self.effort, verbose=False)
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore", category=SkordinalWarning):
             if self.loosest is None:
                 try:
                     self._solve(self.problem.bounds)

@@ -38,7 +38,8 @@ class BaseConstraint(Stored, BaseEstimator, ABC):
         """Check the parameters, and return the bounds that they set.
 
         ``target.position`` finds a label's column, and ``form.label_counts`` turns a
-        confusion into each label's ``tp, fp, fn, tn``.
+        confusion into each label's ``tp, fp, fn, tn``. The bounds need not carry
+        ``confidence_level``, as `bounds_of` adds it.
         """
 
     def _features(self) -> list[Label]:
@@ -90,7 +91,7 @@ class Measured(BaseConstraint):
 
     def _bounds(self, target: Target, form: Form, groups: Groups) -> list[Bound]:
         return [
-            replace(bound, limit=-bound.sign * _UNREACHABLE, confidence_level=None)
+            replace(bound, limit=-bound.sign * _UNREACHABLE)
             for bound in self.constraint._bounds(target, form, groups)
         ]
 
@@ -228,9 +229,9 @@ def form_of(constraints: list[BaseConstraint]) -> Form:
 def bounds_of(
     constraints: list[BaseConstraint], target: Target, form: Form, groups: Groups
 ) -> list[Bound]:
-    """Check the constraints against a target, and return all their bounds."""
+    """Check the constraints against a target, and return their bounds, with levels."""
     return [
-        bound
+        replace(bound, confidence_level=constraint._check_confidence_level())
         for constraint in constraints
         for bound in constraint._bounds(target, form, groups)
     ]

@@ -6,7 +6,7 @@ along its third axis from the end. The counts in it are shares of all the rows.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from skordinal._data import Floats, Traced
 from skordinal.metrics import _formulas as formulas
 from skordinal.metrics._utility import Utility
 
+Kind: TypeAlias = Literal["at_least", "at_most"]
+
+_SIGNS = {"at_least": 1, "at_most": -1}
 # The solver aims this far inside a bound, so that rounding leaves it inside.
 _INSET = 1e-9
 # A value may be this far outside a bound, and still count as meeting it.
@@ -78,7 +81,7 @@ class Gap:
 class Bound:
     """A limit on ``quantity``, which is a function of the stack.
 
-    ``kind`` is "at_least" or "at_most". ``size`` is the quantity's magnitude, which
+    ``size`` is the quantity's magnitude, which
     narrows the tolerance if it is below 1. ``proportion`` is given if the quantity is a
     rate, and ``gap`` if it compares groups. Without a ``gap``, the quantity must read
     only the sum of the groups' confusions. ``spans_labels`` is true for a metric over
@@ -87,7 +90,7 @@ class Bound:
     """
 
     quantity: Utility
-    kind: str
+    kind: Kind
     limit: float
     size: float = 1.0
     confidence_level: float | None = None
@@ -101,7 +104,7 @@ class Bound:
     @property
     def sign(self) -> int:
         """1 for a floor, and -1 for a cap."""
-        return 1 if self.kind == "at_least" else -1
+        return _SIGNS[self.kind]
 
     def slack(self, value: float) -> float:
         """Return how far inside the bound a value is."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from skordinal._data import Label, Mask, Plain, Target, Traced, check_parameter
 from skordinal.constraints._base import BaseConstraint, register
-from skordinal.constraints._bounds import Bound, Gap, Proportion
+from skordinal.constraints._bounds import Bound, Gap, Kind, Proportion
 from skordinal.constraints._groups import Groups
 from skordinal.metrics import _formulas as formulas
 from skordinal.metrics._definitions import (
@@ -122,7 +122,6 @@ class Constraint(BaseConstraint):
             quantity = self._label_rate(target, form)
             size = 1.0
         over_all_groups = quantity.of(lambda stack: np.sum(stack, axis=-3))
-        level = self._check_confidence_level()
         proportion = self._proportion(target)
         return [
             Bound(
@@ -130,8 +129,7 @@ class Constraint(BaseConstraint):
                 kind,
                 limit,
                 size,
-                level,
-                proportion,
+                proportion=proportion,
                 spans_labels=self._spans_labels(target),
             )
             for kind, limit in limits.items()
@@ -145,9 +143,12 @@ class Constraint(BaseConstraint):
             not self._is_label_rate or self.metric == "precision"
         )
 
-    def _check_limits(self) -> dict[str, float]:
+    def _check_limits(self) -> dict[Kind, float]:
         """Return the limits that were given, by their kind."""
-        given = {"at_least": self.at_least, "at_most": self.at_most}
+        given: dict[Kind, float | None] = {
+            "at_least": self.at_least,
+            "at_most": self.at_most,
+        }
         limits = {
             kind: float(check_parameter(limit, kind))
             for kind, limit in given.items()
@@ -325,7 +326,7 @@ class _Parity(BaseConstraint):
 
     @abstractmethod
     def _fractions(self, tp: Traced, fp: Traced, fn: Traced, tn: Traced) -> Fractions:
-        """Return the rates, as numerators and denominators."""
+        """Return the rates, as numerators and denominators. Each lies in [0, 1]."""
 
     def _labels(self, target: Target) -> slice:
         """Return the labels whose rates are compared."""
@@ -348,8 +349,7 @@ class _Parity(BaseConstraint):
         gap = Gap(fractions, groups.by_feature(self.feature))
         name = f"{self._name} gap by {self.feature!r}"
         quantity = Utility(gap, form, name, batched=True)
-        level = self._check_confidence_level()
-        return [Bound(quantity, "at_most", tolerance, confidence_level=level, gap=gap)]
+        return [Bound(quantity, "at_most", tolerance, gap=gap)]
 
 
 @register

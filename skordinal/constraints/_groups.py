@@ -15,6 +15,7 @@ from skordinal._data import (
     Label,
     Plain,
     as_labels,
+    column_labels,
     column_names,
     declared_order,
     distinct_labels,
@@ -46,12 +47,13 @@ class Columns:
         values = {}
         orders = {}
         for feature in features:
+            _warn_if_ambiguous(table, feature, name)
             column = find_column(table, feature, name)
             values[feature] = as_labels(column, f"feature {feature!r}")
             order = declared_order(column)
             if order:
                 orders[feature] = order
-        names = column_names(table) if features else []
+        names = list(map(str, column_labels(table))) if features else []
         return cls(values, names, orders)
 
     def to_data(self) -> Plain:
@@ -119,11 +121,7 @@ class Groups:
         """Return the group of each row, or None if there are no features."""
         if not self.features:
             return None
-        features = self.features
-        if self.columns and column_names(table):
-            features = [
-                self.columns[int(f)] if isinstance(f, Integral) else f for f in features
-            ]
+        features = [self._key_in(table, feature) for feature in self.features]
         columns = [
             as_labels(find_column(table, f, name), f"feature {f!r}") for f in features
         ]
@@ -138,6 +136,22 @@ class Groups:
                 f"{self.names}."
             )
         return np.array([position[value] for value in values], dtype=np.intp)[inverse]
+
+    def _key_in(self, table: Data, feature: Label) -> Label:
+        """Return the key in a new table of a feature that may be given by index."""
+        n_columns = len(self.columns)
+        if (
+            not isinstance(feature, Integral)
+            or not -n_columns <= int(feature) < n_columns
+        ):
+            return feature
+        fitted_name = self.columns[int(feature)]
+        texts = list(map(str, column_labels(table)))
+        if fitted_name in texts and texts != self.columns:
+            return texts.index(fitted_name)
+        # Columns that were only numbered in fit are found by position.
+        is_missing = column_names(table) and fitted_name not in texts
+        return fitted_name if is_missing and not fitted_name.isdigit() else feature
 
     def by_feature(self, feature: Label) -> Floats:
         """Return a 0/1 matrix that sums the groups by one feature's value."""
@@ -166,10 +180,23 @@ class Groups:
         )
         columns = [column.text() for column in data["columns"].items()]
         if columns:
-            indices = [feature for feature in features if isinstance(feature, int)]
+            indices = [
+                f for f in features if isinstance(f, int) and str(f) not in columns
+            ]
             in_range = all(-len(columns) <= index < len(columns) for index in indices)
             data["features"].require(in_range, "be among the columns")
         return cls(features, values, columns)
+
+
+def _warn_if_ambiguous(table: Data, feature: Label, name: str) -> None:
+    """Warn of a number that is one column's label and another's position."""
+    labels = column_labels(table)
+    is_position = isinstance(feature, Integral) and 0 <= int(feature) < len(labels)
+    if is_position and feature in labels and labels.index(feature) != feature:
+        warn(
+            f"feature={feature} is read as a position, though another column of {name} "
+            "has it as its label. Give the columns names that are text."
+        )
 
 
 def warn_of_lost_groups(columns: Columns, groups: Groups) -> None:

@@ -13,7 +13,6 @@ from skordinal._data import (
     Label,
     Sample,
     Target,
-    as_groups,
     as_indicator,
     as_labels,
     as_training_labels,
@@ -25,6 +24,7 @@ from skordinal._data import (
     is_indicator,
     is_mapping,
     n_rows_of,
+    requested_groups,
     shape_of,
     sorted_positions,
     to_host,
@@ -94,7 +94,7 @@ def read_sample(
         truth,
         weights,
         np.arange(n_rows),
-        related=as_groups(related, n_rows),
+        related=requested_groups(related, n_rows),
         amounts=define(settings.metric).read_amounts(amounts, n_rows),
     )
     if weights is not None and not weights.all():

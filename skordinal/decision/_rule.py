@@ -135,7 +135,8 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
         The metric, a loss negated, of the tuned rule and of ``predict_untuned`` on the
         rows of ``fit``. The rule was tuned on them, so ``best_score_`` is optimistic.
         Even so it can be the lower one: under constraints, or when calibration and
-        shrinkage overrule a few labels.
+        shrinkage overrule a few labels. If a promise sets half of the rows aside, these
+        scores are on the other half, and that promise's results on the half set aside.
     constraint_results_ : list of dict
         For each bound: ``constraint``, ``kind`` ("at_least" or "at_most"), ``bound``,
         the ``value`` on the rows of ``fit``, its ``standard_error``, and ``slack``.

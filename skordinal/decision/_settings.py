@@ -19,6 +19,7 @@ from skordinal._data import (
     Sample,
     Target,
     check_parameter,
+    order_by_name,
     restore_integer,
 )
 from skordinal._solver import Problem, budget_of
@@ -132,12 +133,14 @@ class Settings:
         values = self.class_prior
         if hasattr(values, "items"):
             by_label = dict(values.items())
-            if by_label.keys() != set(target.labels):
+            order = order_by_name(target.labels, list(by_label))
+            if order is None or len(by_label) != len(target):
                 raise ValueError(
                     f"class_prior must have the classes {target.labels[:20]} as its "
                     f"keys, got {list(by_label)[:20]}."
                 )
-            values = [by_label[label] for label in target.labels]
+            given = list(by_label.values())
+            values = [given[j] for j in order]
         prior = np.array(values, dtype=np.float64)
         is_valid = prior.shape == (len(target),) and (prior >= 0).all()
         if not (is_valid and abs(prior.sum() - 1) <= _PRIOR_TOLERANCE):

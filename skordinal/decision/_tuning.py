@@ -114,7 +114,8 @@ def tune(
         summary=summary,
         interval=tuner.fit_interval(layout, method),
     )
-    if tuner.problem is not problem:
+    is_smoothed = tuner.problem.metric is not problem.metric
+    if is_smoothed:
         # The solver climbed a smooth stand-in, so its scores are not the metric's.
         tuned = tuned.with_scores(*_score_decisions(tuned, problem, sample))
     return tuned

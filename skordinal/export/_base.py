@@ -86,7 +86,7 @@ def model_outputs(base: BaseModel, model: BaseEstimator, features: Features) -> 
     """Add a fitted model to the graph, and return its ``base.outputs``."""
     *transformers, predictor = fitted_steps(model)
     features = add_transformers(transformers, features)
-    outputs_of = partial(_dense_outputs, base, _last_step(base, model))
+    outputs_of = partial(_dense_outputs, base, _predictor_of(base, model))
     expected = outputs_of(features.sample)
     reference = Reference(outputs_of, features.sample, expected, "outputs")
     readers = _readers(base, model, predictor, features.sample)
@@ -98,7 +98,7 @@ def model_outputs(base: BaseModel, model: BaseEstimator, features: Features) -> 
     return features.record(type(predictor).__name__, outputs, reference)
 
 
-def _last_step(base: BaseModel, model: BaseEstimator) -> BaseEstimator:
+def _predictor_of(base: BaseModel, model: BaseEstimator) -> BaseEstimator:
     """Return a model's predictor, whose columns are read as the model's own are."""
     predictor = fitted_steps(model)[-1]
     if predictor is model or base.method == "predict" or base.target.multilabel:

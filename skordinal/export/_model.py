@@ -35,6 +35,7 @@ from skordinal.export._inputs import (
 )
 from skordinal.export._ordinal import OWN_MODELS
 from skordinal.export._sample import samples_to_try
+from skordinal.export._steps import parts_of
 from skordinal.export._transformers import add_transformers
 from skordinal.export._trial import Trial
 from skordinal.meta import FrankWolfeMetricClassifier
@@ -104,12 +105,18 @@ def to_onnx(model: BaseEstimator, X: Data = None) -> "ModelProto":
             "an array or a DataFrame."
         )
     build = _untuned_graph if isinstance(last, OWN_MODELS) else _tuned_graph
-    *demanding, least_demanding = samples_to_try(X, model.predict)
+    *demanding, least_demanding = samples_to_try(X, model.predict, _widest(steps))
     for sample in demanding:
         # A step may convert well but for NaN, on which its run is then made to fail.
         with suppress(ValueError):
             return build(steps, sample)
     return build(steps, least_demanding)
+
+
+def _widest(steps: list[BaseEstimator]) -> int:
+    """Return the most columns that any part of a model reads."""
+    parts = [part for step in steps for part in parts_of(step)]
+    return max(getattr(part, "n_features_in_", 1) for part in parts)
 
 
 def _rule_graph(rule: DecisionRule, X: Data) -> "ModelProto":

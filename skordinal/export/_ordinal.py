@@ -21,6 +21,7 @@ from skordinal.ordinal import (
     OrdinalRegressorClassifier,
 )
 from skordinal.ordinal._binary import _BINARY_MODEL, choose_cuts
+from skordinal.ordinal._repeats import cut_values
 
 # A function that adds any fitted model to the graph, and returns its ``base.outputs``.
 AddModel: TypeAlias = Callable[[BaseModel, BaseEstimator, Features], Tensor]
@@ -78,7 +79,7 @@ def _boosting(
     n_cuts = len(model._cuts)
     features = _encoded(model, features)
     table = model._booster_input(features.sample, list(range(n_cuts)))
-    cuts = np.arange(n_cuts) * (-1 if model._label_is_above else 1)
+    cuts = cut_values(n_cuts, model._label_is_above)
     parts = [
         (graph.joined([tensor] * n_cuts, axis=0), width)
         for tensor, width in features.parts()

@@ -29,6 +29,9 @@ from skordinal._data import (
 # A graph is checked on up to this many rows of X. More would catch rarer disagreements,
 # and take more time and memory.
 MAX_SAMPLE_ROWS = 1000
+# Wide features, such as a text's, are made dense, and get fewer rows to bound memory.
+_MAX_SAMPLE_CELLS = 2**23
+_MIN_SAMPLE_ROWS = 100
 # This many rows with missing values are added. More would reach more of a tree's nodes.
 _N_MISSING_ROWS = 200
 # A model that refuses NaN in some columns is asked about each of up to this many. Each
@@ -43,15 +46,18 @@ def spread_rows(n_rows: int, limit: int = MAX_SAMPLE_ROWS) -> Indices:
     return np.linspace(0, n_rows - 1, min(n_rows, limit)).round().astype(np.intp)
 
 
-def samples_to_try(X: Data, predict: Predict) -> list[Data]:
+def samples_to_try(X: Data, predict: Predict, width: int) -> list[Data]:
     """Return samples of X, from the most demanding to the least.
 
     Each has the same rows of X, and then copies of some with values left out. The first
     leaves them out of every column where ``predict`` takes that. The second, if it
-    differs, leaves them out only where X itself has missing values.
+    differs, leaves them out only where X itself has missing values. ``width`` is the
+    most columns that any step reads.
     """
     X = indexable(X)
-    sample = computed(take(X, spread_rows(n_rows_of(X))))
+    limit = int(np.clip(_MAX_SAMPLE_CELLS // width, _MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS))
+    rows = np.union1d(spread_rows(n_rows_of(X), limit), _first_missing_rows(X))
+    sample = computed(take(X, rows))
     columns, values = float_columns(sample)
     if is_sparse(sample) or not len(columns):
         return [sample]
@@ -61,6 +67,22 @@ def samples_to_try(X: Data, predict: Predict) -> list[Data]:
     if (is_missing != may_be_missing).any():
         samples.append(_with_missing_rows(sample, is_missing))
     return samples
+
+
+def _first_missing_rows(X: Data) -> Indices:
+    """Return the first row with a missing value in each of a frame's other columns.
+
+    Only columns of floats are blanked in the copies, so the others need real rows.
+    """
+    frame = as_frame(X) if column_labels(X) and not is_lazy(X) else None
+    if frame is None:
+        return np.arange(0)
+    firsts = [
+        column.is_null().arg_true().head(1).to_list()
+        for column in frame.iter_columns()
+        if not column.dtype.is_float()
+    ]
+    return np.array([row for first in firsts for row in first], dtype=np.intp)
 
 
 def float_columns(sample: Data) -> tuple[Indices, Floats]:

@@ -92,10 +92,14 @@ def add_step(
             return features.record(name, result, reference)
     # A conversion that ran says more about the step than one that did not.
     failure = next((f for f in failures if isinstance(f, _Disagreement)), failures[0])
+    problem = (
+        "converts it wrongly" if isinstance(failure, _Disagreement) else "fails on it"
+    )
     raise ValueError(
-        f"to_onnx cannot express {name}, as skl2onnx does not convert it faithfully "
-        f"({summarize(failure)}). You can still export the rule alone, from decision_ "
-        "or the pipeline's last step, and feed it the model's outputs."
+        f"to_onnx cannot express {name}, as skl2onnx {problem} ({summarize(failure)}). "
+        "You can still export the rule alone, from decision_ or the pipeline's last "
+        "step, and feed it the model's outputs. Under constraints the folds' models "
+        "give those together, so tune the rule around a FrozenEstimator instead."
     ) from failure
 
 

@@ -1,10 +1,11 @@
 """Fitted transformers as nodes.
 
 A ColumnTransformer is taken apart, so that each of its steps has its own precision and
-its own check. SimpleImputer is written here, as skl2onnx's rounds to float32 and takes
-no missing text. skl2onnx converts the others.
+its own check. SimpleImputer and OrdinalEncoder are written here, as skl2onnx's take no
+missing text, round to float32 or let unknown values through. It converts the others.
 """
 
+import warnings
 from collections.abc import Sequence
 from numbers import Real
 
@@ -13,7 +14,7 @@ from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.impute import SimpleImputer
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, OrdinalEncoder, StandardScaler
 
 from skordinal._data import Array, Data, Indices, column_labels, fitted_steps
 from skordinal.export._features import Features, Part, values_of
@@ -50,11 +51,12 @@ def _add_transformer(
     reference = Reference(
         lambda X: values_of(step.transform(X)), features.sample, expected, "features"
     )
-    if type(step) is SimpleImputer and features.can_join:
-        given = features.whole().tensor
-        if (given.dtype == object) == (expected.dtype == object):
-            imputed = _impute(step, given.astype(expected.dtype))
-            return features.record("SimpleImputer", imputed, reference)
+    if type(step) is SimpleImputer:
+        imputed = _impute_whole(step, features, expected)
+        return features.record("SimpleImputer", imputed, reference)
+    if type(step) is OrdinalEncoder:
+        codes = _ordinal_codes(step, features).astype(expected.dtype)
+        return features.record("OrdinalEncoder", codes, reference)
     return add_step(step, features, reference, _options_to_try(step), [_unchanged])
 
 
@@ -89,11 +91,62 @@ def _text_options(
     return options
 
 
+def _impute_whole(
+    imputer: SimpleImputer, features: Features, expected: Array
+) -> Tensor:
+    if not features.can_join or (features.whole().values.dtype == object) != (
+        expected.dtype == object
+    ):
+        raise ValueError(
+            "to_onnx cannot express a SimpleImputer that mixes text with numbers or "
+            "booleans. Give each kind of column its own imputer in a ColumnTransformer."
+        )
+    given = features.whole().tensor
+    if given.dtype != object:
+        given = given.astype(np.float64)
+    return _impute(imputer, given).astype(expected.dtype)
+
+
+def _ordinal_codes(encoder: OrdinalEncoder, features: Features) -> Tensor:
+    """Look each value up among its column's categories."""
+    columns = []
+    for j, categories in enumerate(encoder.categories_):
+        # The encoder itself says what each category becomes, rare and missing included.
+        probe = np.empty((len(categories), len(encoder.categories_)), dtype=object)
+        probe[:] = [known[0] for known in encoder.categories_]
+        probe[:, j] = categories
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            # It would warn that the probe lacks the names of the columns.
+            codes = np.asarray(encoder.transform(probe), dtype=np.float64)[:, j]
+        matches = _matches(features.column(j, []), categories).astype(np.float64)
+        is_known = matches.row_sums() > 0
+        code = matches.argmax().look_up(codes).as_column()
+        if encoder.handle_unknown == "error":
+            features.graph.require(is_known, "OrdinalEncoder must know each category")
+        else:
+            code = is_known.where(code, encoder.unknown_value)
+        columns.append(code)
+    return features.graph.joined(columns)
+
+
+def _matches(column: Tensor, categories: Array) -> Tensor:
+    """Return whether each row's value is each of the categories."""
+    if column.dtype == object:
+        return column.equals(categories.astype(str))
+    numbers = categories.astype(np.float64)
+    if column.dtype.kind != "f":
+        return column.astype(np.float64).equals(numbers)
+    return column.equals(numbers) | (column.is_nan() & np.isnan(numbers))
+
+
 def _impute(imputer: SimpleImputer, values: Tensor) -> Tensor:
     """Fill in missing values. Missing text arrives as its ``str``, such as "nan"."""
     marker = imputer.missing_values
     if values.dtype == object:
         is_missing = values.equals(str(marker))
+        if str(marker) == "<NA>":
+            # With pandas' marker, scikit-learn fills in every kind of missing value.
+            is_missing = is_missing | values.equals("nan") | values.equals("None")
     elif isinstance(marker, Real) and not np.isnan(float(marker)):
         is_missing = values.equals(float(marker))
     else:

@@ -57,6 +57,7 @@ from skordinal._fitting import (
     router_of,
     unfitted_copy,
     waiting_boosters,
+    warn_if_reversed,
     with_last_step,
     with_rounds,
 )
@@ -185,6 +186,10 @@ class BlendClassifier(SplitsRowsMixin, MetaEstimatorMixin, ProbabilityClassifier
             training = replace(training, fit_params=fit_params)
         splits = draw_splits(self.cv, unblended, training)
         sample, _, settled = cross_fit(unblended, base, training, splits, self.n_jobs)
+        is_ordinal = panel.resolve_loss(self.loss) == "rps"
+        for member in panel.layout:
+            own = sample.with_outputs(sample.outputs[:, member.columns])
+            warn_if_reversed(own, splits, self.cv, is_ordinal)
         link = panel.fit_link(sample, self.loss)
         self._set_fitted(refit(settled, base, training), link)
         return self

@@ -16,7 +16,6 @@ from skordinal._data import (
     Sample,
     Target,
     as_amounts,
-    check_not_renumbered,
     check_one_column,
     column_names,
     find_column,
@@ -163,8 +162,6 @@ def tune_out_of_fold(
     amount = amount_column(settings)
     amounts = read_amounts(training.X, amount, [])
     warn_of_lost_groups(every_row, groups)
-    if base.method == "predict" or problem.metric.ordinal:
-        check_not_renumbered(base.target, y)
     if base.method == "predict":
         base.target.warn_if_alphabetical()
 

@@ -67,11 +67,6 @@ class OutputSource:
     models: list[FoldModel]
     columns: list[str]
 
-    @property
-    def deciding_models(self) -> list[FoldModel]:
-        """The folds' models whose outputs are combined."""
-        return self.models
-
     def outputs(self, model: BaseEstimator, X: Data, tuned: Tuned) -> Matrix:
         """Return the outputs for X. ``model`` is the one fitted on all rows."""
         if self.mode == "refit":
@@ -79,7 +74,7 @@ class OutputSource:
         if self.mode == "average":
             return averaged_outputs(self.models, self.base, X)
         if self.mode == "median":
-            return median_outputs(self.deciding_models, self.base, X)
+            return median_outputs(self.models, self.base, X)
         # Another seed, so that the model and the rule are drawn independently.
         seed = tuned.seed + 2**31
         draws = row_draws(

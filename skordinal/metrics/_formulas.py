@@ -14,7 +14,10 @@ from skordinal._data import Traced
 
 
 def ratio(numerator: Traced, denominator: Traced) -> Traced:
-    """Divide, with 0 / 0 = 0 as in scikit-learn."""
+    """Divide, with 0 / 0 = 0 as in scikit-learn.
+
+    The numerator must be 0 wherever the denominator is, as a part of a whole is.
+    """
     return numerator / (denominator + (denominator == 0))
 
 

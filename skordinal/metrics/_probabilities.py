@@ -64,7 +64,7 @@ def ranked_probability_score(
         target = target.including(names, "y_proba's columns")
     if len(target) > 2:
         target.require_order("ranked_probability_score")
-    proba = _in_class_order(read_probabilities(y_proba), names, target.labels)
+    proba = _in_class_order(check_y_proba(y_proba), names, target.labels)
     return mean_rps(target.codes(y_true, "y_true"), proba, sample_weight)
 
 
@@ -87,7 +87,7 @@ def _in_class_order(proba: Floats, names: list[Label], labels: list[Label]) -> F
     return proba if order is None else proba[:, order]
 
 
-def read_probabilities(y_proba: Data) -> Floats:
+def check_y_proba(y_proba: Data) -> Floats:
     """Check probabilities, and return them as a dense matrix."""
     matrix = to_host(y_proba)
     if matrix.ndim not in (1, 2):

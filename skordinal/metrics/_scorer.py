@@ -32,9 +32,9 @@ from skordinal._data import (
 )
 from skordinal.metrics._metric import MetricLike, define, get_metric
 from skordinal.metrics._probabilities import (
+    check_y_proba,
     mean_rps,
     ranked_probability_score,
-    read_probabilities,
 )
 
 # The class of scikit-learn's scorers is private. It has to be subclassed, because tools
@@ -180,9 +180,9 @@ class ProbabilityScorer:
             target = Target(known, declared=declared).including(y_true, "y_true")
             target.warn_if_alphabetical()
         if is_sorted:
-            given = read_probabilities(estimator.predict_proba(X))
+            given = check_y_proba(estimator.predict_proba(X))
         else:
-            given = read_probabilities(_predict_unsorted_proba(estimator, X))
+            given = check_y_proba(_predict_unsorted_proba(estimator, X))
         proba = np.zeros((len(given), len(target)))
         proba[:, target.codes(known, "The estimator's classes_")] = given
         return -mean_rps(target.codes(y_true, "y_true"), proba, sample_weight)

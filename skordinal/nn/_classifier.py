@@ -20,7 +20,6 @@ from skordinal._data import (
     Split,
     SplitsRowsMixin,
     Target,
-    as_groups,
     as_training_labels,
     as_weights,
     check_not_renumbered,
@@ -29,6 +28,7 @@ from skordinal._data import (
     check_same_length,
     is_sparse,
     n_rows_of,
+    requested_groups,
 )
 from skordinal._stored import Stored
 from skordinal.metrics import get_metric
@@ -304,7 +304,7 @@ class OrdinalNetClassifier(
         labels = as_training_labels(y)
         check_same_length(n_rows_of(inputs), len(labels))
         weights = as_weights(sample_weight, len(labels))
-        related = as_groups(groups, len(labels))
+        related = requested_groups(groups, len(labels))
         scale = _find_scale(y, self.classes)
         self.classes_ = scale.classes
         self._scale_is_declared = scale.declared

@@ -203,7 +203,8 @@ class WKLoss(torch.nn.Module):
         batch = _Batch(scores, target, penalties, counts, weights)
         if self.per_target and input.ndim > 2:
             parts = _split_by_target(batch, input.shape)
-            loss = torch.stack([self._loss(part, input.dtype) for part in parts]).mean()
+            losses = torch.stack([self._loss(part, input.dtype) for part in parts])
+            loss = _mean_over_labelled(losses, parts)
         else:
             loss = self._loss(batch, input.dtype)
         if loss.dtype == input.dtype or _is_autocast(input):
@@ -452,6 +453,15 @@ def _split_by_target(batch: _Batch, shape: torch.Size) -> list[_Batch]:
         return rows.unflatten(0, (n_rows, n_targets)).unbind(1)
 
     return [_Batch._make(fields) for fields in zip(*map(split, batch), strict=True)]
+
+
+def _mean_over_labelled(losses: Tensor, parts: list[_Batch]) -> Tensor:
+    """Return the mean of the targets' losses, without targets that count no row."""
+    has_rows = [part.counts.any() for part in parts if part.counts is not None]
+    if not has_rows:
+        return losses.mean()
+    is_labelled = torch.stack(has_rows)
+    return losses.where(is_labelled, 0).sum() / is_labelled.sum().clamp(min=1)
 
 
 def _as_row_weights(

@@ -157,7 +157,7 @@ def probability_at_most(model: BaseEstimator, X: Data, label_is_above: bool) -> 
 def with_stored_label(state: Plain) -> Plain:
     """Return a stored model's state, with the label that its binary models learnt.
 
-    Up to format 2 that was ``rank <= j``, and the booster read the cut as ``+j``.
+    Up to format 2 that was ``rank <= j``, and the booster read the cut as ``j``.
     """
     if "classes_" in state:
         state.setdefault("_label_is_above", False)

@@ -23,13 +23,14 @@ from skordinal._data import (
     Split,
     SplitsRowsMixin,
     Splitter,
-    as_groups,
+    as_observations,
     as_values,
     column_labels,
     computed,
     fitted_steps,
     indexable,
     n_rows_of,
+    requested_groups,
     shape_of,
     split_rows,
     warn,
@@ -61,7 +62,7 @@ from skordinal.ordinal._features import (
     learn_encodings,
     round_to_bins,
 )
-from skordinal.ordinal._repeats import Repeats, is_frame, with_cut_column
+from skordinal.ordinal._repeats import Repeats, cut_values, is_frame, with_cut_column
 from skordinal.ordinal._rounds import FirstRounds, Growth, choose_rounds
 
 # Each cut repeats every row. More cuts tell more classes apart, and cost more.
@@ -73,6 +74,9 @@ _MAX_ROUNDS = 1000
 # So many rows are asked whether the cut reaches the booster. One might answer the same
 # at every cut by chance, and more take longer.
 _MAX_PROBED_ROWS = 100
+# The middle grades are lost if they get less than this share of their frequency. A
+# higher value would also warn of a booster that is merely weak.
+_MIN_MIDDLE_RATIO = 0.02
 
 
 class OrdinalBoostingClassifier(
@@ -80,9 +84,10 @@ class OrdinalBoostingClassifier(
 ):
     """Gradient boosting for ordered classes, which needs no tuning.
 
-    Each row is repeated for every cut j between two classes, with ``-j`` as one more
-    feature and ``rank > j`` as its label. One binary booster learns them all, so the
-    classes share its trees, and yet a feature's effect can differ along the scale.
+    Each row is repeated for every cut j between two classes, with ``rank > j`` as its
+    label and the number of cuts above j as one more feature. One binary booster learns
+    them all, so the classes share its trees, and yet a feature's effect can differ
+    along the scale.
 
     K classes cost K - 1 times the rows, up to 31 times. With over 32 classes, rare
     neighbours are merged into 32 groups, each of which divides its probability by its
@@ -239,14 +244,16 @@ class OrdinalBoostingClassifier(
         if booster is None:
             booster = _default_booster(len(rows), len(self._cuts), seed)
             if weights is not None:
-                # Weights scaled to sum to 1 would drown in the leaves' penalty.
-                weights = weights / min(weights[rows].mean(), 1)
+                # The leaves' penalty is worth a fixed number of rows.
+                weights = as_observations(weights)
+        related = requested_groups(params.get("groups"), len(grades.codes))
+        if related is None:
+            params.pop("groups", None)
         every_row = Repeats(X, grades.codes, weights, self._cuts)
         repeats = every_row.take(rows)
         for_fit, for_split = binary_params(
             self, repeats.weights, params, rows[repeats.rows]
         )
-        related = as_groups(params.get("groups"), len(grades.codes))
         in_time_order = is_in_time_order(self)
 
         if self._chooses_rounds():
@@ -362,8 +369,8 @@ class OrdinalBoostingClassifier(
     def _booster_input(self, X: Data, positions: list[int]) -> Data:
         """Return the rows from `_read_X` once for each of these cuts, in turn."""
         rows = np.arange(n_rows_of(X))
-        sign = -1 if self._label_is_above else 1
-        values = sign * np.repeat(positions, len(rows))
+        values = cut_values(len(self._cuts), self._label_is_above)[positions]
+        values = values.repeat(len(rows))
         return with_cut_column(X, np.tile(rows, len(positions)), values)
 
     def _from_state(self, state: Plain, version: int) -> Plain:
@@ -446,20 +453,40 @@ def _warn_if_balanced(estimator: BaseEstimator) -> None:
 
 
 def _check_reads_cut(model: BaseEstimator, repeats: Repeats) -> None:
-    """Refuse a pipeline that drops the cut, which leaves the middle grades nothing."""
-    if len(repeats.cuts) < 2 or not _holds_pipeline(model):
+    """Refuse a pipeline that drops the cut, and warn of a model that hardly uses it.
+
+    Either leaves the middle grades no probability.
+    """
+    n_cuts = len(repeats.cuts)
+    if n_cuts < 2:
         return
-    rows = np.arange(min(len(repeats.codes), _MAX_PROBED_ROWS))
+    rows = np.unique(
+        np.linspace(0, len(repeats.codes) - 1, _MAX_PROBED_ROWS, dtype=int)
+    )
     first, last = (
-        with_cut_column(repeats.X, rows, np.full(len(rows), -position))
-        for position in (0, len(repeats.cuts) - 1)
+        with_cut_column(repeats.X, rows, np.full(len(rows), value))
+        for value in cut_values(n_cuts)[[0, -1]]
     )
-    if not _is_same(model.predict_proba(first), model.predict_proba(last)):
-        return
-    name = (
-        f"{column_labels(first)[-1]!r}" if is_frame(first) else shape_of(repeats.X)[1]
-    )
+    lowest, highest = (probability_at_most(model, X, True) for X in (first, last))
+    if _holds_pipeline(model) and _is_same(lowest, highest):
+        _check_cut_arrives(model, first, last)
+    codes = repeats.codes[rows]
+    middle_share = np.mean((codes > repeats.cuts[0]) & (codes <= repeats.cuts[-1]))
+    is_lost = np.abs(highest - lowest).mean() < _MIN_MIDDLE_RATIO * middle_share
     # Trees on very few rows may be given the cut, and still never split on it.
+    if is_lost and len(rows) == _MAX_PROBED_ROWS:
+        warn(
+            "The estimator makes almost no use of its last column, which holds the cut "
+            "between two grades, so the middle grades get almost no probability. Put "
+            "any transformers before OrdinalBoostingClassifier, or use a booster."
+        )
+
+
+def _check_cut_arrives(model: BaseEstimator, first: Data, last: Data) -> None:
+    """Refuse a pipeline whose steps make two tables with different cuts the same."""
+    name = (
+        f"{column_labels(first)[-1]!r}" if is_frame(first) else shape_of(first)[1] - 1
+    )
     *transformers, booster = fitted_steps(model)
     for transformer in transformers:
         first = transformer.transform(first)

@@ -9,7 +9,14 @@ from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
-from skordinal._data import Array, Data, Plain, SplitsRowsMixin, as_groups, n_rows_of
+from skordinal._data import (
+    Array,
+    Data,
+    Plain,
+    SplitsRowsMixin,
+    n_rows_of,
+    requested_groups,
+)
 from skordinal._fitting import router_of
 from skordinal.ordinal._base import Grades, ProbabilityClassifier
 from skordinal.ordinal._binary import (
@@ -104,7 +111,9 @@ class OrdinalDecompositionClassifier(
         check_binary(self.estimator)
         grades = Grades.read(X, y, self.classes, sample_weight)
         grades.target.warn_if_alphabetical()
-        related = as_groups(params.get("groups"), len(grades.codes))
+        related = requested_groups(params.get("groups"), len(grades.codes))
+        if related is None:
+            params.pop("groups", None)
         params, _ = binary_params(self, grades.weights, params)
         self.estimators_ = Parallel(n_jobs=self.n_jobs)(
             delayed(fit_binary)(

@@ -25,6 +25,7 @@ from skordinal._data import (
     is_missing,
     is_sparse,
     shape_of,
+    warn,
 )
 from skordinal.ordinal._repeats import is_frame, with_text_names
 
@@ -57,7 +58,9 @@ def learn_encodings(
             if len(levels) >= booster.max_bins:
                 encodings[position] = levels[: booster.max_bins - 1]
         elif _holds_text(values):
-            encodings[position] = _levels(values)[: booster.max_bins - 1]
+            levels = _levels(values)[: booster.max_bins - 1]
+            _warn_if_most_are_lost(values, levels, _name_of(X, position))
+            encodings[position] = levels
         elif values.dtype.kind in "OUT":
             encodings[position] = None
         elif values.dtype.kind in "mM" and is_a(X, "pandas", "DataFrame"):
@@ -72,6 +75,17 @@ def learn_encodings(
         mask = [*is_categorical, False]
         booster = clone(booster).set_params(categorical_features=mask)
     return booster, encodings
+
+
+def _warn_if_most_are_lost(values: Array, levels: list[Label], name: str) -> None:
+    n_present = sum(not is_missing(value) for value in values.tolist())
+    n_kept = np.count_nonzero(_as_codes(values, levels) < len(levels))
+    if n_kept < n_present / 2:
+        warn(
+            f"Column {name} is text, and most of its rows are outside the "
+            f"{len(levels)} most frequent values, which are all that the booster tells "
+            "apart. Turn it into numbers, encode it or drop it."
+        )
 
 
 def encode(X: Data, encodings: Encodings) -> Data:

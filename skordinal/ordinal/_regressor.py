@@ -30,6 +30,7 @@ from skordinal._fitting import (
     refit,
     route,
     router_of,
+    warn_if_reversed,
 )
 from skordinal.ordinal._base import ProbabilityClassifier
 
@@ -123,6 +124,7 @@ class OrdinalRegressorClassifier(
         training = route(self, self.regressor, training, params)
         splits = draw_splits(self.cv, self.regressor, training)
         sample, _, _ = cross_fit(self.regressor, base, training, splits)
+        warn_if_reversed(sample, splits, self.cv, is_ordinal=True)
         scores = sample.outputs[:, 0]
         if not isinstance(self.regressor, FrozenEstimator):
             scores = _clip_near_ranks(scores, training.truth.indices.max())

@@ -41,9 +41,19 @@ class Repeats:
         return None if self.row_weights is None else self.row_weights[self.rows]
 
     def table(self) -> Data:
-        """Return the repeats' features, of which the last is ``-j`` for cut j."""
-        positions = np.tile(np.arange(len(self.cuts)), len(self.codes))
-        return with_cut_column(self.X, self.rows, -positions)
+        """Return the repeats' features, of which the last is the cut."""
+        values = np.tile(cut_values(len(self.cuts)), len(self.codes))
+        return with_cut_column(self.X, self.rows, values)
+
+
+def cut_values(n_cuts: int, label_is_above: bool = True) -> Indices:
+    """Return the number by which the booster knows each cut, from the lowest cut.
+
+    The chance of its label rises with that number. None is negative, since some models
+    refuse such a feature, and others take it for a missing category.
+    """
+    positions = np.arange(n_cuts)
+    return positions[::-1] if label_is_above else positions
 
 
 def is_frame(X: Data) -> bool:

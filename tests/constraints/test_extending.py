@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 
 from skordinal import DecisionRule
+from skordinal._data import Target
 from skordinal.constraints import DemographicParity, _base
 from skordinal.constraints._base import BaseConstraint, register
 from skordinal.constraints._bounds import Bound
+from skordinal.constraints._groups import Groups
+from skordinal.metrics._form import LABEL
 from skordinal.metrics._utility import Utility
 
 PROBA = np.linspace(0.005, 0.995, 100)
@@ -38,6 +41,13 @@ def test_a_registered_constraint_is_met_and_stored(monkeypatch):
     (constraint,) = loaded.constraints
     assert type(constraint) is FlagAtMost
     assert constraint.get_params() == {"label": 1, "share": 0.2}
+
+
+def test_a_new_constraint_gets_its_confidence():
+    sure = FlagAtMost(1, share=0.2)
+    sure.confidence_level = 0.95
+    bounds = _base.bounds_of([sure], Target(np.arange(2)), LABEL, Groups([], [()], []))
+    assert [bound.confidence_level for bound in bounds] == [0.95]
 
 
 def test_storing_an_unregistered_constraint_names_the_cure():

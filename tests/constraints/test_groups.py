@@ -2,6 +2,7 @@ import itertools
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
@@ -125,3 +126,16 @@ def test_a_group_that_is_never_held_out_is_named_in_fit():
         model.fit(X, y)
     with pytest.raises(ValueError, match=r"\[7.0\] .* in no held-out row"):
         model.predict(X)
+
+
+@pytest.mark.parametrize("labels", [[0, 1], ["a", 7], ["a", "b"]], ids=str)
+def test_a_feature_given_by_index_is_found_in_a_reordered_frame(labels):
+    p, y, group = rows(2000, 2)
+    frame = pd.DataFrame(np.c_[group, 1 - group], columns=labels)
+    rule = DecisionRule("f1", constraints=DemographicParity(0, tolerance=0.02))
+    expected = rule.fit(p, y, sensitive_features=frame).predict(
+        p, sensitive_features=frame
+    )
+    loaded = DecisionRule.from_dict(rule.to_dict())
+    assert (loaded.predict(p, sensitive_features=frame[labels[::-1]]) == expected).all()
+    assert (loaded.predict(p, sensitive_features=1 - frame) != expected).any()

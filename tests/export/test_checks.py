@@ -19,7 +19,12 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, RobustScaler, StandardScaler
+from sklearn.preprocessing import (
+    OneHotEncoder,
+    OrdinalEncoder,
+    RobustScaler,
+    StandardScaler,
+)
 from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.onnx_cases import session_of
@@ -232,3 +237,78 @@ def test_a_sample_may_come_in_any_container(container):
     feeds = dict(zip(inputs, np.hsplit(X_NEW, len(inputs)), strict=True))
     expected = model.predict(container(X_NEW))
     np.testing.assert_array_equal(session.run(None, feeds)[0], expected)
+
+
+def colours(n_rows, missing):
+    """Return a frame whose text tells the class, and is missing in some rows."""
+    y = np.arange(n_rows) % 3 == 0
+    colour = pd.Series(np.where(y, "red", "blue"), dtype=object)
+    colour[missing] = np.nan
+    noise = np.random.default_rng(0).normal(size=n_rows)
+    return pd.DataFrame({"colour": colour, "size": noise}), y
+
+
+def served(graph, frame):
+    feeds = {"colour": frame[["colour"]].to_numpy().astype(str).astype(object)}
+    return session_of(graph).run(None, feeds | {"size": frame[["size"]].to_numpy()})[0]
+
+
+def behind(encoder, model):
+    encode = make_column_transformer((encoder, ["colour"]), remainder="passthrough")
+    return tuned(make_pipeline(encode, model), randomize=False)
+
+
+@pytest.mark.parametrize(
+    "encoder",
+    [
+        OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1),
+        OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=np.nan),
+        OrdinalEncoder(
+            handle_unknown="use_encoded_value", unknown_value=7, min_frequency=9
+        ),
+        make_pipeline(
+            SimpleImputer(missing_values=pd.NA, strategy="constant", fill_value="red"),
+            OneHotEncoder(handle_unknown="ignore"),
+        ),
+    ],
+    ids=["unknown as -1", "unknown as NaN", "rare", "pandas' marker"],
+)
+def test_text_that_is_missing_in_a_few_rows_or_unknown_decides_alike(encoder):
+    frame, y = colours(5000, missing=[3, 6, 9, 12])
+    booster = HistGradientBoostingClassifier(max_iter=5, min_samples_leaf=1)
+    model = behind(encoder, booster).fit(frame, y)
+    rows, _ = colours(60, missing=np.arange(20))
+    rows.loc[50:, "colour"] = "green"
+    assert (served(to_onnx(model, frame), rows) == model.predict(rows)).all()
+
+
+def test_a_run_fails_on_a_category_that_the_encoder_refuses():
+    frame, y = colours(90, missing=[])
+    graph = to_onnx(behind(OrdinalEncoder(), Ridge()).fit(frame, y), frame)
+    with pytest.raises(Exception, match="OrdinalEncoder must know each category"):
+        served(graph, frame.assign(colour="green"))
+
+
+def test_numbers_may_be_categories_too():
+    levels = np.where(X > 1.5, np.nan, X.round())
+    encoder = OrdinalEncoder(encoded_missing_value=9)
+    assert_same(tuned(make_pipeline(encoder, Ridge())).fit(levels, Y), levels, levels)
+
+
+def test_booleans_with_blanks_are_imputed():
+    flags = pd.DataFrame({"flag": np.where(X[:, 3] > 1, np.nan, (~Y).astype(object))})
+    imputer = SimpleImputer(strategy="constant", fill_value=False)
+    model = tuned(make_pipeline(imputer, Ridge()), randomize=False).fit(flags, Y)
+    session = session_of(to_onnx(model, flags))
+    (found,) = session.run(None, {"flag": flags.to_numpy().astype(float)})
+    assert (found == model.predict(flags)).all()
+
+
+def test_one_imputer_for_text_and_numbers_is_refused_with_a_cure():
+    frame, y = colours(90, missing=[1])
+    frame["size"] = np.arange(90) % 2
+    base = make_pipeline(
+        SimpleImputer(strategy="most_frequent"), OneHotEncoder(), Ridge()
+    )
+    with pytest.raises(ValueError, match="its own imputer"):
+        to_onnx(tuned(base).fit(frame, y), frame)

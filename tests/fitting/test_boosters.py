@@ -164,8 +164,9 @@ def test_xgboost_fits_a_scale_with_unused_grades():
         catboost(eval_metric="MultiClass"),
         catboost(custom_metric=["MultiClass:use_weights=false"]),
         catboost(classes_count=3),
+        catboost(eval_metric="AUC:type=Mu"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_settings_for_three_classes_survive_a_fold_with_two(booster):
     outputs = held_out(tuned(booster, cv=KFold(2)).fit(X, RARE.clip(0, 2)))

@@ -1,8 +1,12 @@
 """No split that skordinal draws, at any depth, divides a group of related rows."""
 
 import numpy as np
+import pandas as pd
 import pytest
+from imblearn.over_sampling import RandomOverSampler
+from imblearn.pipeline import make_pipeline as make_sampling_pipeline
 from lightgbm import LGBMClassifier
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -25,7 +29,9 @@ from skordinal import (
     OrdinalNetClassifier,
     OrdinalRegressorClassifier,
 )
-from tests.fitting.real_bases import graded, tuned
+from skordinal._data import split_rows
+from skordinal.exceptions import SkordinalWarning
+from tests.fitting.real_bases import catboost, graded, held_out, tuned
 
 N_GROUPS = 30
 GROUP_SIZE = 4
@@ -119,6 +125,9 @@ MODELS = {
     "blend": blend,
     "tuned LightGBM": lambda: tuned(stopping_booster()),
     "tuned histogram": lambda: tuned(SpyHistogram(max_iter=2, early_stopping=True)),
+    "tuned histogram in a pipeline": lambda: tuned(
+        piped(SpyHistogram(max_iter=2, early_stopping=True))
+    ),
     "tuned boosting": lambda: tuned(boosting()),
     "tuned pipeline": lambda: tuned(piped(regressor())),
     "tuned search": lambda: tuned(searched(regressor())),
@@ -190,3 +199,78 @@ def test_a_routed_search_with_groups_needs_no_request(model):
             error_score="raise",
         )
     assert np.isfinite(results["test_score"]).all()
+
+
+class ReleasedSignature(OrdinalRegressorClassifier):
+    def fit(self, X, y, sample_weight=None):
+        return super().fit(X, y, sample_weight)
+
+
+def sampled(model):
+    return make_sampling_pipeline(RandomOverSampler(random_state=0), model)
+
+
+@pytest.mark.parametrize("routing", [False, True], ids=["by name", "routed"])
+@pytest.mark.parametrize("make", [boosting, regressor, network, blend])
+def test_groups_that_cannot_pass_a_sampler_are_named(make, routing):
+    model = tuned(sampled(make()), cv=GroupKFold(2))
+    with (
+        config_context(enable_metadata_routing=routing),
+        pytest.warns(SkordinalWarning, match="sampler"),
+    ):
+        model.fit(X, np.minimum(y, 1), groups=GROUPS)
+    assert model.classes_.tolist() == [0, 1]
+
+
+@pytest.mark.filterwarnings("ignore:groups cannot reach")
+@pytest.mark.parametrize("routing", [False, True], ids=["by name", "routed"])
+def test_a_subclass_whose_fit_takes_no_groups_is_given_none(routing):
+    model = tuned(ReleasedSignature(Ridge(), cv=2), cv=GroupKFold(2))
+    with config_context(enable_metadata_routing=routing):
+        assert model.fit(X, y, groups=GROUPS).best_score_ > 0.4
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [np.column_stack, lambda parts: pd.Series(zip(*parts, strict=True))],
+    ids=["columns", "tuples"],
+)
+def test_a_group_may_have_a_key_of_several_parts(hold):
+    expected = tuned(Ridge()).fit(X, y, groups=GROUPS)
+    found = tuned(Ridge()).fit(X, y, groups=hold([GROUPS // 5, GROUPS % 5]))
+    assert_array_equal(held_out(found), held_out(expected))
+
+
+@pytest.mark.parametrize(
+    ("sizes", "n_expected"),
+    [([20] * 5 + [600] + [20] * 5, 80), ([70, 70, 70, 1, 1], 70)],
+    ids=["one huge", "a few tiny"],
+)
+def test_the_rows_to_stop_on_are_about_a_tenth_whatever_the_groups(sizes, n_expected):
+    groups = np.arange(len(sizes)).repeat(sizes)
+    for seed in range(8):
+        [(_, chosen)] = split_rows(0.1, 0 * groups, groups=groups, seed=seed)
+        assert len(chosen) == n_expected
+
+
+def test_a_booster_that_splits_by_itself_is_named():
+    booster = catboost(eval_fraction=0.2, early_stopping_rounds=2)
+    with pytest.warns(SkordinalWarning, match="CatBoostClassifier sets rows aside"):
+        tuned(booster).fit(X, y, groups=GROUPS)
+
+
+def test_the_histogram_booster_keeps_its_share_and_its_class_weights(trained):
+    def fitted(weights=None, **params):
+        booster = SpyHistogram(
+            max_iter=60,
+            early_stopping=True,
+            validation_fraction=0.4,
+            n_iter_no_change=2,
+            **params,
+        )
+        return tuned(booster).fit(X, y + 5, weights, groups=GROUPS).estimator_
+
+    by_class = fitted(class_weight={5: 1, 6: 9, 7: 1})
+    assert len(trained[-1]) == 72
+    by_row = fitted(np.where(y == 1, 9, 1))
+    assert_allclose(by_class.validation_score_, by_row.validation_score_)

@@ -7,7 +7,11 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import cohen_kappa_score
 from sklearn.model_selection import KFold, StratifiedKFold
 
-from skordinal import FrankWolfeMetricClassifier
+from skordinal import (
+    BlendClassifier,
+    FrankWolfeMetricClassifier,
+    OrdinalRegressorClassifier,
+)
 from skordinal.exceptions import SkordinalWarning
 
 
@@ -41,6 +45,21 @@ def test_folds_whose_outputs_run_against_the_labels_are_named(base, metric):
     model = FrankWolfeMetricClassifier(base, metric=metric, cv=KFold(4))
     message = r"against the labels in folds \[1, 2, 3, 4\] of the 4 from cv=KFold"
     with pytest.warns(SkordinalWarning, match=message):
+        model.fit(*by_country(0))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        OrdinalRegressorClassifier(Ridge(), cv=KFold(4)),
+        BlendClassifier(
+            [("ridge", Ridge()), ("line", LogisticRegression())], cv=KFold(4)
+        ),
+    ],
+    ids=["regressor", "blend"],
+)
+def test_the_models_that_draw_folds_warn_too(model):
+    with pytest.warns(SkordinalWarning, match="against the labels in folds"):
         model.fit(*by_country(0))
 
 

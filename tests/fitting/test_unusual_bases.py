@@ -86,6 +86,8 @@ def test_a_scorer_may_name_text_or_be_written_for_the_codes():
     expected = best_score("f1", IS_RARE.astype(int))
     y = np.where(IS_RARE, "yes", "no")
     assert best_score(make_scorer(f1_score, pos_label="yes"), y) == expected
+    listed = make_scorer(f1_score, labels=["yes"], average="macro")
+    assert best_score(listed, y) == expected
     assert best_score(make_scorer(f1_score), y) == expected
     assert best_score(make_scorer(f1_score), 2 + IS_RARE) == expected
 

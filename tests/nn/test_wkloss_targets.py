@@ -75,3 +75,16 @@ def test_it_compiles_to_one_graph_and_survives_a_pickle():
     loaded = pickle.loads(pickle.dumps(loss))
     compiled = torch.compile(loaded, backend="eager", fullgraph=True)
     assert_close(compiled(*traits()), loss(*traits()))
+
+
+@pytest.mark.parametrize("use_logarithm", [False, True])
+def test_a_target_with_no_label_is_left_out_of_the_mean(use_logarithm):
+    logits = torch.arange(96.0).sin().reshape(16, 3, 2).requires_grad_()
+    target = torch.arange(32).reshape(16, 2) % 3
+    target[:, 1] = -100
+    loss = WKLoss(3, use_logits=True, use_logarithm=use_logarithm, per_target=True)
+    found = loss(logits, target)
+    torch.testing.assert_close(found, loss(logits[:, :, 0], target[:, 0]))
+    found.backward()
+    assert logits.grad[:, :, 0].any()
+    assert not logits.grad[:, :, 1].any()

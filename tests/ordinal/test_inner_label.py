@@ -10,7 +10,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import cohen_kappa_score
 from sklearn.model_selection import GridSearchCV
-from sklearn.naive_bayes import GaussianNB
+from sklearn.naive_bayes import CategoricalNB, GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import compute_sample_weight
@@ -94,3 +94,11 @@ def test_the_advised_weights_count_as_copies_of_a_grade_s_rows(wrap):
     model = wrap(LogisticRegression(tol=1e-10))
     expected = model.fit(X.iloc[rows], Y[rows]).predict_proba(X)
     assert_allclose(model.fit(X, Y, weights).predict_proba(X), expected, atol=1e-6)
+
+
+def test_the_cut_suits_models_that_take_no_negative_feature():
+    levels = np.digitize(X, [-1, 0, 1])
+    model = OrdinalBoostingClassifier(CategoricalNB()).fit(levels, Y)
+    assert_allclose(
+        model.predict_proba(levels).mean(axis=0), np.bincount(Y) / 400, atol=0.1
+    )
