@@ -229,6 +229,11 @@ BOUNDS = {
         Constraint("min_recall", at_least=0),
         worst_recall,
     ),
+    "G-mean with a class of 2%": (
+        RARE,
+        Constraint("gmean", at_least=0),
+        lambda rows, d: recalls(rows, d).prod() ** (1 / 3),
+    ),
     "parity of 2 groups": (
         BINARY,
         DemographicParity("sex", tolerance=1),
@@ -240,7 +245,7 @@ BOUNDS = {
         lambda rows, d: selection_gap(d, rows.region),
     ),
 }
-SLICE_DESIGNS = [(100, "rows"), (1000, "rows"), (50, "groups")]
+SLICE_DESIGNS = [(30, "rows"), (100, "rows"), (1000, "rows"), (50, "groups")]
 
 
 def features(rows, constraint, drawn):

@@ -23,7 +23,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.promises.populations import binary, graded, texts
 from skordinal import FrankWolfeMetricClassifier
-from skordinal.constraints import Constraint, InfeasibleError
+from skordinal.constraints import Constraint
+from skordinal.constraints._bounds import InfeasibleError
 from skordinal.metrics import cost
 
 N_ROWS = 1000

@@ -297,6 +297,13 @@ def text_column_of_unique_values():
     OrdinalBoostingClassifier(booster).fit(ids, y)
 
 
+@gives("the confidence does not hold")
+def promise_for_the_refitted_model():
+    floor = Constraint("recall", at_least=0.5, confidence_level=0.9)
+    model = around(GaussianNB(), constraints=floor, ensemble=False)
+    assert "does not hold" in model.fit(P_BINARY, Y_BINARY).describe()
+
+
 @gives("all in one group")
 def one_group_of_related_rows():
     around(GaussianNB()).fit(P, y, groups=np.zeros(300))

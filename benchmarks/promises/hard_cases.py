@@ -1,7 +1,7 @@
 """Bounds at a confidence of 0.95, on the kinds of data that make it hard to keep."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
@@ -37,12 +37,22 @@ class Population:
     sensitive: np.ndarray | None = None
     amounts: np.ndarray | None = None
     run: int = 1
+    is_uneven: bool = False
+
+    def run_sizes(self, size):
+        """Return the rows in each run. If uneven, the i-th has 1 / i of the first's."""
+        if self.is_uneven:
+            return 6 * self.run // np.arange(1, size + 1) + 1
+        return np.full(size, self.run)
 
     def draw(self, size, seed):
         """Return the points of some runs, and their labels."""
         rng = np.random.default_rng([size, seed])
         starts = self.run * rng.integers(len(self.proba) // self.run, size=size)
         points = np.add.outer(starts, np.arange(self.run)).ravel()
+        if self.is_uneven:
+            points = starts.repeat(self.run_sizes(size))
+            points += rng.integers(self.run, size=len(points))
         proba = self.proba[points]
         if self.is_multilabel:
             return points, rng.random(proba.shape) < proba
@@ -141,6 +151,10 @@ def days():
     return _binary(logits, logits + 0.6 * unseen, sensitive=sensitive, run=GROUP_SIZE)
 
 
+def uneven_days():
+    return replace(days(), is_uneven=True)
+
+
 @cache
 def queue(has_amounts):
     """A fifth are positive. The amounts are log-normal, with a mean of 3."""
@@ -204,6 +218,10 @@ CASES = {
     "related, recall": Case(days, "precision", floor("recall", 0.7), (10, 30, 100)),
     "related, precision": Case(days, "recall", floor("precision", 0.6), (10, 30, 100)),
     "related, F1": Case(days, "recall", floor("f1", 0.55), (10, 30, 100)),
+    "unequal groups, recall": Case(
+        uneven_days, "precision", floor("recall", 0.7), (30, 100)
+    ),
+    "unequal groups, F1": Case(uneven_days, "recall", floor("f1", 0.5), (30, 100)),
     "related, parity": Case(days, "accuracy", parity(0.1), (30,)),
     "related, recall, cross-fitted": Case(
         days, "precision", floor("recall", 0.7), (30,), is_cross_fitted=True
@@ -220,7 +238,7 @@ CASES = {
 }
 
 
-def _policy(case, points, y, seed):
+def _policy(case, size, points, y, seed):
     """Tune on the drawn rows, and return the policy on the population."""
     population = case.population()
     params = {
@@ -244,7 +262,7 @@ def _policy(case, points, y, seed):
     if population.weights is not None:
         fit_columns["sample_weight"] = population.weights[points]
     if population.run > 1:
-        fit_columns["groups"] = np.arange(len(points)) // population.run
+        fit_columns["groups"] = np.arange(size).repeat(population.run_sizes(size))
     model.fit(inputs[points], y, **fit_columns)
     policy = model.predict_policy(inputs, **columns)
     return policy.toarray() if sp.issparse(policy) else policy
@@ -256,7 +274,7 @@ def trial(name, size, seed):
     population = case.population()
     points, y = population.draw(size, seed)
     try:
-        policy = _policy(case, points, y, seed)
+        policy = _policy(case, size, points, y, seed)
     except ValueError as error:
         if not is_refusal(error):
             raise

@@ -301,7 +301,8 @@ def _can_take_stop_rows(estimator: BaseEstimator, params: Plain) -> bool:
     wrappers = [wrapper for wrapper, _ in nested_estimators(estimator)[:-1]]
     if wrappers and get_config()["enable_metadata_routing"]:
         # Routed parameters do not say which step they are for.
-        return not params and not any(map(is_search, wrappers))
+        is_routed = any(value is not None for value in params.values())
+        return not is_routed and not any(map(is_search, wrappers))
     # A search fits its pipelines itself, so their steps cannot transform the rows.
     return not any(is_search(wrapper) for wrapper in wrappers[:-1])
 

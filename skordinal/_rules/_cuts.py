@@ -57,6 +57,14 @@ class CutRules(Rules):
         if len(self.bands) > self.n_classes:
             band_of = np.argsort(self.bands)
             merits = -np.abs(band_of - band_of[self.choose(query), None])
+            # A decision whose band is always empty is the best for no row.
+            edges = np.pad(
+                self.cuts,
+                [(0, 0), (0, 0), (1, 1)],
+                constant_values=[(0, 0), (0, 0), (-np.inf, np.inf)],
+            )
+            is_empty = np.all(edges[..., 1:] <= edges[..., :-1], axis=(0, 1))
+            merits -= len(self.bands) * is_empty[band_of]
         else:
             proba = dense(query.probabilities())
             merits = np.where(dense(self.decide(query)), np.inf, proba)

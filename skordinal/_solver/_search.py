@@ -20,6 +20,9 @@ _STEP_PRECISION = 1e-4
 _PENALTY = 1e4
 # The steps of the bisection on a margin's price. They narrow it to half a percent.
 _N_BISECTIONS = 12
+# A priced mixture must save this share of the cost. Its standard error would be the
+# fairer test, but large amounts make that several times as much.
+_NEGLIGIBLE_COST = 0.01
 
 
 @dataclass(frozen=True)
@@ -48,9 +51,12 @@ def solve(problem: Problem, oracle: SampleOracle, effort: Effort) -> Solution:
         return search.single_unless_beaten()
     solution = search.best_mixture()
     search.require_mixture(solution)
-    if effort.randomize or not effort.max_iter:
+    prefers_single = problem.prices is not None and not effort.is_exact
+    if not effort.max_iter or (effort.randomize and not prefers_single):
         return solution
     single = oracle.best_single_rule(search.goal, solution.mixture, search.start)
+    if effort.randomize and not search.costs_as_little(single, solution.mixture):
+        return solution
     search.require_feasible(single, "set randomize=True")
     return replace(solution, mixture=single)
 
@@ -119,6 +125,12 @@ class _Search:
         if not self._effort.randomize:
             self.require_feasible(single, "set randomize=True")
         return mixed
+
+    def costs_as_little(self, single: Mixture, mixture: Mixture) -> bool:
+        """Return whether a priced rule is feasible, and nearly as cheap as a mix."""
+        least = self.goal.objective(mixture.confusion)
+        excess = least - self.goal.objective(single.confusion)
+        return self._is_feasible(single) and excess <= _NEGLIGIBLE_COST * abs(least)
 
     def require_mixture(self, solution: Solution) -> None:
         """Raise if a solution is infeasible, and warn if more steps could better it."""

@@ -4,6 +4,7 @@ A bound limits a function of the *stack*, which holds one confusion for each gro
 along its third axis from the end. The counts in it are shares of all the rows.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal, Self, TypeAlias
@@ -86,7 +87,7 @@ class Bound:
     rate, and ``gap`` if it compares groups. Without a ``gap``, the quantity must read
     only the sum of the groups' confusions. ``spans_labels`` is true for a metric over
     several tags or more than two classes, and for the precision of one such class,
-    whose errors come from all the others.
+    whose errors come from all the others. The last two fields are the metric's own.
     """
 
     quantity: Utility
@@ -97,6 +98,8 @@ class Bound:
     proportion: Proportion | None = None
     gap: Gap | None = None
     spans_labels: bool = False
+    weighs_labels_alike: bool = False
+    value_range: tuple[float, float] = -math.inf, math.inf
 
     def __str__(self) -> str:
         return f"{self.quantity.name}, {self.kind}={self.limit:g}"

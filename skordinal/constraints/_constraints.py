@@ -118,9 +118,13 @@ class Constraint(BaseConstraint):
             (metric,) = self._metrics()
             quantity = metric.utility(target, form)
             size = quantity.unit(len(target))
+            weighs_labels_alike = metric.weighs_labels_alike
+            value_range = metric.value_range
         else:
             quantity = self._label_rate(target, form)
             size = 1.0
+            weighs_labels_alike = False
+            value_range = 0.0, 1.0
         over_all_groups = quantity.of(lambda stack: np.sum(stack, axis=-3))
         proportion = self._proportion(target)
         return [
@@ -131,6 +135,8 @@ class Constraint(BaseConstraint):
                 size,
                 proportion=proportion,
                 spans_labels=self._spans_labels(target),
+                weighs_labels_alike=weighs_labels_alike,
+                value_range=value_range,
             )
             for kind, limit in limits.items()
         ]

@@ -21,6 +21,9 @@ _MAX_BATCHES = 256
 # With many labels there are fewer batches, to hold at most this many counts in all.
 _MAX_BATCH_COUNTS = 2**24
 _MIN_BATCHES = 32
+# Groups are far from equal if they are worth under this share of their number. A higher
+# share would widen limits that hold, and a lower one would trust a few large groups.
+_MIN_EVENNESS = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,14 +70,21 @@ class Evidence:
     def standard_error(self, bound: Bound) -> float:
         """Return the standard error of `value`, by the delta method.
 
-        With related rows it comes from the variance between their groups.
+        With related rows it comes from the variance between their groups. A large group
+        pulls the value towards its own, which hides its deviation. So where the groups
+        count as unequal, it is the jackknife's, which leaves out one group at a time.
         """
         deviations = self.deviations(bound)
         if self.related is None:
             return float(np.linalg.norm(np.bincount(self.row_ids, deviations)))
-        error = float(np.linalg.norm(np.bincount(self.related, deviations)))
+        by_group = np.bincount(self.related, deviations).astype(float)
         n_related = self.n_related(bound)
-        return error * math.sqrt(n_related / max(n_related - 1, 1))
+        correction = math.sqrt(n_related / max(n_related - 1, 1))
+        if self.n_effective_related(bound) == n_related:
+            return float(np.linalg.norm(by_group)) * correction
+        sizes = np.bincount(self.related, self._shares_under(bound))
+        jackknifed = _ratio(by_group, 1 - sizes / sizes.sum())
+        return float(np.linalg.norm(jackknifed)) / correction
 
     def n_related(self, bound: Bound) -> int:
         """Return how many groups of related rows the bounded quantity rests on.
@@ -82,19 +92,41 @@ class Evidence:
         For a rate they are those in its denominator. For a gap they are those of the
         sensitive group that has the fewest, among the groups that have rows.
         """
+        return min(map(len, self._related_sizes(bound)), default=0)
+
+    def n_effective_related(self, bound: Bound) -> float:
+        """Return how many groups of equal size those are worth (Kish).
+
+        A rate keeps their plain number, as in Korn and Graubard's limit, unless they
+        are far from equal.
+        """
+        n_related = self.n_related(bound)
+        n_effective = min(
+            (
+                sizes.sum() ** 2 / (sizes @ sizes)
+                for sizes in self._related_sizes(bound)
+            ),
+            default=0.0,
+        )
+        if bound.proportion and n_effective >= _MIN_EVENNESS * n_related:
+            return n_related
+        return float(n_effective)
+
+    def _related_sizes(self, bound: Bound) -> list[Floats]:
+        """Return the weights of the groups of related rows, in each part of a gap."""
         assert self.related is not None
-        shares = self.among(bound.proportion) if bound.proportion else self.shares
+        shares = self._shares_under(bound)
         parts = [np.arange(len(shares))]
         if bound.gap:
             parts = [
                 np.concatenate([self.members[g] for g in np.flatnonzero(groups)])
                 for groups in bound.gap.membership
             ]
-        counts = [
-            np.count_nonzero(np.bincount(self.related[rows], shares[rows]))
-            for rows in parts
-        ]
-        return int(min(filter(None, counts), default=0))
+        by_part = [np.bincount(self.related[rows], shares[rows]) for rows in parts]
+        return [sizes[sizes > 0].astype(float) for sizes in by_part if sizes.any()]
+
+    def _shares_under(self, bound: Bound) -> Floats:
+        return self.among(bound.proportion) if bound.proportion else self.shares
 
     def among(self, proportion: Proportion) -> Floats:
         """Return each row's share in the denominator of a rate."""

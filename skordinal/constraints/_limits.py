@@ -19,8 +19,11 @@ from scipy.special import betaincinv, ndtri, stdtrit
 from skordinal._data import Floats
 from skordinal.constraints._bounds import Bound, Gap
 from skordinal.constraints._evidence import Evidence
-from skordinal.metrics._form import Confusion
+from skordinal.metrics import _formulas as formulas
+from skordinal.metrics._form import LABEL, Confusion, Form
 
+# Resampling cannot show how much a count below this varies, least of all a count of 0.
+MIN_RELIABLE_COUNT = 5
 # The bootstrap draws enough values for this many to lie beyond the quantile that it
 # reads. More make the quantile steadier, and take longer.
 _TAIL_DRAWS = 200
@@ -62,11 +65,55 @@ def confidence_limits(
         shared = risk / evidence.stack.shape[-1]
         spread = _quantile_ratio(bound, evidence, shared) * -ndtri(shared)
         spread *= evidence.standard_error(bound)
-        return value - max(below, spread), value + max(above, spread)
-    # A bootstrap repeats the bias of a metric over rare labels, which its mirror image
-    # undoes. So both ends take the wider side.
-    width = max(below, above)
-    return value - width, value + width
+        ends = [value - max(below, spread), value + max(above, spread)]
+    else:
+        # A bootstrap repeats the bias of a metric over rare labels, which its mirror
+        # image undoes. So both ends take the wider side.
+        width = max(below, above)
+        ends = [value - width, value + width]
+    if bound.weighs_labels_alike:
+        ends += _values_at_recall_limits(bound, evidence, risk)
+    lowest, highest = bound.value_range
+    return max(min(ends), lowest), min(max(ends), highest)
+
+
+def _values_at_recall_limits(
+    bound: Bound, evidence: Evidence, risk: float
+) -> list[float]:
+    """Return the quantity with each rare label's recall at its lower, then upper limit.
+
+    A label with hardly any hits or misses shows no spread of its own, and yet can sway
+    a metric that weighs all labels alike. These labels share the risk.
+    """
+    confusion = evidence.stack.sum(axis=0)
+    tp, _, fn, _ = evidence.form.label_counts(confusion)
+    support = tp + fn
+    by_id = np.bincount(evidence.row_ids, evidence.shares)[evidence.row_ids]
+    squares = (evidence.shares * by_id) @ evidence.truth
+    n_rows = formulas.ratio(support**2, squares)
+    recalls = formulas.ratio(tp, support)
+    fewest = n_rows * np.minimum(recalls, 1 - recalls)
+    rare = np.flatnonzero((support > 0) & (fewest < MIN_RELIABLE_COUNT))
+    lower = recalls.copy()
+    upper = recalls.copy()
+    for j in rare:
+        lower[j] = _clopper_pearson(recalls[j], n_rows[j], risk / len(rare))
+        upper[j] = 1 - _clopper_pearson(1 - recalls[j], n_rows[j], risk / len(rare))
+    moved = (_with_recalls(confusion, evidence.form, r) for r in (lower, upper))
+    return [bound.quantity(counts[None]) for counts in moved]
+
+
+def _with_recalls(confusion: Confusion, form: Form, recalls: Floats) -> Confusion:
+    """Return counts with the same true labels, of which these shares are hit."""
+    tp, fp, fn, tn = form.label_counts(confusion)
+    support = tp + fn
+    if form is LABEL:
+        return np.array([support * recalls, fp, support * (1 - recalls), tn])
+    misses = confusion - np.diag(tp)
+    # A class without a miss is taken to be mistaken for the others evenly.
+    spread = np.where(misses.any(axis=1, keepdims=True), misses, 1 - np.eye(len(tp)))
+    spread /= spread.sum(axis=1, keepdims=True)
+    return support[:, None] * (np.diag(recalls) + (1 - recalls)[:, None] * spread)
 
 
 def allowance(
@@ -100,7 +147,7 @@ def effective_rows(
     if evidence.related is None:
         return scale * n_rows
     if not has_variance:
-        return scale * min(n_rows, evidence.n_related(bound))
+        return scale * min(n_rows, evidence.n_effective_related(bound))
     return scale * n_rows / _quantile_ratio(bound, evidence, risk, scale) ** 2
 
 
@@ -290,7 +337,7 @@ def _quantile_ratio(
     """Return Student's quantile over the normal one, for the groups of related rows."""
     if evidence.related is None or risk >= 0.5:
         return 1.0
-    degrees_of_freedom = max(scale * evidence.n_related(bound) - 1, 1)
+    degrees_of_freedom = max(scale * evidence.n_effective_related(bound) - 1, 1)
     return float(stdtrit(degrees_of_freedom, risk) / ndtri(risk))
 
 
@@ -299,7 +346,7 @@ def _bootstrap_correction(bound: Bound, evidence: Evidence, scale: float = 1) ->
 
     A Bayesian bootstrap of n values gives their mean (n - 1) / (n + 1) of its variance.
     """
-    n_related = scale * evidence.n_related(bound)
+    n_related = scale * evidence.n_effective_related(bound)
     return math.sqrt((n_related + 1) / max(n_related - 1, 1))
 
 

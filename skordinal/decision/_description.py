@@ -49,6 +49,11 @@ def describe(tuned: Tuned) -> str:
     if summary.constraint_results:
         lines.append("Constraints:")
         lines += _listed([_bound(result) for result in summary.constraint_results])
+    if summary.has_test_rows:
+        lines.append(
+            "The promised values are from half of the tuning rows, which were set "
+            "aside to test them. All other figures are from the other half."
+        )
     if summary.stop:
         lines.append(f"The solver stopped because {_STOPS[summary.stop]}.")
     return "\n".join(lines)

@@ -52,7 +52,8 @@ class Summary:
     ``rates`` holds each label's share of the rows: untuned, and then tuned. The classes
     had ``frequencies`` in rows that were worth ``n_rows`` observations. ``counts`` is
     the confusion that the solver's objective saw, in the problem's form. Release 0.1.0
-    did not record the fields that can be None.
+    did not record the fields that can be None. ``has_test_rows`` says that half of the
+    rows were set aside to test a promise.
     """
 
     best_score: float
@@ -66,6 +67,7 @@ class Summary:
     frequencies: Floats | None = None
     n_rows: float | None = None
     counts: Floats | None = None
+    has_test_rows: bool = False
 
     def to_data(self) -> Plain:
         return dict(vars(self))
@@ -91,6 +93,9 @@ class Summary:
             rates=data["rates"].optional(lambda rates: rates.array(2, n_decisions)),
             frequencies=data["frequencies"].optional(lambda f: f.shares(n_labels)),
             n_rows=data["n_rows"].optional(_read_positive),
+            has_test_rows=data.with_default("has_test_rows", False)[
+                "has_test_rows"
+            ].flag(),
             counts=data["counts"].optional(lambda c: c.array(n_kinds, n_decisions)),
         )
 

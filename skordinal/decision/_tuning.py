@@ -376,6 +376,7 @@ class _Tuner:
             else _frequencies(self.sample),
             n_rows=float(self.sample.frequency_weights.sum()),
             counts=counts,
+            has_test_rows=self.test_rows is not None,
         )
 
     def _untuned_decisions(self) -> Csr:

@@ -6,11 +6,20 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 
-from skordinal._data import Csr, Data, Sample, as_groups, as_weights, select_columns
+from skordinal._data import (
+    Csr,
+    Data,
+    Indices,
+    Sample,
+    Target,
+    as_groups,
+    as_weights,
+    select_columns,
+)
 from skordinal._rules import decision_variances
 from skordinal._solver import Problem
 from skordinal.constraints._evidence import Result
-from skordinal.decision import tuned_of
+from skordinal.decision import Tuned, tuned_of
 from skordinal.inspection._subject import Subject
 from skordinal.metrics._definitions import without_actions
 from skordinal.metrics._form import Confusion, Form
@@ -22,6 +31,7 @@ class Evaluation:
 
     ``sample.outputs`` holds the tuned decisions, and ``untuned`` the base model's own.
     Rows without weight are left out, and ``sample.rows`` are the places of the others.
+    ``expected_labels`` are the columns of the labels that the tuning rows had.
     """
 
     problem: Problem
@@ -29,6 +39,7 @@ class Evaluation:
     untuned: Csr
     randomized_share: float
     fitted_results: list[Result]
+    expected_labels: Indices
 
     @property
     def n_classes(self) -> int:
@@ -88,6 +99,15 @@ def evaluate(
         problem=problem,
         sample=sample.take(kept),
         untuned=problem.target.encode(model.predict_untuned(X))[kept],
+        expected_labels=_expected_labels(tuned_of(subject.rule), problem.target),
         randomized_share=float(np.average(is_random, weights=sample.weights)),
         fitted_results=subject.rule.constraint_results_,
     )
+
+
+def _expected_labels(tuned: Tuned, target: Target) -> Indices:
+    if target.multilabel:
+        return np.arange(len(target))
+    frequencies = tuned.summary.frequencies
+    occurs = slice(None) if frequencies is None else frequencies > 0
+    return target.codes(tuned.target.classes[occurs])

@@ -23,13 +23,12 @@ from skordinal._data import (
     row_slices,
 )
 from skordinal._solver import Problem
+from skordinal.constraints._limits import MIN_RELIABLE_COUNT
 from skordinal.inspection._resampling import Resampler
 from skordinal.metrics import _formulas as formulas
-from skordinal.metrics._definitions import Definition, without_actions
+from skordinal.metrics._definitions import without_actions
 from skordinal.metrics._form import LABEL
 
-# Resampling cannot show how much a count below this varies, least of all a count of 0.
-MIN_RELIABLE_COUNT = 5
 # Jeffreys' prior: each pseudo-row counts as half a row on average.
 _PSEUDO_COUNT = 0.5
 # The numbers that one batch of resamples holds. More is faster, and takes more memory.
@@ -99,15 +98,16 @@ class Bootstrap:
         """Return an interval on the metric of the decisions. A loss is not negated."""
         interval = self._interval(problem, sample, [decisions])
         ends = problem.metric.sign * np.array([interval.low, interval.high])
-        low, high = np.clip(np.sort(ends), *_range_of(problem.metric)).tolist()
-        return replace(interval, low=low, high=high)
+        low, high = np.clip(np.sort(ends), *problem.metric.value_range).tolist()
+        # Adding 0 turns a negated loss's -0.0 into 0.0.
+        return replace(interval, low=low + 0.0, high=high + 0.0)
 
     def on_gain(
         self, problem: Problem, sample: Sample, decisions: Csr, baseline: Csr
     ) -> Interval:
         """Return a paired interval on how much better than the baseline they score."""
         interval = self._interval(problem, sample, [decisions, baseline])
-        lowest, highest = _range_of(problem.metric)
+        lowest, highest = problem.metric.value_range
         ends = [interval.low, interval.high]
         low, high = np.clip(ends, lowest - highest, highest - lowest).tolist()
         return replace(interval, low=low, high=high)
@@ -224,15 +224,6 @@ def _stretch(n_units: float, tail: float) -> float:
     n_units = max(n_units, 2)
     bias = math.sqrt(n_units / (n_units - 1))
     return float(bias * stdtrit(n_units - 1, tail) / ndtri(tail))
-
-
-def _range_of(metric: Definition) -> tuple[float, float]:
-    """Return limits that the metric's values never pass, where they are known."""
-    if metric.is_kappa or metric.func is formulas.matthews_corrcoef:
-        return -1, 1
-    if metric.recipe["kind"] in ("named", "fbeta"):
-        return (0, 1) if metric.greater_is_better else (0, math.inf)
-    return -math.inf, math.inf
 
 
 def _count_classes(problem: Problem, sample: Sample, sides: list[Csr]) -> _ClassCounts:

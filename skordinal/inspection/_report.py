@@ -64,7 +64,8 @@ class DecisionReport(Stored):
         As the model's ``constraint_results_``, on these rows' predictions. Each also
         has an ``interval`` on its value, and a ``verdict``: "held" if all of that
         interval meets the bound, "breached" if none of it does, and else "undecided".
-        A value that these rows leave undefined is NaN, and undecided.
+        A value that these rows leave undefined is NaN, and undecided. So is the
+        interval of a mean over the labels, if the rows lack one of them.
     slices : dict of lists, or None
         Columns for a DataFrame, with a row for each slice: its name ``slice``,
         ``n_rows``, the tuned ``score`` with an interval from ``low`` to ``high``,
@@ -191,7 +192,8 @@ def decision_report(
         name. For a model without such constraints, they are the default for ``by``.
     by : array-like, str or int, default=None
         Each row's slice, such as its month or its site, or the column of X that holds
-        it. Several columns give a slice for each combination. At most 1,000 slices.
+        it. Several columns, or a list of their names, give a slice for each
+        combination. At most 1,000 slices.
     groups : array-like of shape (n_samples,), default=None
         Each row's group of related rows, such as its patient. The intervals then count
         groups, and not rows.
@@ -256,7 +258,7 @@ def decision_report(
         randomized_share=evaluation.randomized_share,
         per_class=_per_class(evaluation),
         never_predicted=_never_predicted(evaluation),
-        constraints=judge(problem, sample, evaluation.fitted_results, confidence_level),
+        constraints=judge(evaluation, sample, confidence_level),
         slices=None if slices is None else slices.table(evaluation, bootstrap),
         _notes=tuple(notes),
     )

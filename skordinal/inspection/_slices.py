@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, time
-from typing import Self, TypedDict
+from typing import Self, TypedDict, TypeGuard
 
 import numpy as np
 
@@ -60,6 +60,8 @@ class Slices:
         """
         if isinstance(by, str | int | np.integer):
             by = _column_of(X, by, name)
+        elif _are_column_names(by, X):
+            by = {key: _column_of(X, key, name) for key in by}
         n_rows = n_rows_of(X)
         names: list[tuple[Label, ...]] = [()]
         codes = np.zeros(n_rows, dtype=np.intp)
@@ -87,16 +89,14 @@ class Slices:
             weights = sample.row_weights
             shares = (weights @ decisions / weights.sum()).tolist()
             interval = bootstrap.on_score(problem, sample, decisions)
-            score = problem.metric.sign * problem.score(sample, decisions)
+            score = problem.metric.sign * problem.score(sample, decisions) + 0.0
             table["slice"].append(self.names[code])
             table["n_rows"].append(len(sample))
             table["score"].append(score)
             table["low"].append(interval.low)
             table["high"].append(interval.high)
             table["shares"].append(dict(zip(labels, shares, strict=True)))
-            table["constraints"].append(
-                judge(problem, sample, evaluation.fitted_results, bootstrap.level)
-            )
+            table["constraints"].append(judge(evaluation, sample, bootstrap.level))
         return table
 
 
@@ -107,6 +107,13 @@ def slice_text(name: Label) -> str:
     if isinstance(name, datetime) and name.time() == time():
         return str(name.date())
     return str(name)
+
+
+def _are_column_names(by: Data, X: Data) -> TypeGuard[list[str]]:
+    if not isinstance(by, list) or not by or len(by) == n_rows_of(X):
+        return False
+    names = column_labels(X)
+    return all(isinstance(key, str) and key in names for key in by)
 
 
 def _column_of(X: Data, key: Label, name: str) -> Data:

@@ -143,7 +143,15 @@ class TradeOffDisplay(Stored):
             if isinstance(against, BaseConstraint):
                 tightest = getattr(varied, parameter)
             else:
-                best_score = tune(metric=against, constraints=fixed).best_score_
+                try:
+                    best_score = tune(metric=against, constraints=fixed).best_score_
+                except ValueError as error:
+                    if not (metric.actions or metric.needs_amounts):
+                        raise
+                    raise ValueError(
+                        "The range of bounds cannot be found for a cost with actions "
+                        "or amounts. Give bounds as a list of values."
+                    ) from error
                 sign = define(against).sign
                 tightest = sign * max(best_score, sign * unbounded["value"])
             bounds = np.linspace(unbounded["value"], tightest, int(bounds))

@@ -6,10 +6,10 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from skordinal._data import Sample
-from skordinal._solver import Problem
 from skordinal.constraints._bounds import Bound
 from skordinal.constraints._evidence import Evidence, Result, measure
 from skordinal.constraints._limits import confidence_limits
+from skordinal.inspection._evaluation import Evaluation
 
 Verdict: TypeAlias = Literal["held", "breached", "undecided"]
 
@@ -21,13 +21,15 @@ class Finding(Result):
     verdict: Verdict
 
 
-def judge(
-    problem: Problem, sample: Sample, fitted_results: list[Result], level: float
-) -> list[Finding]:
-    """Measure each bound again on the decisions in ``sample.outputs``, and judge it."""
+def judge(evaluation: Evaluation, sample: Sample, level: float) -> list[Finding]:
+    """Measure each bound again on some of the evaluated rows, and judge it."""
+    problem = evaluation.problem
     evidence = problem.evidence(sample, sample.outputs)
+    lacks_label = not (evidence.shares @ evidence.truth)[
+        evaluation.expected_labels
+    ].all()
     findings = []
-    for bound, fitted in zip(problem.bounds, fitted_results, strict=True):
+    for bound, fitted in zip(problem.bounds, evaluation.fitted_results, strict=True):
         result = fitted.copy()
         interval = math.nan, math.nan
         if _is_measurable(bound, evidence):
@@ -35,6 +37,12 @@ def judge(
             interval = confidence_limits(bound, evidence, (1 + level) / 2)
         else:
             result["value"] = result["standard_error"] = result["slack"] = math.nan
+        if lacks_label and bound.weighs_labels_alike:
+            # These rows say nothing of a label that counts as much as any other.
+            interval = math.nan, math.nan
+        elif lacks_label and bound.gap and not bound.gap.rates(evidence.stack)[1].all():
+            # The rates that these rows leave undefined may differ by any amount.
+            interval = interval[0], 1.0 if np.isfinite(interval[0]) else math.nan
         verdict = _verdict(bound, interval)
         findings.append(Finding(**result, interval=interval, verdict=verdict))
     return findings

@@ -31,6 +31,7 @@ from skordinal._data import (
     is_sparse,
     n_rows_of,
     stacked,
+    warn,
     warn_if_unsorted,
 )
 from skordinal._fitting import router_of
@@ -52,6 +53,11 @@ from skordinal.metrics._metric import MetricLike, is_binary
 
 # Changing these would change the outputs that `retune` reuses.
 _FIXED_PARAMS = "estimator", "classes", "cv"
+_VOID_PROMISE = (
+    "With ensemble=False the confidence does not hold, as the refitted model's outputs "
+    "differ from those that the rule was tuned on. Leave ensemble as 'auto', or tune a "
+    "FrozenEstimator on other rows."
+)
 
 
 def _offers_probabilities(self: "FrankWolfeMetricClassifier") -> bool:
@@ -437,7 +443,10 @@ class FrankWolfeMetricClassifier(
             The rule's description, after the model whose outputs it reads.
         """
         check_is_fitted(self)
-        return f"{self._source.describe()}\n{self.decision_.describe()}"
+        lines = [self._source.describe(), self.decision_.describe()]
+        if self._voids_promise:
+            lines.append(_VOID_PROMISE)
+        return "\n".join(lines)
 
     @property
     def estimators_(self) -> list[BaseEstimator]:
@@ -536,6 +545,8 @@ class FrankWolfeMetricClassifier(
             source = replace(source, models=[])
         self.decision_ = rule
         self._source = source
+        if self._voids_promise:
+            warn(_VOID_PROMISE)
         self._held_out = held_out if self.store_outputs else None
 
     @property
@@ -543,6 +554,13 @@ class FrankWolfeMetricClassifier(
         if "decision_" not in vars(self):
             check_is_fitted(self)
         return tuned_of(self.decision_)
+
+    @property
+    def _voids_promise(self) -> bool:
+        """Whether a model decides on whose outputs no confidence was established."""
+        is_frozen = isinstance(self.estimator_, FrozenEstimator)
+        is_promised = any("confidence_level" in r for r in self.constraint_results_)
+        return is_promised and self._source.mode == "refit" and not is_frozen
 
     @property
     def _tag_names(self) -> list[Label]:

@@ -160,6 +160,10 @@ def tune_out_of_fold(
     groups, membership = Groups.of(columns, settings.features)
     problem = settings.pose(base.target, groups)
     amount = amount_column(settings)
+    if amount is not None and "amounts" in params:
+        raise TypeError(
+            f"fit takes no amounts, as it reads them from column {amount!r} of X."
+        )
     amounts = read_amounts(training.X, amount, [])
     warn_of_lost_groups(every_row, groups)
     if base.method == "predict":

@@ -4,6 +4,7 @@ A decision that is not a class, such as "refer", is an action. Actions are count
 further classes that no row has, so that every confusion matrix stays square.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
@@ -29,12 +30,22 @@ from skordinal._data import (
     warn,
     weights_or_ones,
 )
+from skordinal.metrics import _formulas as formulas
 from skordinal.metrics._form import LABEL, MATRIX, Confusion, Form
 from skordinal.metrics._formulas import precision, ratio, recall
 from skordinal.metrics._utility import Formula, Utility
 
 # A rule for a matrix metric holds m x m gains, and costs m x m operations for each row.
 MAX_MATRIX_CLASSES = 1000
+_MEANS_OVER_CLASSES = (
+    formulas.balanced_accuracy,
+    formulas.gmean,
+    formulas.hmean,
+    formulas.qmean,
+    formulas.min_recall,
+    formulas.amae,
+    formulas.mmae,
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -88,6 +99,20 @@ class Definition:
     def is_binary(self) -> bool:
         """Whether it scores the positive class alone."""
         return False
+
+    @property
+    def weighs_labels_alike(self) -> bool:
+        """Whether a rare label counts as much as a frequent one."""
+        return any(self.func is func for func in _MEANS_OVER_CLASSES)
+
+    @property
+    def value_range(self) -> tuple[float, float]:
+        """Limits that its values never pass, where they are known."""
+        if self.is_kappa or self.func is formulas.matthews_corrcoef:
+            return -1, 1
+        if self.recipe["kind"] in ("named", "fbeta"):
+            return (0, 1) if self.greater_is_better else (0, math.inf)
+        return -math.inf, math.inf
 
     def utility(self, target: Target, form: Form) -> Utility:
         """Check that it fits the target, and return it as a function of the counts."""
@@ -260,6 +285,10 @@ class Averaged(Definition):
     @property
     def is_binary(self) -> bool:
         return self.average == "binary"
+
+    @property
+    def weighs_labels_alike(self) -> bool:
+        return self.average == "macro"
 
     def is_degenerate(self, target: Target, k: Budget) -> bool:
         if self.func is precision and self.average == "macro" and not target.multilabel:

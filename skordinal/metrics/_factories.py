@@ -151,8 +151,13 @@ def cost(
             f"per_unit must be finite and have the shape of matrix, "
             f"{flat.penalties.shape}, got {per_unit!r}."
         )
-    is_labelled = not all(map(is_unnamed, own_axes))
-    scaled = build_penalised("cost", values, own_axes if is_labelled else axes, listed)
+    if own_axes and axes:
+        # An axis without names follows the matrix's.
+        pairs = zip(own_axes, axes, strict=True)
+        axes = [shared if is_unnamed(own) else own for own, shared in pairs]
+    elif not all(map(is_unnamed, own_axes)):
+        axes = own_axes
+    scaled = build_penalised("cost", values, axes, listed)
     return Metric(build_priced(flat, scaled, amount))
 
 

@@ -5,6 +5,7 @@ Everything that relies on the private parts of scikit-learn's scorers is in this
 
 import warnings
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from typing import Protocol, Self, TypeGuard
 
@@ -53,7 +54,7 @@ def get_scorer(metric: MetricLike, *, classes: Data = None) -> Callable[..., flo
         :func:`cost` with an ``amount`` reads that column of X.
     classes : array-like, default=None
         The scale, lowest first. Give it to keep ranks the same in a fold that lacks a
-        grade.
+        grade. By default it is any ``classes`` of a tuned estimator or a rule.
 
     Returns
     -------
@@ -111,14 +112,31 @@ class Scorer(_SklearnScorer):
     ) -> float:
         """Check here too, as scikit-learn skips ``__call__`` among several scorers."""
         _check_tags(estimator, y_true)
-        column = define(self._score_func).amount
+        predictor = fitted_steps(estimator)[-1]
+        scorer = self
+        if self._kwargs.get("classes") is None and _is_tagger(predictor):
+            # The model was tuned for this order, which a cost's matrix follows.
+            scorer = copy(self)
+            scorer._kwargs = self._kwargs | {"classes": predictor.classes}
+        definition = define(self._score_func)
+        column = definition.amount
+        if definition.needs_amounts and column is None and _is_tagger(predictor):
+            raise ValueError(
+                "A scorer cannot hand amounts to the model's predict. Name their "
+                "column of X in cost(amount=), or use scoring=None for the model's "
+                "own score."
+            )
         if column is not None and "amounts" not in kwargs:
             kwargs["amounts"] = find_column(X, column, "X", "amount")
-        return float(super()._score(caller, estimator, X, y_true, **kwargs))
+        return float(
+            _SklearnScorer._score(scorer, caller, estimator, X, y_true, **kwargs)
+        )
 
 
 class _Tagger(Protocol):
-    """A fitted model that remembers the columns of y, as skordinal's models do."""
+    """A fitted rule or meta-estimator, which remembers the columns of y."""
+
+    classes: Data
 
     @property
     def _tag_names(self) -> list[Label]:

@@ -277,7 +277,8 @@ class OrdinalBoostingClassifier(
         fitted = fit_binary(
             booster, repeats.table(), repeats.is_above, for_fit, related, in_time_order
         )
-        _check_reads_cut(fitted, repeats)
+        if self.estimator is not None:
+            _check_reads_cut(fitted, repeats)
         return fitted
 
     def _prepare(

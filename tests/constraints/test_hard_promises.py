@@ -1,5 +1,7 @@
 """Promises on related rows, uneven weights, many labels and many groups."""
 
+from contextlib import suppress
+
 import numpy as np
 import pytest
 from scipy.special import expit, softmax
@@ -208,3 +210,25 @@ def test_two_groups_get_nearly_the_best_pair_of_cuts_without_a_mixture():
     assert 2 * (flagged @ p) / (p.sum() + flagged.sum()) > best - 0.003
     assert abs(flagged @ (2 * group - 1)) <= 45
     assert rule.n_iter_ == 2
+
+
+def test_one_large_group_among_small_ones_is_no_more_evidence_than_it_is():
+    day = np.arange(30).repeat([1000] + [10] * 29)
+    n_broken = 0
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        y = rng.integers(2, size=len(day))
+        score = y + rng.normal(size=len(day)) + 0.6 * rng.normal(size=30)[day]
+        rule = DecisionRule(
+            "precision", response="score", constraints=RECALL, randomize=False
+        )
+        with suppress(ValueError):
+            (cut,) = rule.fit(score, y, groups=day).thresholds_
+            n_broken += norm.sf(cut, 1, np.hypot(1, 0.6)) < 0.7
+    assert n_broken <= 2
+
+
+def test_a_description_says_when_rows_were_set_aside():
+    floor = Constraint("accuracy", at_least=0.5, **SURE)
+    rule = DecisionRule("f1_macro", constraints=floor).fit(*classes(800, 4))
+    assert "were set aside" in DecisionRule.from_dict(rule.to_dict()).describe()

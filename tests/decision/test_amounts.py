@@ -300,3 +300,46 @@ def test_retune_keeps_the_amounts_through_a_pickle_and_another_metric(table):
 def test_a_wrong_column_of_amounts_is_named(table, amount, message):
     with pytest.raises(ValueError, match=message):
         estimator(amount).fit(*table)
+
+
+def test_a_scorer_prices_the_classes_in_the_order_that_the_model_declares():
+    p, y, amounts = loans(400)
+    X = pd.DataFrame({"p": p, "loan": amounts})
+    labels = np.array(["good", "bad"])[y]
+    priced = cost(FLAT, actions=["refer"], per_unit=PER_UNIT, amount="loan")
+    model = FrankWolfeMetricClassifier(
+        LogisticRegression(), metric=priced, classes=["good", "bad"]
+    )
+    assert get_scorer(priced)(model.fit(X, labels), X, labels) == model.score(X, labels)
+    with pytest.raises(TypeError, match="reads them from column 'loan'"):
+        model.fit(X, labels, amounts=amounts)
+
+
+def test_a_scorer_that_cannot_bring_a_rule_its_amounts_says_so():
+    p, y, amounts = loans(200)
+    rule = DecisionRule(TRIAGE).fit(p, y, amounts=amounts)
+    with pytest.raises(ValueError, match="scoring=None"):
+        get_scorer(TRIAGE)(rule, p, y)
+
+
+def test_an_axis_of_per_unit_without_names_follows_the_matrix():
+    rows = ["good", "bad"]
+    flat = pd.DataFrame([[100, 0, 0], [100, 0, 0]], rows, ["refer", "good", "bad"])
+    per_unit = pd.DataFrame([[0, 0, 0.1], [0, 0.5, 0]], rows)
+    priced = cost(flat, actions=["refer"], per_unit=per_unit)
+    assert (
+        priced(["bad", "good"], ["good", "good"], amounts=[1000, 0], classes=rows)
+        == 250
+    )
+
+
+def test_the_default_does_not_randomise_for_a_negligible_saving():
+    p, y, amounts = loans(3000)
+    rule = DecisionRule(TRIAGE, constraints=CAP).fit(p, y, amounts=amounts)
+    assert "as it is a single rule" in rule.describe()
+
+
+def test_an_action_that_no_row_gets_is_ranked_last():
+    p, y, _ = loans(1000)
+    rule = DecisionRule(cost([[0, 4, 50], [20, 0, 50]], actions=[2])).fit(p, y)
+    assert rule.predict_ranking([0.001, 0.99], 3).tolist() == [[0, 1, 2], [1, 0, 2]]

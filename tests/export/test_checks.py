@@ -290,7 +290,7 @@ def test_a_run_fails_on_a_category_that_the_encoder_refuses():
 
 
 def test_numbers_may_be_categories_too():
-    levels = np.where(X > 1.5, np.nan, X.round())
+    levels = np.where(X > 1.5, np.nan, X.round().clip(-1, 1))
     encoder = OrdinalEncoder(encoded_missing_value=9)
     assert_same(tuned(make_pipeline(encoder, Ridge())).fit(levels, Y), levels, levels)
 

@@ -162,7 +162,7 @@ def test_xgboost_fits_a_scale_with_unused_grades():
         lightgbm(application="softmax"),
         lightgbm(num_class=3),
         catboost(eval_metric="MultiClass"),
-        catboost(custom_metric=["MultiClass:use_weights=false"]),
+        catboost(custom_metric=["MultiClass"]),
         catboost(classes_count=3),
         catboost(eval_metric="AUC:type=Mu"),
     ],

@@ -86,10 +86,16 @@ def test_a_scorer_may_name_text_or_be_written_for_the_codes():
     expected = best_score("f1", IS_RARE.astype(int))
     y = np.where(IS_RARE, "yes", "no")
     assert best_score(make_scorer(f1_score, pos_label="yes"), y) == expected
-    listed = make_scorer(f1_score, labels=["yes"], average="macro")
-    assert best_score(listed, y) == expected
     assert best_score(make_scorer(f1_score), y) == expected
     assert best_score(make_scorer(f1_score), 2 + IS_RARE) == expected
+
+
+def test_a_scorer_may_list_text_labels():
+    def of(label):
+        return make_scorer(f1_score, labels=[label], average="macro")
+
+    letters = np.array(list("abcd"))[RANKS]
+    assert best_score(of("d"), letters) == best_score(of(3), RANKS) > 0.5
 
 
 def test_a_scorer_keeps_a_declared_order():

@@ -16,7 +16,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
 from skordinal import DecisionRule, FrankWolfeMetricClassifier
-from skordinal.constraints import Constraint, DemographicParity
+from skordinal.constraints import Constraint, DemographicParity, EqualizedOdds
 from skordinal.inspection import SliceDisplay, decision_report
 
 RNG = np.random.default_rng(0)
@@ -265,3 +265,30 @@ def test_names_of_slices_stay_text(rule):
     ticks = [tick.get_text() for tick in figure.axes[-1].get_xticklabels()]
     plt.close(figure)
     assert ticks == [r"\$\frac{\$", "<script>x</script>", "a [31m b"]
+
+
+@pytest.mark.parametrize("metric", ["min_recall", "gmean", "recall_macro", "f1_macro"])
+def test_a_rare_class_without_a_hit_shows_a_breach_only_on_enough_rows(metric):
+    rule = fit(Constraint(metric, at_least=0.62))
+    outputs, labels, month = months([0, 2, 2, 50], [0, 60, 2, 50], [0, 0, 2, 50])
+    slices = decision_report(rule, outputs, labels, by=month).slices
+    findings = [finding for (finding,) in slices["constraints"]]
+    verdicts = [finding["verdict"] for finding in findings]
+    assert verdicts == ["undecided", "breached", "undecided"]
+    assert all(0 <= end <= 1 for finding in findings[:2] for end in finding["interval"])
+
+
+def test_equalized_odds_are_not_held_where_no_row_is_positive():
+    rule = fit(EqualizedOdds(0, tolerance=0.3), sensitive_features=SEX)
+    sex = np.tile(["f", "m"], 500)
+    report = decision_report(
+        rule, np.full(1000, 0.01), np.zeros(1000, int), sensitive_features=sex
+    )
+    assert report.constraints[0]["verdict"] == "undecided"
+
+
+def test_by_may_list_the_names_of_columns():
+    X = pd.DataFrame({"p": P, "old": P > 0.5, "odd": np.arange(600) % 2})
+    model = FrankWolfeMetricClassifier(GaussianNB(), cv=2).fit(X, Y)
+    slices = decision_report(model, X, Y, by=["old", "odd"], n_resamples=5).slices
+    assert slices["slice"] == [(False, 0), (False, 1), (True, 0), (True, 1)]

@@ -54,7 +54,7 @@ def test_the_value_and_gradient_are_the_means_of_each_targets(kind, weights_shap
     settings = {"use_logits": True, "use_logarithm": True, "ce_weight": 0.3}
     single = WKLoss(weight=[1, 2, 3, 4], **settings)
     losses = [single(logits[..., t], target[..., t], by_target[t]) for t in range(3)]
-    expected = sum(losses) / 3
+    expected = sum(losses[:2]) / 2 if kind == "ignored" else sum(losses) / 3
     loss = WKLoss(weight=[1, 2, 3, 4], per_target=True, **settings)
     value = loss(logits, target, weights)
     assert_close(value, expected)

@@ -43,7 +43,7 @@ def graded(n_rows):
 
 
 def repeated(X, y):
-    rows = [(*x, -j) for x in X for j in range(3)]
+    rows = [(*x, 2 - j) for x in X for j in range(3)]
     return np.array(rows), np.array([rank > j for rank in y for j in range(3)])
 
 
@@ -204,7 +204,8 @@ def test_a_pipeline_that_drops_the_cut_is_refused(wrapper):
 def test_a_pipeline_that_is_given_the_cut_and_ignores_it_still_fits():
     X, y, _ = graded(100)
     booster = make_pipeline(StandardScaler(), DummyClassifier())
-    proba = OrdinalBoostingClassifier(booster).fit(X, y).predict_proba(X)
+    with pytest.warns(UserWarning, match="almost no use of its last column"):
+        proba = OrdinalBoostingClassifier(booster).fit(X, y).predict_proba(X)
     assert_allclose(proba[:, -1], y.mean() / 3)
 
 
