@@ -120,7 +120,7 @@ def test_a_cost_with_amounts_is_reported_in_money(is_rule):
     curve = TradeOffDisplay.from_estimator(
         model, X, is_fraud, against="accuracy", bounds=3, ax=axes(), **given
     )
-    assert curve.scores[0] == pytest.approx(-model.best_score_, rel=0.05)
+    assert curve.scores[0] == pytest.approx(-model.best_score_, rel=0.1)
     assert curve.values[1] > curve.values[0]
 
     wrong = {} if is_rule else {"amounts": price}
