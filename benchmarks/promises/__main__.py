@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.promises import actions, bounds, caps, hard_cases
+from benchmarks.promises import actions, bounds, caps
 
 # Imports the package from a checkout, and then runs this benchmark from here.
 RUN_ON_CHECKOUT = (
@@ -25,16 +25,23 @@ RUN_ON_CHECKOUT = (
 )
 
 
-def all_cells(n_compared):
-    """Return each cell's function of a seed, by kind and by name."""
+def bound_cells(n_compared):
     plain = product(bounds.TASKS, ["frozen", "cross-fitted"], [1000, 10000])
     return {
-        "bounds": {
-            f"bounds, {name}, {base}, {n_rows} rows": partial(
-                bounds.trial, name, base, n_rows, n_compared
-            )
-            for name, base, n_rows in plain
-        },
+        f"bounds, {name}, {base}, {n_rows} rows": partial(
+            bounds.trial, name, base, n_rows, n_compared
+        )
+        for name, base, n_rows in plain
+    }
+
+
+def all_cells(n_compared):
+    """Return each cell's function of a seed, by kind and by name."""
+    # These use features that an earlier release lacks, so it must not import them.
+    from benchmarks.promises import hard_cases
+
+    return {
+        "bounds": bound_cells(n_compared),
         "hard cases": {
             f"hard, {name}, {size}": partial(hard_cases.trial, name, size)
             for name, case in hard_cases.CASES.items()
@@ -134,6 +141,7 @@ def parse_arguments():
     parser.add_argument(
         "--cache", type=Path, default=Path("benchmarks/.cache/promises")
     )
+    parser.add_argument("--bounds", action="store_true", help="run only those cells")
     return parser.parse_args()
 
 
@@ -142,14 +150,17 @@ def run_release(args, cells):
     names = "|".join(re.escape(cell) for cell in cells if re.search(args.only, cell))
     if names:
         command = [sys.executable, "-c", RUN_ON_CHECKOUT, args.release, "--only", names]
-        command += ["--draws", str(args.compared), "--compared", "0"]
+        command += ["--draws", str(args.compared), "--compared", "0", "--bounds"]
         command += ["--cache", args.cache / "release"]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
 
 
 def main():
     args = parse_arguments()
-    cells_by_kind = all_cells(args.compared)
+    if args.bounds:
+        cells_by_kind = {"bounds": bound_cells(args.compared)}
+    else:
+        cells_by_kind = all_cells(args.compared)
     if args.release:
         run_release(args, cells_by_kind["bounds"])
     shows = {"caps": show_caps, "actions": show_actions}

@@ -10,7 +10,12 @@ from skordinal._fitting._anatomy import (
 from skordinal._fitting._base_model import BaseModel, check_is_estimator, method_of
 from skordinal._fitting._cross_fit import FoldModel, cross_fit, refit
 from skordinal._fitting._direction import warn_if_reversed
-from skordinal._fitting._ensemble import averaged_outputs, drawn_outputs, median_outputs
+from skordinal._fitting._ensemble import (
+    averaged_outputs,
+    disagreement,
+    drawn_outputs,
+    median_outputs,
+)
 from skordinal._fitting._folds import (
     TrainingSet,
     draw_splits,
@@ -50,6 +55,7 @@ __all__ = [
     "can_share_rounds",
     "check_is_estimator",
     "cross_fit",
+    "disagreement",
     "draw_splits",
     "drawn_outputs",
     "groups_by_name",

@@ -1,5 +1,7 @@
 """The outputs for new rows from several folds' models together."""
 
+import math
+
 import numpy as np
 
 from skordinal._data import (
@@ -10,12 +12,17 @@ from skordinal._data import (
     dense,
     indexable,
     is_sparse,
+    n_rows_of,
     stacked,
     take,
 )
 from skordinal._fitting._base_model import BaseModel
 from skordinal._fitting._cross_fit import FoldModel
 from skordinal._rules import drawn
+
+# The models are compared on this many rows, or fewer if the labels are many.
+_MAX_PROBED_ROWS = 200
+_MAX_PROBED_CELLS = 2**20
 
 
 def averaged_outputs(models: list[FoldModel], base: BaseModel, X: Data) -> Matrix:
@@ -66,6 +73,16 @@ def _sparse_median(by_model: list[Csr], rescale: bool) -> Csr:
     result.data = medians
     result.eliminate_zeros()
     return result
+
+
+def disagreement(models: list[FoldModel], base: BaseModel, X: Data) -> float:
+    """Return the outputs' variance between the models, over that between some rows."""
+    n_rows = n_rows_of(X)
+    n_probed = min(_MAX_PROBED_ROWS, _MAX_PROBED_CELLS // len(base.target) + 2)
+    probe = take(X, np.arange(0, n_rows, math.ceil(n_rows / n_probed)))
+    values = np.stack([dense(model.outputs(base, probe)) for model in models])
+    between_rows = values.var(axis=1).mean()
+    return float(values.var(axis=0).mean() / between_rows) if between_rows else 0.0
 
 
 def drawn_outputs(

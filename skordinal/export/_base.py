@@ -28,6 +28,8 @@ def base_outputs(estimator: FrankWolfeMetricClassifier, features: Features) -> T
     if source.mode == "refit":
         refitted = FoldModel.of_refit(estimator.estimator_)
         return _fold_outputs(source.base, refitted, features)
+    if source.mode == "last":
+        return _fold_outputs(source.base, source.last_fold, features)
     by_fold = [_fold_outputs(source.base, fold, features) for fold in source.models]
     if source.mode == "median":
         return _median(source.base, by_fold)

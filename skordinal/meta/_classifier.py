@@ -121,8 +121,9 @@ class FrankWolfeMetricClassifier(
     ensemble : "auto" or bool, default="auto"
         If True, decide from the folds' models in place of ``estimator_``: from their
         mean or, under constraints, from their median, which keeps new outputs spread
-        like those that the bounds were met on. "auto" is True under constraints. It
-        has no effect on a frozen model.
+        like those that the bounds were met on. Where a median cannot, as with two
+        folds, the last fold's model decides. "auto" is True under constraints. It has
+        no effect on a frozen model.
     store_outputs : bool, default=False
         Keep what ``retune`` needs: the out-of-fold outputs, the labels, the weights,
         the columns that the constraints name, and the folds' models.
@@ -241,7 +242,10 @@ class FrankWolfeMetricClassifier(
         keep_models = self.store_outputs or mode != "refit"
         run = tune_out_of_fold(self, X, y, sample_weight, params, keep_models)
         self.estimator_ = run.refit()
-        source = OutputSource(run.base, mode, run.models, field_names(X))
+        source = OutputSource(
+            run.base, mode, run.models, field_names(X), run.disagreement
+        )
+        source = source.suited_to(run.bounds, run.outputs.sample.outputs)
         self._set_fitted(run.rule, source, run.outputs)
         return self
 
@@ -273,8 +277,10 @@ class FrankWolfeMetricClassifier(
         retuned.set_params(**params | {"constraints": constraints})
         rule = rule_of(retuned).set_params(response=tuned.settings.response)
         seed = None if "random_state" in params else tuned.seed
-        held_out.retune(self.decision_, rule, seed)
-        retuned._set_fitted(rule, replace(self._source, mode=retuned._mode()), held_out)
+        bounds = held_out.retune(self.decision_, rule, seed)
+        source = replace(self._source, mode=retuned._mode())
+        source = source.suited_to(bounds, held_out.sample.outputs)
+        retuned._set_fitted(rule, source, held_out)
         return retuned
 
     def predict(self, X: Data, *, draws: Data = None) -> Matrix:

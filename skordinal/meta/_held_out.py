@@ -25,6 +25,7 @@ from skordinal._fitting import (
     BaseModel,
     FoldModel,
     cross_fit,
+    disagreement,
     draw_splits,
     held_out_rows,
     last_step,
@@ -34,6 +35,7 @@ from skordinal._fitting import (
     route,
     warn_if_reversed,
 )
+from skordinal.constraints._bounds import Bound
 from skordinal.constraints._groups import Columns, Groups, warn_of_lost_groups
 from skordinal.decision import DecisionRule, Layout, Settings, tuned_of
 from skordinal.meta._blend import BlendClassifier, blend_base, cross_fit_blend
@@ -51,8 +53,10 @@ class StoredOutputs:
     columns: Columns
     amount: Label | None = None
 
-    def retune(self, fitted: DecisionRule, new: DecisionRule, seed: int | None) -> None:
-        """Fit a ``new`` rule on the rows that a ``fitted`` one was tuned on."""
+    def retune(
+        self, fitted: DecisionRule, new: DecisionRule, seed: int | None
+    ) -> list[Bound]:
+        """Fit a ``new`` rule on a ``fitted`` one's rows, and return its bounds."""
         settings = Settings.of(new.get_params(deep=False))
         kept = list(self.columns.values)
         missing = [feature for feature in settings.features if feature not in kept]
@@ -72,6 +76,7 @@ class StoredOutputs:
         sample = replace(self.sample, membership=membership)
         problem = settings.pose(tuned.target, groups)
         new._fit_sample(sample, tuned.layout, settings, problem, seed)
+        return problem.bounds
 
     def to_data(self) -> Plain:
         return vars(self.sample) | self.columns.to_data() | {"amount": self.amount}
@@ -94,10 +99,12 @@ class CrossFitted:
     """A rule that was tuned out of fold. ``refit`` fits the model on all rows."""
 
     rule: DecisionRule
+    bounds: list[Bound]
     base: BaseModel
     refit: Callable[[], BaseEstimator]
     models: list[FoldModel]
     outputs: StoredOutputs
+    disagreement: float
 
 
 def rule_of(owner: BaseEstimator) -> DecisionRule:
@@ -186,6 +193,8 @@ def tune_out_of_fold(
     n_columns = sample.outputs.shape[1]
     layout = Layout(base.response, n_columns, [], base.reorders(estimator))
     rule._fit_sample(replace(sample, membership=membership), layout, settings, problem)
+    stored = StoredOutputs(sample, columns, amount)
+    between_folds = disagreement(models, base, training.X) if models else 0.0
     return CrossFitted(
-        rule, base, refit_model, models, StoredOutputs(sample, columns, amount)
+        rule, problem.bounds, base, refit_model, models, stored, between_folds
     )

@@ -1,9 +1,10 @@
 """Where a fitted estimator gets its outputs: from one model, or from the folds'."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
+import numpy as np
 from sklearn.base import BaseEstimator
 
 from skordinal._data import (
@@ -11,6 +12,7 @@ from skordinal._data import (
     Matrix,
     Plain,
     Target,
+    dense,
     indexable,
     n_rows_of,
     row_slices,
@@ -24,20 +26,29 @@ from skordinal._fitting import (
     median_outputs,
 )
 from skordinal._hashing import row_draws
+from skordinal.constraints._bounds import Bound
 from skordinal.decision import Tuned
 
 # No fit chooses "draw". Models that release 0.2.0 stored have it.
-Mode = Literal["refit", "average", "median", "draw"]
+Mode = Literal["refit", "average", "median", "last", "draw"]
 
 # Prediction holds about this many outputs at a time. Larger batches take more memory,
 # and smaller ones more calls of the base model, which is why they have a least size.
 _MAX_BATCH_CELLS = 2**23
 _MIN_BATCH_ROWS = 512
 
+# Models give votes, not probabilities, if this share of their rows is sure of a class.
+# A full tree stays under 1 only where rows with equal features disagree.
+_MIN_SHARE_OF_VOTES = 0.9
+# Models that disagree more than this count as noisy. A higher limit would keep the
+# median, which ranks rows a little better, at the price of more of a cap.
+_MAX_DISAGREEMENT = 0.05
+
 _DESCRIPTIONS = {
     "refit": "estimator_",
     "average": "the mean of estimators_",
     "median": "the median of estimators_",
+    "last": "the last of estimators_",
     "draw": "one of estimators_, which a hash of the row picks",
 }
 
@@ -60,12 +71,43 @@ class OutputSource:
     """Gives the outputs for new rows, from the refitted model or the folds' ``models``.
 
     ``columns`` are X's names in ``fit``. A row's values are hashed in their order.
+    ``disagreement`` says how noisy the folds' models are.
     """
 
     base: BaseModel
     mode: Mode
     models: list[FoldModel]
     columns: list[str]
+    disagreement: float = 0.0
+
+    def suited_to(self, bounds: list[Bound], held_out: Matrix) -> Self:
+        """Put the last fold's model in the place of a median that would miss a bound.
+
+        The median of two models is their mean, which is too dull. Votes for three
+        classes or more often have no majority, and then give outputs unlike the
+        ``held_out`` ones. And a median of noisy models has thinner tails than each, so
+        it leaves a small cap partly unused. It keeps a confidence better all the same.
+        """
+        if self.mode != "median":
+            return self
+        has_votes = (
+            self.base.sums_to_one
+            and np.mean(dense(held_out.max(axis=1)) == 1) >= _MIN_SHARE_OF_VOTES
+        )
+        wastes_cap = (
+            self.disagreement > _MAX_DISAGREEMENT
+            and any(bound.limits_selection for bound in bounds)
+            and not any(bound.confidence_level for bound in bounds)
+        )
+        if len(self.models) == 2 or has_votes or wastes_cap:
+            return replace(self, mode="last")
+        return self
+
+    @property
+    def last_fold(self) -> FoldModel:
+        """The last fold that has a model. In time, it has the most training rows."""
+        trained = [fold for fold in self.models if fold.model is not None]
+        return (trained or self.models)[-1]
 
     def outputs(self, model: BaseEstimator, X: Data, tuned: Tuned) -> Matrix:
         """Return the outputs for X. ``model`` is the one fitted on all rows."""
@@ -75,6 +117,8 @@ class OutputSource:
             return averaged_outputs(self.models, self.base, X)
         if self.mode == "median":
             return median_outputs(self.models, self.base, X)
+        if self.mode == "last":
+            return self.last_fold.outputs(self.base, X)
         # Another seed, so that the model and the rule are drawn independently.
         seed = tuned.seed + 2**31
         draws = row_draws(
@@ -102,6 +146,6 @@ class OutputSource:
     @classmethod
     def from_data(cls, data: Plain, target: Target) -> Self:
         models = [FoldModel(**model) for model in data["models"]]
-        return cls(
-            BaseModel(target, **data["base"]), data["mode"], models, data["columns"]
-        )
+        base = BaseModel(target, **data["base"])
+        between_folds = data.get("disagreement", 0.0)
+        return cls(base, data["mode"], models, data["columns"], between_folds)

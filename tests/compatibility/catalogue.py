@@ -153,6 +153,7 @@ def models():
         "array-blend": blend.fit(X, GRADES),
         "array-blended": tuned(blend, "array", GRADES),
         "array-median": tuned(GaussianNB(), "array", GRADES, constraints=top_floor),
+        "array-last": tuned(GaussianNB(), "array", GRADES, constraints=top_floor, cv=2),
         "array-interval": tuned(
             LinearRegression(), "array", GRADES, interval_level=0.8
         ),

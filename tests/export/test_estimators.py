@@ -113,10 +113,14 @@ def test_a_fair_estimator_reads_its_group():
 @pytest.mark.parametrize("target", TARGETS)
 def test_under_constraints_the_folds_median_decides(target, cv):
     label = "high" if target == "graded" else 1
-    cap = Constraint("selection_rate", label=label, at_most=0.2)
-    # Full trees often all disagree, which leaves a row of medians that are 0.
-    base = DecisionTreeClassifier(random_state=0)
-    model = tuned(base, target, constraints=cap, cv=cv).fit(X, TARGETS[target])
+    floor = Constraint("recall", label=label, at_least=0.8)
+    base = LogisticRegression()
+    if target == "tags":
+        base = MultiOutputClassifier(base)
+    elif target == "graded":
+        # Deep trees may all disagree, which leaves a row of medians that are 0.
+        base = DecisionTreeClassifier(min_samples_leaf=3, random_state=0)
+    model = tuned(base, target, constraints=floor, cv=cv).fit(X, TARGETS[target])
     assert_same(model, X, X_NEW)
 
 

@@ -1,12 +1,19 @@
 """The median of the folds' models, against hand calculations."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array, csr_matrix, issparse
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.naive_bayes import GaussianNB
+from sklearn.tree import DecisionTreeClassifier
 
 from skordinal._data import Target, dense
 from skordinal._fitting import BaseModel, FoldModel, median_outputs
+from skordinal.constraints import Constraint
+from tests.fitting.real_bases import graded, tuned
 
 CONTAINERS = pytest.mark.parametrize("container", [np.array, csr_array, csr_matrix])
 # Three models' outputs for two rows. They all differ about the second.
@@ -48,3 +55,23 @@ def test_medians_of_tags_are_not_scaled(container):
 def test_the_likeliest_classes_alone_keep_their_total():
     top = csr_array([[0.5, 0.3, 0.0], [0.0, 0.0, 0.7]])
     assert_allclose(median([top, top, top], [0, 1, 2]), top.toarray())
+
+
+@pytest.mark.parametrize(
+    ("base", "cv", "decides"),
+    [
+        (GaussianNB(), 3, "the median"),
+        (RandomForestClassifier(5, min_samples_leaf=3, random_state=0), 3, "the last"),
+        (GaussianNB(), 2, "the last"),
+        (DecisionTreeClassifier(random_state=0), 3, "the last"),
+    ],
+    ids=["three folds", "noisy", "two folds", "votes"],
+)
+def test_where_a_median_keeps_no_promise_the_last_fold_decides(base, cv, decides):
+    X, y = graded()
+    cap = Constraint("selection_rate", label=3, at_most=0.1)
+    model = tuned(base, cv=cv, max_iter=50).fit(X, y).retune(constraints=cap)
+    assert f"{decides} of estimators_" in model.describe()
+    of_last = model.decision_.predict_policy(model.estimators_[-1].predict_proba(X))
+    policy = pickle.loads(pickle.dumps(model)).predict_policy(X)
+    assert np.allclose(policy, of_last) == (decides == "the last")
