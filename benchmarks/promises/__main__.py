@@ -176,9 +176,8 @@ def main():
             if kind == "bounds" and (args.cache / "release").exists():
                 released = draws_of(cell, trial, 0, args.cache / "release")
                 if not released.empty:
-                    table = table.join(
-                        released.rename(columns={"skordinal": "release"})
-                    )
+                    released.columns = [("release", key) for _, key in released]
+                    table = table.join(released)
             shows.get(kind, show_bounds)(table)
             if kind not in shows and len(held_of(table, "skordinal")):
                 held_by_cell[cell] = held_of(table, "skordinal")

@@ -311,24 +311,27 @@ def _least_gap(bound: Bound, gap: Gap, evidence: Evidence, risk: float) -> float
     Noise alone opens a gap, and the widest of many is overrated. So every difference
     between two groups gets a limit of its own, and they share the risk (Bonferroni).
     """
-    rates, is_defined = gap.rates(evidence.stack)
+    _, is_defined = gap.rates(evidence.stack)
     n_defined = is_defined.sum(axis=0)
     shared = risk / (n_defined @ (n_defined - 1))
     n_draws = _limit_draws(_MOMENT_DRAWS, evidence)
 
-    def errors_of(blocks: Iterator[Confusion]) -> Floats:
-        return _evaluate(lambda stacks: gap.rates(stacks)[0], blocks).std(axis=0)
+    def rates_of(blocks: Iterator[Confusion]) -> Floats:
+        return _evaluate(lambda stacks: gap.rates(stacks)[0], blocks)
 
-    errors = errors_of(evidence.simulate(bound, n_draws, prior_rows=1.0))
+    simulated = rates_of(evidence.simulate(bound, n_draws, prior_rows=2.0))
+    # The prior rows pull a small group's rate in from 0 and 1, as in Agresti and Caffo.
+    rates = simulated.mean(axis=0)
+    errors = simulated.std(axis=0)
     if evidence.related is not None:
-        by_groups = errors_of(evidence.resample_related(bound, n_draws))
+        by_groups = rates_of(evidence.resample_related(bound, n_draws)).std(axis=0)
         by_groups *= _quantile_ratio(bound, evidence, shared)
         errors = np.maximum(errors, by_groups * _bootstrap_correction(bound, evidence))
     least = 0.0
     for rate, error, has_rate in zip(rates, errors, is_defined, strict=True):
         limits = rate - rates + ndtri(shared) * np.hypot(error, errors)
         least = limits[has_rate & is_defined].max(initial=least)
-    return float(least)
+    return min(float(least), evidence.value(bound))
 
 
 def _quantile_ratio(

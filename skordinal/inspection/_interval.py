@@ -118,8 +118,8 @@ class Bootstrap:
         It is the smallest that holds the percentile interval; the basic interval, which
         is its mirror image about the estimate and so undoes a bias; the percentile
         interval with pseudo-rows for the rare classes; for a metric of the worst
-        class, a Bonferroni interval; and for a cost, one that allows for skew. It is
-        then stretched to allow for few units.
+        class, a Bonferroni interval; and for a mean over the rows, one that allows for
+        skew. It is then stretched to allow for few units.
         """
         if count_units(sample) < 2:
             return Interval(math.nan, math.nan, [])
