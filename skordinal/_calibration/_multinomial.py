@@ -110,7 +110,8 @@ def fit_multinomial(
     proba: RowSource, codes: Array, weights: Array, ordinal: bool
 ) -> MultinomialCalibrator:
     """Fit the calibrator on rows whose weights are all positive."""
-    seen, codes = np.unique(codes, return_inverse=True)
+    seen = np.flatnonzero(np.bincount(codes))
+    codes = seen.searchsorted(codes)
     rows_per_class = _MAX_FIT_CELLS // len(seen) ** 2
     rows, weights, dilution = _subsample_classes(codes, weights, rows_per_class)
     sampled = load_rows(proba[rows])

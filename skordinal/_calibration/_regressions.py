@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, logit, softmax
+from scipy.special import logit, softmax
 
 from skordinal._data import Floats, Indices, Mask
 
@@ -234,15 +234,18 @@ def fit_monotone_logistic(
     precision /= weights.sum()
     # The search runs on coefficients times this, which have similar curvatures.
     scale = np.sqrt(shares @ design**2 + precision)
+    positive_sums = (shares * is_positive) @ design
 
     def loss(scaled: Floats) -> tuple[float, Floats]:
         coef = scaled / scale
         logits = design @ coef
         drift = coef - centre
-        # This is np.logaddexp(0, logits), which is several times slower.
-        softplus = np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits)))
-        value = shares @ (softplus - np.where(is_positive, logits, 0))
-        gradient = (shares * (expit(logits) - is_positive)) @ design + precision * drift
+        # One exponential serves np.logaddexp(0, logits) and expit(logits), both slower.
+        tails = 1 + np.exp(-np.abs(logits))
+        softplus = np.maximum(logits, 0) + np.log(tails)
+        proba = 0.5 + np.copysign(1 / tails - 0.5, logits)
+        value = shares @ softplus - positive_sums @ coef
+        gradient = (shares * proba) @ design - positive_sums + precision * drift
         return value + precision @ drift**2 / 2, gradient / scale
 
     lowest = np.r_[_MIN_BINARY_SLOPE * scale[0], np.zeros(n_features - 1), -np.inf]

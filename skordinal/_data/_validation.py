@@ -79,8 +79,9 @@ def as_training_labels(y: Data) -> Array:
 def distinct_labels(labels: Array) -> tuple[list[Label], Indices]:
     """Return the labels that occur, in any order, and each row's place among them."""
     if labels.dtype != object:
-        distinct, inverse = np.unique(labels, return_inverse=True)
-        return distinct.tolist(), inverse
+        # Labels are few, and a search among them is faster than return_inverse's sort.
+        distinct = np.unique(labels)
+        return distinct.tolist(), distinct.searchsorted(labels)
     values = labels.tolist()
     place = {label: i for i, label in enumerate(dict.fromkeys(values))}
     return list(place), np.fromiter(map(place.__getitem__, values), np.intp)

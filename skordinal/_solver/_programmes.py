@@ -4,6 +4,7 @@ Both maximise ``t[0] + penalty * sum(t[1:])``. Here ``t[0]`` lies below every pl
 the objective, and ``t[i]`` below 0 and below every plane of margin ``i - 1``.
 """
 
+from itertools import compress
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -19,6 +20,9 @@ from skordinal.metrics._utility import Utility
 _OPTIONS = {"primal_feasibility_tolerance": 1e-9, "presolve": False}
 # A smaller share of a mixture is rounding error.
 _MIN_SHARE = 1e-12
+# A group's column is dropped once so many solves have not used it. Keeping more makes
+# each solve slower, and keeping fewer loses columns that would have been used again.
+_MAX_IDLE_SOLVES = 20
 
 
 class TangentPlane(NamedTuple):
@@ -120,10 +124,12 @@ class GroupProgramme:
         self._groups: list[int] = []
         self._values: list[Floats] = []
         self._counts: list[Confusion] = []
+        self._idle_solves: list[int] = []
         for rule in start.weights:
             self._store(rule, oracle.parts(rule), np.arange(self._n_groups))
 
     def solve(self, planes: list[TangentPlane]) -> Optimum | None:
+        self._drop_idle_columns()
         groups = np.array(self._groups)
         counts = np.array(self._counts)
         n_columns = len(groups)
@@ -152,6 +158,9 @@ class GroupProgramme:
             return None
         shares = np.where(result.x > _MIN_SHARE, result.x, 0)[:n_columns]
         shares /= np.bincount(groups, shares)[groups]
+        self._idle_solves = np.where(
+            shares > 0, 0, np.add(self._idle_solves, 1)
+        ).tolist()
         self._mixed = np.zeros((self._n_groups, *counts.shape[1:]))
         np.add.at(self._mixed, groups, shares[:, None, None, None] * counts)
         observed = self._mixed[:, 1]
@@ -209,6 +218,14 @@ class GroupProgramme:
         self._groups += groups.tolist()
         self._values += list(rule.values[groups])
         self._counts += list(parts[groups])
+        self._idle_solves += [0] * len(groups)
+
+    def _drop_idle_columns(self) -> None:
+        is_kept = [n_solves <= _MAX_IDLE_SOLVES for n_solves in self._idle_solves]
+        self._groups = list(compress(self._groups, is_kept))
+        self._values = list(compress(self._values, is_kept))
+        self._counts = list(compress(self._counts, is_kept))
+        self._idle_solves = list(compress(self._idle_solves, is_kept))
 
     def _whole_rules(self, shares: Floats, groups: Indices) -> dict[Vertex, float]:
         """Join the groups' parts into rules with one share for all the groups.

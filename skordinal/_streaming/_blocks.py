@@ -32,7 +32,6 @@ from skordinal._kernels import (
     _count,
     _select,
     aligned,
-    pad,
     padded,
     read_only,
 )
@@ -412,7 +411,9 @@ class ClassBlock:
         """Return each row's class, and fill ``every_gain`` unless it is empty."""
         values = self.values
         # The kernel works in four rows, and reads the fifth to rule out the padding.
-        scratch = pad(np.zeros((5, values.shape[1]), values.dtype), -np.inf)
+        n_classes = values.shape[1]
+        scratch = aligned(5 * padded(n_classes), values.dtype).reshape(5, -1)
+        scratch[:, n_classes:] = -np.inf
         chosen = np.empty(len(values), np.int32)
         _select.select_class(values, matrices, which, scratch, chosen, every_gain)
         return chosen

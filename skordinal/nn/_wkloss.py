@@ -34,6 +34,9 @@ _MIN_SIMD_CLASSES = 16
 
 # torch has no public assertion that leaves the check to the device.
 _assert_async = getattr(torch, "_assert_async", None)
+# From this many scores, summing the rows first saves two passes over them. Below it,
+# the extra operation costs more.
+_MIN_SUMMED_FIRST = 2**16
 
 
 class _Batch(NamedTuple):
@@ -300,7 +303,10 @@ class WKLoss(torch.nn.Module):
         # Epsilon is scaled up to match them.
         power = _POWERS.get(self.penalization_type, 0)
         epsilon = self.epsilon * (scores.size(1) - 1) ** power
-        expected = (proba * by_chance).sum()
+        if counts is None and proba.numel() >= _MIN_SUMMED_FIRST:
+            expected = (proba.sum(0) * by_chance).sum()
+        else:
+            expected = (proba * by_chance).sum()
         if torch.compiler.is_compiling():
             expected = expected + epsilon
         else:
