@@ -412,7 +412,9 @@ class ClassBlock:
         values = self.values
         # The kernel works in four rows, and reads the fifth to rule out the padding.
         n_classes = values.shape[1]
-        scratch = aligned(5 * padded(n_classes), values.dtype).reshape(5, -1)
+        # Aligning it would take longer than deciding one row does.
+        allocate = np.zeros if len(values) == 1 else aligned
+        scratch = allocate(5 * padded(n_classes), values.dtype).reshape(5, -1)
         scratch[:, n_classes:] = -np.inf
         chosen = np.empty(len(values), np.int32)
         _select.select_class(values, matrices, which, scratch, chosen, every_gain)

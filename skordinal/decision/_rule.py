@@ -645,15 +645,16 @@ class DecisionRule(Stored, ClassifierMixin, BaseEstimator):
     def _query(self, X: Data, sensitive_features: Data, amounts: Data) -> Query:
         tuned = self._tuned
         query = self._ungrouped_query(X)
-        membership = read_membership(tuned.groups, sensitive_features, len(query))
-        checked = tuned.metric.read_amounts(amounts, len(query))
+        n_rows = len(query)
+        membership = read_membership(tuned.groups, sensitive_features, n_rows)
+        checked = tuned.metric.read_amounts(amounts, n_rows)
         if membership is None and checked is None:
             return query
         return replace(query, membership=membership, amounts=checked)
 
     def _with_draws(self, query: Query, given: Data) -> Query:
-        draws = read_draws(given, query.outputs)
-        if draws is None:
+        draws = None if given is None else read_draws(given, query.outputs)
+        if draws is None and self._tuned.rules.is_randomized:
             draws = self._tuned.draws(stream_for_threads(query.outputs, self.n_jobs))
         return query if draws is None else replace(query, draws=draws)
 

@@ -125,7 +125,7 @@ class Tuned:
         """The target, with any actions after its classes."""
         return with_actions(self.target, self.settings.actions)
 
-    @property
+    @cached_property
     def metric(self) -> Definition:
         return define(self.settings.metric)
 
