@@ -5,6 +5,8 @@ that it trained on is most wrong about those that it did not. A rule that is tun
 such outputs learns to reverse them, and then reverses the refitted model's too.
 """
 
+from numbers import Integral
+
 import numpy as np
 
 from skordinal._data import Floats, Indices, Sample, Split, Splitter, warn
@@ -18,11 +20,14 @@ def warn_if_reversed(
     sample: Sample, splits: list[Split], cv: Splitter, is_ordinal: bool
 ) -> None:
     """Name the folds whose outputs make the sample's run against its labels."""
+    if len(splits) < 2 or (sample.related is None and isinstance(cv, Integral | None)):
+        # Shuffled folds of independent rows are alike, so only chance could do it.
+        return
     agreements = _agreements(sample, is_ordinal)
     standard_error = np.sqrt(len(agreements)) * agreements.std()
     # Outputs that are constant but for rounding say nothing either way.
     margin = max(_MIN_STANDARD_ERRORS * standard_error, 1e-9 * len(agreements))
-    if len(splits) < 2 or agreements.sum() >= -margin:
+    if agreements.sum() >= -margin:
         return
     by_fold = np.bincount(_fold_numbers(sample, splits), agreements)
     folds = (np.flatnonzero(by_fold < 0) + 1).tolist()
