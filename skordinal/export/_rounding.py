@@ -77,9 +77,17 @@ def differs(found: Array, expected: Array, kind: Kind, tolerance: float) -> Mask
     is_off = np.empty(n_rows, bool)
     for rows in row_slices(n_rows, _BLOCK_CELLS // max(width, 1)):
         slack = _slack(expected[rows], typical, tolerance)
-        agrees = np.isclose(found[rows], expected[rows], 0, slack, equal_nan=True)
-        is_off[rows] = ~agrees.all(axis=1)
+        is_off[rows] = ~_is_within(found[rows], expected[rows], slack).all(axis=1)
     return is_off
+
+
+def _is_within(found: Floats, expected: Floats, slack: Floats) -> Mask:
+    """Return which values are the same, or differ by no more than their slack."""
+    # Before NumPy 2, `isclose` fails on an array of tolerances if a value is missing.
+    is_same = (found == expected) | (np.isnan(found) & np.isnan(expected))
+    with np.errstate(invalid="ignore"):
+        is_near = np.abs(found - expected) <= slack
+    return np.asarray(is_same | is_near)
 
 
 def _typical_sizes(expected: Floats, kind: Kind) -> Floats:

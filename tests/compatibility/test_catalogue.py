@@ -25,6 +25,7 @@ pytestmark = [
 NEEDS = {
     "scorer": ("scikit-learn", "1.9"),
     "rps_scorer": ("scikit-learn", "1.9"),
+    "array-constant": ("scikit-learn", "1.9"),
     "array-search": ("scikit-learn", "1.9"),
     "bare_net": ("skorch", "1.4"),
 }

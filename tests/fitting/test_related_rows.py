@@ -32,6 +32,7 @@ from skordinal import (
 from skordinal._data import split_rows
 from skordinal.exceptions import SkordinalWarning
 from tests.fitting.real_bases import catboost, graded, held_out, tuned
+from tests.versions import skip_on_oldest_sklearn
 
 N_GROUPS = 30
 GROUP_SIZE = 4
@@ -60,6 +61,7 @@ class SpyLogistic(Spy, LogisticRegression):
 
 class SpyHistogram(HistGradientBoostingClassifier):
     def fit(self, X, y, sample_weight=None, *, X_val=None, **params):
+        skip_on_oldest_sklearn("the booster takes no rows to stop on")
         assert X_val is not None or not self.early_stopping, "It splits by itself."
         TRAINED.append(X[:, 0].astype(int))
         return super().fit(X, y, sample_weight, X_val=X_val, **params)

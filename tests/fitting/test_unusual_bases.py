@@ -21,6 +21,7 @@ from sklearn.svm import LinearSVC
 
 from skordinal import BlendClassifier
 from tests.fitting.real_bases import graded, held_out, tuned, xgboost
+from tests.versions import skip_on_oldest_sklearn
 
 X, RANKS = graded()
 IS_RARE = RANKS == 3
@@ -61,6 +62,7 @@ def test_a_searchs_scorer_reads_the_users_labels(scoring):
 
 @pytest.mark.filterwarnings("error")
 def test_a_recoded_scorer_still_gets_the_weights():
+    skip_on_oldest_sklearn("a search passes no weights to its scorer")
     weights = 1 + 3 * (X[:, 1] > 0)
     expected = best_score(RECALL, IS_RARE.astype(int), weights)
     y = np.where(IS_RARE, 1, 2)
@@ -91,6 +93,8 @@ def test_a_scorer_may_name_text_or_be_written_for_the_codes():
 
 
 def test_a_scorer_may_list_text_labels():
+    skip_on_oldest_sklearn("this scorer refuses labels that do not include 1")
+
     def of(label):
         return make_scorer(f1_score, labels=[label], average="macro")
 

@@ -27,7 +27,12 @@ def test_the_interval_on_f1_is_scipys_percentile_interval():
         return 2 * (y * decided).sum(axis) / (y + decided).sum(axis)
 
     expected = stats.bootstrap(
-        (y, decided), f1, paired=True, method="percentile", n_resamples=2000, rng=rng
+        (y, decided),
+        f1,
+        paired=True,
+        method="percentile",
+        n_resamples=2000,
+        random_state=rng,
     ).confidence_interval
     assert ends(decided, y, "f1") == pytest.approx(expected, abs=0.004)
 

@@ -12,6 +12,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from skordinal import FrankWolfeMetricClassifier, OrdinalBoostingClassifier
 from skordinal.ordinal._features import round_to_bins
+from tests.versions import skip_on_oldest_sklearn
 
 pytestmark = pytest.mark.filterwarnings("error")
 QUICK = HistGradientBoostingClassifier(
@@ -37,6 +38,8 @@ def quick():
 
 @pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
 def test_a_text_column_is_read_as_categories_in_any_container(table):
+    if table is pa.table:
+        skip_on_oldest_sklearn("the booster takes no categories in an Arrow table")
     X = table({"site": TEXT, "x": NUMBERS})
     model = pickle.loads(pickle.dumps(quick().fit(X, Y)))
     categories = pd.DataFrame({"site": pd.Categorical(TEXT), "x": NUMBERS})
