@@ -452,13 +452,13 @@ def _split_by_target(batch: _Batch, shape: torch.Size) -> list[_Batch]:
             f"classes, got {tuple(shape)}."
         )
     n_rows, _, n_targets = shape
-
-    def split(rows: Tensor | None) -> Sequence[Tensor | None]:
+    by_field: list[Sequence[Tensor | None]] = []
+    for rows in batch:
         if rows is None:
-            return [None] * n_targets
-        return rows.unflatten(0, (n_rows, n_targets)).unbind(1)
-
-    return [_Batch._make(fields) for fields in zip(*map(split, batch), strict=True)]
+            by_field.append([None] * n_targets)
+        else:
+            by_field.append(rows.unflatten(0, (n_rows, n_targets)).unbind(1))
+    return [_Batch(*fields) for fields in zip(*by_field, strict=True)]
 
 
 def _mean_over_labelled(losses: Tensor, parts: list[_Batch]) -> Tensor:
