@@ -20,7 +20,7 @@ from skordinal.export._decisions import add_draws
 from skordinal.export._features import Features
 from skordinal.export._graph import Tensor
 from skordinal.export._probabilities import Outputs, apply_link, cumulative_proba
-from skordinal.export._sample import Reference
+from skordinal.export._rounding import Reference
 from skordinal.export._steps import ConverterOptions, Reader, add_step, categories_error
 from skordinal.export._transformers import add_transformers
 from skordinal.meta import BlendClassifier, FrankWolfeMetricClassifier

@@ -19,11 +19,11 @@ from skordinal.decision._tuned import Tuned
 from skordinal.export._decisions import group_inputs
 from skordinal.export._features import Stage
 from skordinal.export._graph import Feeds, Tensor, run
-from skordinal.export._sample import (
+from skordinal.export._rounding import (
     N_NUDGES,
     RESULT_ROUNDING,
     Disagreement,
-    differs,
+    Reference,
     nudged,
 )
 from skordinal.export._steps import summarize
@@ -121,17 +121,19 @@ def check_graph(
     if not len(rows):
         return
     count = f"{len(rows)} of the {n_rows} rows checked"
-    name = _find_fault(trial, stages, outputs, rows, found)
+    name, has_coarse_splits = _find_fault(trial, stages, outputs, rows, found)
     if name is not None:
         raise Disagreement(
             f"to_onnx cannot express {name}, as the graph then decides otherwise than "
-            f"predict on {count}, by more than rounding."
+            f"predict on {count}, by more than rounding.",
+            has_coarse_splits,
         )
     if len(rows) > max(_MAX_ROUNDED_SHARE * n_rows, 2):
         raise Disagreement(
             f"to_onnx built a graph that decides otherwise than predict on {count}, "
             "which lie within float32 rounding of a cut or a split. Pass X as float64, "
-            "and put a StandardScaler in front of a model of trees."
+            "and put a StandardScaler in front of a model of trees.",
+            has_coarse_splits,
         )
 
 
@@ -145,36 +147,42 @@ def _find_fault(
     outputs: Tensor | None,
     rows: Indices,
     decisions: Array,
-) -> str | None:
-    """Return the first part of the graph that explains a row where rounding cannot."""
+) -> tuple[str | None, bool]:
+    """Return the first part of the graph that explains a row where rounding cannot.
+
+    Also return whether that part has coarse splits, or if there is no such part,
+    whether a row crossed one.
+    """
     served = trial.outputs
+    crosses_coarse_splits = False
     if outputs is not None:
-        graph = outputs.graph
         n_rows = len(trial.outputs)
         tensors = [stage.result for stage in stages]
-        served, *results = graph.evaluate([outputs, *tensors], trial.feeds)
+        served, *results = outputs.graph.evaluate([outputs, *tensors], trial.feeds)
         unexplained = rows
         for stage, result in zip(stages, results, strict=True):
             missed = np.flatnonzero(stage.reference.differs(result, RESULT_ROUNDING))
             # A booster reads several copies of the sample, one after another.
             missed = missed[np.isin(missed % n_rows, unexplained)]
+            if not len(missed):
+                continue
             if not _crossed_by_rounding(stage, result, missed, trial.feeds):
-                return stage.name
+                return stage.name, stage.has_coarse_splits
+            crosses_coarse_splits |= stage.has_coarse_splits
             unexplained = np.setdiff1d(unexplained, missed % n_rows)
-        is_off = differs(served, trial.outputs, "outputs", RESULT_ROUNDING)
-        if is_off[unexplained].any():
-            return "the folds' models"
+        unchanged = Reference(np.asarray, trial.outputs, trial.outputs, "outputs")
+        if unchanged.differs(served, RESULT_ROUNDING)[unexplained].any():
+            return "the folds' models", False
+
     if all(_is_near_cut(trial, served[row], row, decisions[row]) for row in rows):
-        return None
-    return "the rule"
+        return None, crosses_coarse_splits
+    return "the rule", False
 
 
 def _crossed_by_rounding(
     stage: Stage, result: Array, rows: Indices, feeds: Feeds
 ) -> bool:
     """Return whether rounding of a step's inputs explains its result on these rows."""
-    if not len(rows):
-        return True
     tensors = [block.tensor for block in stage.blocks]
     inputs = stage.result.graph.evaluate(tensors, feeds)
     return all(

@@ -18,7 +18,7 @@ from skordinal._data._containers import (
 )
 from skordinal._data._types import Array, Data, Foreign, Indices, Label
 from skordinal.export._graph import Feeds, Graph, Tensor
-from skordinal.export._sample import Reference
+from skordinal.export._rounding import Reference
 
 # Some neighbouring columns in the graph, and their number.
 Part: TypeAlias = tuple[Tensor, int]
@@ -35,12 +35,16 @@ class Block:
 
 @dataclass(frozen=True)
 class Stage:
-    """A step in the graph: the blocks that it reads, its result, and Python's."""
+    """A step in the graph: the blocks that it reads, its result, and Python's.
+
+    ``has_coarse_splits`` is as in `Disagreement`.
+    """
 
     name: str
     blocks: list[Block]
     result: Tensor
     reference: Reference
+    has_coarse_splits: bool
 
 
 @dataclass(frozen=True)
@@ -140,9 +144,17 @@ class Features:
             return self.blocks[int(feature)].tensor
         return self.blocks[0].tensor.columns([int(feature)])
 
-    def record(self, name: str, result: Tensor, reference: Reference) -> Tensor:
+    def record(
+        self,
+        name: str,
+        result: Tensor,
+        reference: Reference,
+        has_coarse_splits: bool = False,
+    ) -> Tensor:
         """Note a step that reads these features, and return its result."""
-        self.stages.append(Stage(name, self.blocks, result, reference))
+        self.stages.append(
+            Stage(name, self.blocks, result, reference, has_coarse_splits)
+        )
         return result
 
 
@@ -189,3 +201,17 @@ def named_blocks(sample: Data) -> list[tuple[str, Array]]:
         (str(name), values_of(column_at(sample, j)).reshape(-1, 1))
         for j, name in enumerate(names)
     ]
+
+
+def too_large_for_float32(sample: Data) -> list[Label]:
+    """Return the columns where float32 cannot hold a cut between two whole numbers."""
+    names = column_labels(sample)
+    is_large = np.hstack(
+        [
+            np.zeros(np.size(values[0]), bool)
+            if values.dtype == object
+            else (np.abs(values) > 2**23).any(axis=0)
+            for _, values in named_blocks(sample)
+        ]
+    )
+    return [names[j] if names else j for j in np.flatnonzero(is_large).tolist()]

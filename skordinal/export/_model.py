@@ -3,19 +3,17 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from skordinal._data._containers import (
-    column_labels,
     dense,
     is_a,
     is_mapping,
     n_rows_of,
 )
 from skordinal._data._target import Target
-from skordinal._data._types import Data, Label
+from skordinal._data._types import Data
 from skordinal._data._wrappers import fitted_steps
 from skordinal._fitting._outputs import FittedModel, Response
 from skordinal.decision._outputs import Layout
@@ -33,9 +31,10 @@ from skordinal.export._decisions import (
     label_table,
     sampled_outputs,
 )
-from skordinal.export._features import Features, named_blocks
+from skordinal.export._features import Features, too_large_for_float32
 from skordinal.export._graph import Graph
-from skordinal.export._sample import Disagreement, samples_to_try
+from skordinal.export._rounding import Disagreement
+from skordinal.export._sample import samples_to_try
 from skordinal.export._steps import parts_of
 from skordinal.export._transformers import add_transformers
 from skordinal.meta import FrankWolfeMetricClassifier
@@ -116,28 +115,14 @@ def to_onnx(model: BaseEstimator, X: Data = None) -> "ModelProto":
     try:
         return build(steps, least_demanding)
     except Disagreement as error:
-        columns = _too_large_for_float32(least_demanding)
-        if not columns:
+        columns = too_large_for_float32(least_demanding)
+        if not (error.has_coarse_splits and columns):
             raise
         raise ValueError(
             f"to_onnx cannot express splits on the columns {columns[:20]}, as a "
             "graph's trees compare in float32, which has seven digits. Put a "
             "StandardScaler in front of the model, and fit it again."
         ) from error
-
-
-def _too_large_for_float32(sample: Data) -> list[Label]:
-    """Return the columns where float32 cannot hold a cut between two whole numbers."""
-    names = column_labels(sample)
-    is_large = np.hstack(
-        [
-            np.zeros(1, bool)
-            if values.dtype == object
-            else (np.abs(values) > 2**23).any(axis=0)
-            for _, values in named_blocks(sample)
-        ]
-    )
-    return [names[j] if names else j for j in np.flatnonzero(is_large).tolist()]
 
 
 def _widest(steps: list[BaseEstimator]) -> int:

@@ -18,12 +18,14 @@ from sklearn.ensemble import (
 )
 from sklearn.tree import BaseDecisionTree
 
+from skordinal._adapters._boosters import Histogram, LightGBM
 from skordinal._data._containers import shape_of
 from skordinal._data._messages import import_extra
 from skordinal._data._types import Array, Label
-from skordinal.export._features import Block, Features
+from skordinal.export._features import Block, Features, too_large_for_float32
 from skordinal.export._graph import OPSETS, Graph, Tensor, run
-from skordinal.export._sample import Disagreement, Reference, unseen_values
+from skordinal.export._rounding import Disagreement, Reference
+from skordinal.export._sample import unseen_values
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -79,6 +81,9 @@ def add_step(
     name = type(step).__name__
     parts = parts_of(step)
     check_no_categories(parts)
+    # Other trees round their input to float32 in Python too.
+    splits_finely = any(Histogram().handles(p) or LightGBM().handles(p) for p in parts)
+    has_coarse_splits = splits_finely and bool(too_large_for_float32(features.sample))
     unseen = _with_unseen_values(features, reference)
     failures = []
     for conversion in _conversions(features, has_trees(parts), options, readers):
@@ -96,17 +101,20 @@ def add_step(
             for block in blocks:
                 _refuse_unchecked_nan(block, name)
             result = features.graph.inline(model, [block.tensor for block in blocks])
-            return features.record(name, result, reference)
+            return features.record(name, result, reference, has_coarse_splits)
     # A conversion that ran says more about the step than one that did not.
     failure = next((f for f in failures if isinstance(f, Disagreement)), failures[0])
     is_wrong = isinstance(failure, Disagreement)
     problem = "converts it wrongly" if is_wrong else "fails on it"
-    raise (Disagreement if is_wrong else ValueError)(
+    message = (
         f"to_onnx cannot express {name}, as skl2onnx {problem} ({summarize(failure)}). "
         "You can still export the rule alone, from decision_ or the pipeline's last "
         "step, and feed it the model's outputs. Under constraints the folds' models "
         "give those together, so tune the rule around a FrozenEstimator instead."
-    ) from failure
+    )
+    if is_wrong:
+        raise Disagreement(message, has_coarse_splits) from failure
+    raise ValueError(message) from failure
 
 
 def parts_of(step: BaseEstimator) -> list[BaseEstimator]:

@@ -27,7 +27,7 @@ from skordinal._data._types import Array, Data, Floats, Indices
 from skordinal._data._wrappers import fitted_steps
 from skordinal.export._features import Features, Part, values_of
 from skordinal.export._graph import Tensor
-from skordinal.export._sample import Reference
+from skordinal.export._rounding import Reference
 from skordinal.export._steps import ConverterOptions, add_step, parts_of
 
 # scikit-learn's default pattern for a word, in the syntax of onnxruntime. skl2onnx's

@@ -12,6 +12,7 @@ from sklearn.ensemble import (
     ExtraTreesRegressor,
     GradientBoostingClassifier,
     HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
     RandomForestClassifier,
 )
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -144,6 +145,35 @@ def test_a_date_as_a_number_is_refused_by_name_and_the_cure_works(dtype):
         to_onnx(tuned(booster).fit(frame, y), frame)
     scaled = tuned(make_pipeline(StandardScaler(), booster))
     assert_same(scaled.fit(frame, y), frame, frame)
+
+
+@pytest.mark.parametrize(
+    "base",
+    [
+        make_pipeline(Ridge()),
+        make_pipeline(ExtraTreesRegressor(**FOREST)),
+        make_pipeline(StandardScaler(), HistGradientBoostingRegressor(max_iter=5)),
+    ],
+    ids=["no trees", "trees in float32", "scaled already"],
+)
+def test_a_large_column_is_not_blamed_where_no_split_loses_its_digits(base):
+    features = np.c_[X, 20240101 + np.arange(len(X)) % 28]
+    model = tuned(base).fit(features, Y)
+    last = model.estimator_[-1]
+    predict = last.predict
+    last.predict = lambda rows: predict(rows) + (rows[:, 0] > 1)
+    with pytest.raises(ValueError, match=f"cannot express {type(last).__name__}"):
+        to_onnx(model, features)
+
+
+def test_a_large_column_is_not_blamed_for_a_wrong_step_before_the_booster():
+    features = np.c_[X, 20240101 + np.arange(len(X)) % 28]
+    scaler = RobustScaler(with_centering=False)
+    model = make_pipeline(scaler, tuned(HistGradientBoostingClassifier(max_iter=5)))
+    model.fit(features, Y)
+    scaler.transform = lambda rows: rows + 1
+    with pytest.raises(ValueError, match="cannot express RobustScaler"):
+        to_onnx(model, features)
 
 
 @pytest.mark.parametrize("shift", [0.5, 9])
