@@ -19,7 +19,12 @@ from skordinal._fitting._outputs import FittedModel, Response
 from skordinal.export._decisions import add_draws
 from skordinal.export._features import Features
 from skordinal.export._graph import Tensor
-from skordinal.export._probabilities import Outputs, apply_link, cumulative_proba
+from skordinal.export._probabilities import (
+    Outputs,
+    apply_link,
+    cumulative_proba,
+    in_order,
+)
 from skordinal.export._rounding import Reference
 from skordinal.export._steps import ConverterOptions, Reader, add_step, categories_error
 from skordinal.export._transformers import add_transformers
@@ -158,9 +163,7 @@ def _read_probabilities(
         return of_ones.apply("ReduceSum", [2], keepdims=0).apply("Transpose")
     if fitted.response.target.multilabel:
         return proba
-    width = np.shape(dense(raw_outputs))[1]
-    zeros = proba.columns([0]) * 0
-    return _order_columns(proba, zeros, fitted, width)
+    return _order_columns(proba, fitted, np.shape(raw_outputs)[1])
 
 
 def _margin_readers(fitted: FittedModel, shape: tuple[int, ...]) -> list[Reader]:
@@ -181,8 +184,7 @@ def _margin_readers(fitted: FittedModel, shape: tuple[int, ...]) -> list[Reader]
             margins *= [-0.5, 0.5]
         if fitted.response.target.multilabel:
             return margins
-        below_all = margins.apply("ReduceMin", [1]) - 1
-        ordered = _order_columns(margins, below_all, fitted, width)
+        ordered = _order_columns(margins, fitted, width)
         if len(fitted.response.labels) != 2:
             return ordered
         return ordered.columns([1]) - ordered.columns([0])
@@ -195,21 +197,13 @@ def _margin_readers(fitted: FittedModel, shape: tuple[int, ...]) -> list[Reader]
     return readers
 
 
-def _order_columns(
-    values: Tensor, filler: Tensor, fitted: FittedModel, width: int
-) -> Tensor:
-    """Put a model's ``width`` columns in the order of the rule's classes.
-
-    A class that the model lacks gets the ``filler`` column.
-    """
+def _order_columns(values: Tensor, fitted: FittedModel, width: int) -> Tensor:
+    """Put a model's ``width`` columns in the order of the rule's classes."""
     places = fitted.placement(width)
-    n_classes = len(fitted.response.labels)
-    if np.array_equal(places, np.arange(n_classes)):
-        return values
     is_used = places >= 0
-    columns = np.full(n_classes, width)
-    columns[places[is_used]] = np.flatnonzero(is_used)
-    return values.graph.joined([values, filler]).columns(columns)
+    sources = np.full(len(fitted.response.labels), width)
+    sources[places[is_used]] = np.flatnonzero(is_used)
+    return in_order(values, sources, fitted.response.method == "decision_function")
 
 
 def is_own_model(model: BaseEstimator) -> bool:
@@ -329,7 +323,7 @@ def _blend(model: BlendClassifier, features: Features) -> Tensor:
     for member in model._members.values():
         values = model_outputs(member, features).astype(np.float64)
         width = len(member.response.certain_outputs(0))
-        members.append(Outputs(values, width, len(model.classes_), multilabel=False))
+        members.append(Outputs(values, width, Target(model.scale_)))
     link = cast(Plain, as_json(model._link.to_data()))
     return apply_link(link, members)
 

@@ -6,7 +6,7 @@ decision is then one that the rule gives within rounding of the graph's own outp
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -54,17 +54,20 @@ class Trial:
     @classmethod
     def of_rule(cls, tuned: Tuned, outputs: Array, feeds: Feeds) -> Self:
         """Make up the groups and the amounts, which a rule's X does not hold."""
-        query = Query(outputs, tuned.calibration)
-        if tuned.groups.features:
-            membership = np.arange(len(outputs)) % len(tuned.groups)
-            query = replace(query, membership=membership)
-            groups = group_inputs(tuned).items()
-            feeds = feeds | {name: values[membership] for name, values in groups}
-        if tuned.metric.needs_amounts:
-            amounts = np.geomspace(1e-2, 1e6, len(outputs))
-            query = replace(query, amounts=amounts)
-            feeds = feeds | {"amounts": amounts}
-        return cls._of_query(tuned, query, feeds)
+        membership = np.arange(len(outputs)) % len(tuned.groups)
+        amounts = np.geomspace(1e-2, 1e6, len(outputs))
+        groups = {
+            name: values[membership] for name, values in group_inputs(tuned).items()
+        }
+        # A pipeline's X may have a column of that name, if the rule reads no amounts.
+        feeds = {"amounts": amounts} | feeds | groups
+        return cls._of_rows(
+            tuned,
+            outputs,
+            feeds,
+            membership=membership if groups else None,
+            amounts=amounts if tuned.metric.needs_amounts else None,
+        )
 
     @classmethod
     def of_estimator(
@@ -78,36 +81,45 @@ class Trial:
             feeds = feeds | {"model_draws": draws}
         else:
             outputs = source.outputs(sample, tuned)
-        query = Query(
+        return cls._of_rows(
+            tuned,
             dense(outputs),
-            tuned.calibration,
-            tuned.groups.assign(sample, "X"),
+            feeds,
+            membership=tuned.groups.assign(sample, "X"),
             amounts=read_amounts(sample, tuned.metric.amount, source.columns),
         )
-        return cls._of_query(tuned, query, feeds)
 
     @classmethod
-    def _of_query(cls, tuned: Tuned, query: Query, feeds: Feeds) -> Self:
-        draws = np.random.default_rng(0).random(len(query))
+    def _of_rows(
+        cls,
+        tuned: Tuned,
+        outputs: Array,
+        feeds: Feeds,
+        membership: Indices | None,
+        amounts: Floats | None,
+    ) -> Self:
+        draws = np.random.default_rng(0).random(len(outputs))
 
         def decide(outputs: Array, rows: Indices) -> Array:
-            own = Query(outputs, query.reader, draws=draws[rows])
-            if query.membership is not None:
-                own = replace(own, membership=query.membership[rows])
-            if query.amounts is not None:
-                own = replace(own, amounts=query.amounts[rows])
-            return dense(tuned.predict(own))
+            query = Query(
+                outputs,
+                tuned.calibration,
+                membership=None if membership is None else membership[rows],
+                draws=draws[rows],
+                amounts=None if amounts is None else amounts[rows],
+            )
+            return dense(tuned.predict(query))
 
         # Where there is no mixture, a column of X may have that name.
-        return cls({"draws": draws} | feeds, np.asarray(query.outputs), decide)
+        return cls({"draws": draws} | feeds, outputs, decide)
 
 
 def check_graph(
-    model: "ModelProto", trial: Trial, stages: list[Stage], outputs: Tensor | None
+    model: "ModelProto", trial: Trial, stages: list[Stage], outputs: Tensor
 ) -> None:
     """Raise, and name the step, if a decision differs by more than rounding.
 
-    ``outputs`` is the tensor that the rule reads, or None if that is the graph's input.
+    ``outputs`` is the tensor that the rule reads.
     """
     n_rows = len(trial.outputs)
     expected = trial.decide(trial.outputs, np.arange(n_rows))
@@ -144,7 +156,7 @@ def _differ(found: Array, expected: Array) -> Array:
 def _find_fault(
     trial: Trial,
     stages: list[Stage],
-    outputs: Tensor | None,
+    outputs: Tensor,
     rows: Indices,
     decisions: Array,
 ) -> tuple[str | None, bool]:
@@ -153,26 +165,24 @@ def _find_fault(
     Also return whether that part has coarse splits, or if there is no such part,
     whether a row crossed one.
     """
-    served = trial.outputs
     crosses_coarse_splits = False
-    if outputs is not None:
-        n_rows = len(trial.outputs)
-        tensors = [stage.result for stage in stages]
-        served, *results = outputs.graph.evaluate([outputs, *tensors], trial.feeds)
-        unexplained = rows
-        for stage, result in zip(stages, results, strict=True):
-            missed = np.flatnonzero(stage.reference.differs(result, RESULT_ROUNDING))
-            # A booster reads several copies of the sample, one after another.
-            missed = missed[np.isin(missed % n_rows, unexplained)]
-            if not len(missed):
-                continue
-            if not _crossed_by_rounding(stage, result, missed, trial.feeds):
-                return stage.name, stage.has_coarse_splits
-            crosses_coarse_splits |= stage.has_coarse_splits
-            unexplained = np.setdiff1d(unexplained, missed % n_rows)
-        unchanged = Reference(np.asarray, trial.outputs, trial.outputs, "outputs")
-        if unchanged.differs(served, RESULT_ROUNDING)[unexplained].any():
-            return "the folds' models", False
+    n_rows = len(trial.outputs)
+    tensors = [stage.result for stage in stages]
+    served, *results = outputs.graph.evaluate([outputs, *tensors], trial.feeds)
+    unexplained = rows
+    for stage, result in zip(stages, results, strict=True):
+        missed = np.flatnonzero(stage.reference.differs(result, RESULT_ROUNDING))
+        # A booster reads several copies of the sample, one after another.
+        missed = missed[np.isin(missed % n_rows, unexplained)]
+        if not len(missed):
+            continue
+        if not _crossed_by_rounding(stage, result, missed, trial.feeds):
+            return stage.name, stage.has_coarse_splits
+        crosses_coarse_splits |= stage.has_coarse_splits
+        unexplained = np.setdiff1d(unexplained, missed % n_rows)
+    unchanged = Reference(np.asarray, trial.outputs, trial.outputs, "outputs")
+    if unchanged.differs(served, RESULT_ROUNDING)[unexplained].any():
+        return "the folds' models", False
 
     if all(_is_near_cut(trial, served[row], row, decisions[row]) for row in rows):
         return None, crosses_coarse_splits
@@ -200,12 +210,11 @@ def _drift(stage: Stage, inputs: list[Array], row: int) -> Floats:
         expected = np.ravel(block.values[row])
         drift = np.zeros(len(expected))
         if expected.dtype.kind == "f":
-            is_finite = np.isfinite(expected)
-            drift[is_finite] = np.abs(
-                np.ravel(found[row])[is_finite] - expected[is_finite]
+            np.subtract(
+                np.ravel(found[row]), expected, drift, where=np.isfinite(expected)
             )
         drifts.append(drift)
-    return np.concatenate(drifts)
+    return np.abs(np.concatenate(drifts))
 
 
 def _is_near_cut(trial: Trial, outputs: Array, row: int, decision: Array) -> bool:

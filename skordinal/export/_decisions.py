@@ -12,26 +12,28 @@ from skordinal._data._containers import (
     dense,
     float_dtype,
     indexable,
-    is_mapping,
     take,
     to_host,
 )
-from skordinal._data._types import Array, Data, Floats, Label, Plain
+from skordinal._data._types import Array, Data, Floats, Foreign, Label
 from skordinal._kernels._gains import Gains, gain_matrices
 from skordinal._streaming._probabilities import SLACK
 from skordinal._streaming._streamed import load_rows
 from skordinal.decision._outputs import Layout
+from skordinal.decision._rule import DecisionRule, tuned_of
 from skordinal.decision._tuned import Tuned
 from skordinal.export._graph import Feeds, Graph, Tensor
-from skordinal.export._probabilities import Outputs, calibrated, numbers, position
-from skordinal.export._sample import MAX_SAMPLE_ROWS, spread_rows
+from skordinal.export._probabilities import (
+    Outputs,
+    calibrated,
+    in_order,
+    numbers,
+    position,
+)
+from skordinal.export._sample import spread_rows
 
 if TYPE_CHECKING:
     from onnx import ModelProto
-
-
-# A rule for very many labels is checked on fewer rows, as the graph takes them dense.
-_MAX_SAMPLE_CELLS = 2**23
 
 
 @dataclass(frozen=True)
@@ -42,15 +44,15 @@ class RowInputs:
     amounts: Tensor | None
 
 
-def check_expressible(tuned: Tuned, document: Plain) -> None:
+def check_expressible(rule: DecisionRule) -> None:
     """Raise if a rule has no graph, before any work is done on its base model."""
-    if document["policy"]["kind"] == "sets":
+    if rule.to_dict()["policy"]["kind"] == "sets":
         raise ValueError(
-            f"to_onnx cannot express the rule for {tuned.settings.metric!r}, which "
-            "searches for each row's best set. Use to_dict, or tune for a metric that "
-            "is counted by label, such as 'f1_micro'."
+            f"to_onnx cannot express the rule for {tuned_of(rule).settings.metric!r}, "
+            "which searches for each row's best set. Use to_dict, or tune for a metric "
+            "that is counted by label, such as 'f1_micro'."
         )
-    label_table(tuned.decisions.classes)
+    label_table(tuned_of(rule).decisions.classes)
 
 
 def _as_onnx_array(labels: Sequence[Label], name: str) -> Array:
@@ -74,14 +76,15 @@ def _as_onnx_array(labels: Sequence[Label], name: str) -> Array:
     )
 
 
-def group_values(tuned: Tuned) -> list[Array]:
-    """Return each feature's value in each group."""
-    return [
-        _as_onnx_array(
-            [value[i] for value in tuned.groups.values], f"the groups of {feature!r}"
-        )
-        for i, feature in enumerate(tuned.groups.features)
-    ]
+def group_inputs(tuned: Tuned) -> dict[str, Array]:
+    """Return each group's value of each feature, by the name of the feature's input."""
+    groups = tuned.groups
+    inputs = {}
+    for i, feature in enumerate(groups.features):
+        name = "group" if len(groups.features) == 1 else f"group_{i}"
+        values = [value[i] for value in groups.values]
+        inputs[name] = _as_onnx_array(values, f"the groups of {feature!r}")
+    return inputs
 
 
 def add_draws(graph: Graph, name: str, shares: Floats) -> Tensor:
@@ -92,14 +95,13 @@ def add_draws(graph: Graph, name: str, shares: Floats) -> Tensor:
     return _count_true(draws.as_column() >= bounds[:-1] / bounds[-1])
 
 
-def decide(
-    tuned: Tuned, document: Plain, members: list[Outputs], rows: RowInputs
-) -> "ModelProto":
+def decide(rule: DecisionRule, members: list[Outputs], rows: RowInputs) -> "ModelProto":
     """Add the rule to the graph, and return the finished model.
 
-    ``document`` is the rule's ``to_dict()``. ``members`` are the outputs of each model
-    in the blend, or of the only one.
+    ``members`` are the outputs of each model in the blend, or of the only one.
     """
+    tuned = tuned_of(rule)
+    document = rule.to_dict()
     graph = members[0].values.graph
     policy = document["policy"]
     calibration = document["calibration"]
@@ -134,11 +136,11 @@ def decide(
                 rules.b
             )
             if tuned.target.multilabel:
-                tags = graph.checked(_select_tags(label_gains, rules, rule_index))
+                tags = _select_tags(label_gains, rules, rule_index)
                 return graph.finish(tags.astype(tuned.target.dtype), len(tuned.target))
             codes = label_gains.argmax()
     labels = label_table(tuned.decisions.classes)
-    return graph.finish(graph.checked(codes).look_up(labels))
+    return graph.finish(codes.look_up(labels))
 
 
 def label_table(labels: Array) -> Array:
@@ -150,7 +152,7 @@ def label_table(labels: Array) -> Array:
 
 def _membership(tuned: Tuned, features: list[Tensor]) -> Tensor:
     """Return each row's group. A run fails if a row is in none."""
-    matches = reduce(and_, map(_matches, features, group_values(tuned)))
+    matches = reduce(and_, map(_matches, features, group_inputs(tuned).values()))
     names = ", ".join(map(repr, tuned.groups.features))
     matches.graph.require(
         _count_true(matches) > 0, f"the group of {names} must be known"
@@ -229,20 +231,30 @@ def _count_true(holds: Tensor) -> Tensor:
 
 
 def add_output_inputs(graph: Graph, tuned: Tuned, X: Data) -> list[Outputs]:
-    """Add an input for each model, with the columns that X had in ``fit``."""
-    if X is not None:
-        # This raises if predict would refuse X.
-        tuned.layout.read(X, tuned.target)
-    if isinstance(tuned.layout, Layout):
-        return [_add_input(graph, "outputs", tuned.layout, tuned, X, np.float32)]
+    """Add an input for each model, with the columns that X had in ``fit``.
+
+    It is float32, unless X has another precision.
+    """
     members = []
-    for name, layout in tuned.layout.layouts.items():
-        sample = X[name] if is_mapping(X) else None
-        # A blend is computed in float64, as in predict.
-        members.append(
-            _add_input(graph, f"outputs_{name}", layout, tuned, sample, np.float64)
-        )
+    for name, layout, own in _models(tuned, X):
+        dtype = np.float32 if own is None else float_dtype(to_host(own))
+        values = graph.input(name, dtype, layout.n_columns)
+        if layout is not tuned.layout:
+            # A blend is computed in float64, as in predict.
+            values = values.astype(np.float64)
+        values = in_class_order(values, layout, tuned)
+        members.append(checked_outputs(values, name, layout, tuned))
     return members
+
+
+def _models(tuned: Tuned, X: Foreign) -> list[tuple[str, Layout, Data]]:
+    """Return each model's input name, its layout, and its part of X if X is given."""
+    if isinstance(tuned.layout, Layout):
+        return [("outputs", tuned.layout, X)]
+    return [
+        (f"outputs_{name}", layout, None if X is None else X[name])
+        for name, layout in tuned.layout.layouts.items()
+    ]
 
 
 def add_row_inputs(graph: Graph, tuned: Tuned) -> RowInputs:
@@ -255,41 +267,21 @@ def add_row_inputs(graph: Graph, tuned: Tuned) -> RowInputs:
     return RowInputs(groups, graph.input("amounts", np.float64))
 
 
-def group_inputs(tuned: Tuned) -> dict[str, Array]:
-    """Return each group's value of each feature, by the name of the feature's input."""
-    features = group_values(tuned)
-    if len(features) == 1:
-        return {"group": features[0]}
-    return {f"group_{i}": values for i, values in enumerate(features)}
-
-
 def sampled_outputs(tuned: Tuned, X: Data) -> tuple[Array, Feeds]:
     """Return some rows of a rule's X: as the rule reads them, and as its graph does."""
-    every_row = tuned.layout.read(X, tuned.target)
-    n_rows, width = every_row.shape
-    limit = min(MAX_SAMPLE_ROWS, max(_MAX_SAMPLE_CELLS // width, 1))
-    rows = spread_rows(n_rows, limit)
-    sample: Data
-    if is_mapping(X):
-        sample = {name: take(indexable(X[name]), rows) for name in X}
-    else:
-        sample = take(indexable(X), rows)
-    outputs = dense(load_rows(tuned.layout.read(sample, tuned.target)))
-    if isinstance(tuned.layout, Layout):
-        return outputs, {"outputs": _in_fitted_order(outputs, tuned.layout, tuned, X)}
-    assert is_mapping(X)
-    feeds = {}
-    for member in tuned.layout.members:
-        layout = tuned.layout.layouts[member.name]
-        own = _in_fitted_order(
-            outputs[:, member.columns], layout, tuned, X[member.name]
-        )
-        feeds[f"outputs_{member.name}"] = own
-    return outputs, feeds
+    # This raises if predict would refuse X.
+    rows = spread_rows(*tuned.layout.read(X, tuned.target).shape)
+    sample = take(indexable(X), rows)
+    feeds = {
+        name: _in_fitted_order(own, layout, tuned)
+        for name, layout, own in _models(tuned, sample)
+    }
+    return dense(load_rows(tuned.layout.read(sample, tuned.target))), feeds
 
 
-def _in_fitted_order(outputs: Array, layout: Layout, tuned: Tuned, X: Data) -> Array:
-    """Undo `in_class_order`, and restore the precision that X has."""
+def _in_fitted_order(X: Data, layout: Layout, tuned: Tuned) -> Array:
+    """Return one model's outputs in the order of ``fit``, and in X's precision."""
+    outputs = dense(load_rows(layout.read(X, tuned.target)))
     order = layout.fitted_order(tuned.target)
     if order is not None:
         outputs = outputs[:, np.argsort(order)]
@@ -307,11 +299,7 @@ def in_class_order(values: Tensor, layout: Layout, tuned: Tuned) -> Tensor:
         return values if order is None else values.columns(order)
     if layout.n_columns == 1:
         return values * layout.sign(tuned.target)
-    if layout.response == "proba":
-        filler = values.columns([0]) * 0
-    else:
-        filler = values.apply("ReduceMin", [1]) - 1
-    return values.graph.joined([values, filler]).columns(layout.sources())
+    return in_order(values, layout.sources(), are_margins=layout.response != "proba")
 
 
 def checked_outputs(values: Tensor, name: str, layout: Layout, tuned: Tuned) -> Outputs:
@@ -327,22 +315,4 @@ def checked_outputs(values: Tensor, name: str, layout: Layout, tuned: Tuned) -> 
         is_valid = values.apply("Abs") < np.inf
         expected = "finite numbers"
     values.graph.require(is_valid, f"{name} must hold {expected}")
-    target = tuned.target
-    return Outputs(
-        values, layout.width(target), len(target), target.multilabel, target.is_reversed
-    )
-
-
-def _add_input(
-    graph: Graph,
-    name: str,
-    layout: Layout,
-    tuned: Tuned,
-    sample: Data,
-    min_precision: type[np.generic],
-) -> Outputs:
-    """Add one model's outputs, as float32 unless the sample has another precision."""
-    dtype = np.float32 if sample is None else float_dtype(to_host(sample))
-    values = graph.input(name, dtype, layout.n_columns)
-    values = values.astype(np.result_type(dtype, min_precision))
-    return checked_outputs(in_class_order(values, layout, tuned), name, layout, tuned)
+    return Outputs(values, layout.width(tuned.target), tuned.target)

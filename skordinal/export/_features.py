@@ -1,6 +1,7 @@
 """Features in a graph, beside the sample that says what they should hold."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Self, TypeAlias
@@ -172,23 +173,17 @@ def values_of(data: Data) -> Array:
     """Return dense values in a dtype that the converters take."""
     values = dense(data) if is_sparse(data) else as_array(data)
     if values.dtype == object and not any(isinstance(v, str) for v in values.flat):
-        try:
+        with suppress(TypeError, ValueError):
             # NumPy infers a dtype from Python's numbers. None becomes NaN.
             values = np.array(values.tolist())
             if values.dtype == object:
                 values = values.astype(float)
-        except (TypeError, ValueError):
-            return _as_text(values)
     if values.dtype.kind in "iu":
         return values.astype(np.int64)
     if values.dtype.kind == "f":
         return values.astype(np.float32 if values.itemsize <= 4 else np.float64)
     if values.dtype.kind == "b":
         return values
-    return _as_text(values)
-
-
-def _as_text(values: Array) -> Array:
     return values.astype(str).astype(object)
 
 

@@ -226,11 +226,6 @@ class Graph:
         self._checks.append(self.constant([0], np.int64).apply("Reshape", size))
         self._nodes[-1].name = f"{message} ({self._nodes[-1].name})"
 
-    def checked(self, tensor: Tensor) -> Tensor:
-        """Make a tensor depend on every check, so that no optimiser drops one."""
-        shape = self.apply("Shape", tensor, dtype=np.int64)
-        return tensor.apply("Reshape", sum(self._checks, shape), allowzero=1)
-
     def inline(self, model: "ModelProto", inputs: Sequence[Tensor]) -> Tensor:
         """Add another model's nodes, and return its last output."""
         self._add_size(model.ByteSize())
@@ -254,7 +249,9 @@ class Graph:
 
     def finish(self, result: Tensor, *row_shape: int) -> "ModelProto":
         """Return the model, whose one output is named ``decision``."""
-        self._rename(result, "decision")
+        # The result depends on every check, so that no optimiser drops one.
+        shape = sum(self._checks, self.apply("Shape", result, dtype=np.int64))
+        self._rename(result.apply("Reshape", shape, allowzero=1), "decision")
         return self._model([self._value_info("decision", result.dtype, row_shape)])
 
     def evaluate(self, tensors: Sequence[Tensor], feeds: Feeds) -> list[Array]:

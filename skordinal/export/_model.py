@@ -32,7 +32,7 @@ from skordinal.export._decisions import (
     sampled_outputs,
 )
 from skordinal.export._features import Features, too_large_for_float32
-from skordinal.export._graph import Graph
+from skordinal.export._graph import Feeds, Graph
 from skordinal.export._rounding import Disagreement
 from skordinal.export._sample import samples_to_try
 from skordinal.export._steps import parts_of
@@ -98,22 +98,28 @@ def to_onnx(model: BaseEstimator, X: Data = None) -> "ModelProto":
             "in, a DecisionRule, a FrankWolfeMetricClassifier, or one of skordinal's "
             "logistic, boosting, decomposition, regressor, network and blend models."
         )
+    if is_tuned:
+        check_expressible(getattr(last, "decision_", last))
     if isinstance(last, DecisionRule) and len(steps) == 1:
         return _rule_graph(last, X)
+    if isinstance(last, DecisionRule) and not isinstance(tuned_of(last).layout, Layout):
+        raise ValueError(
+            "to_onnx cannot express a step that gives a dict of outputs. Export the "
+            "rule alone."
+        )
     is_dataset = is_a(X, "torch.utils.data", "Dataset")
     if X is None or is_mapping(X) or is_dataset or n_rows_of(X) == 0:
         raise ValueError(
             f"to_onnx needs X for a {type(model).__name__}: some rows of features, as "
             f"an array or a DataFrame, got {type(X).__name__}."
         )
-    build = _tuned_graph if is_tuned else _untuned_graph
     *demanding, least_demanding = samples_to_try(X, model.predict, _widest(steps))
     for sample in demanding:
         # A step may convert well but for NaN, on which its run is then made to fail.
         with suppress(ValueError):
-            return build(steps, sample)
+            return _checked_graph(steps, sample)
     try:
-        return build(steps, least_demanding)
+        return _checked_graph(steps, least_demanding)
     except Disagreement as error:
         columns = too_large_for_float32(least_demanding)
         if not (error.has_coarse_splits and columns):
@@ -134,66 +140,61 @@ def _widest(steps: list[BaseEstimator]) -> int:
 def _rule_graph(rule: DecisionRule, X: Data) -> "ModelProto":
     """Return the graph of a rule alone, checked on its outputs X if there are any."""
     tuned = tuned_of(rule)
-    document = rule.to_dict()
-    check_expressible(tuned, document)
+    trial = None if X is None else Trial.of_rule(tuned, *sampled_outputs(tuned, X))
     graph = Graph()
     members = add_output_inputs(graph, tuned, X)
-    model = decide(tuned, document, members, add_row_inputs(graph, tuned))
-    if X is not None:
-        outputs, feeds = sampled_outputs(tuned, X)
-        if len(outputs):
-            check_graph(model, Trial.of_rule(tuned, outputs, feeds), [], None)
+    model = decide(rule, members, add_row_inputs(graph, tuned))
+    if trial is not None and len(trial.outputs):
+        check_graph(model, trial, [], graph.joined([each.values for each in members]))
     return model
 
 
-def _tuned_graph(steps: list[BaseEstimator], sample: Data) -> "ModelProto":
-    """Return the checked graph of steps that end in a rule or in an estimator."""
+def _checked_graph(steps: list[BaseEstimator], sample: Data) -> "ModelProto":
+    """Return the graph of a model's steps, checked on the sample."""
     *transformers, last = steps
-    rule = last if isinstance(last, DecisionRule) else last.decision_
+    inputs = Features.as_inputs(Graph(), sample)
+    finish = _finish_untuned if is_own_model(last) else _finish_tuned
+    return finish(last, add_transformers(transformers, inputs), inputs.feeds())
+
+
+def _finish_tuned(
+    last: BaseEstimator, features: Features, feeds: Feeds
+) -> "ModelProto":
+    """End the graph in a rule or in an estimator, and check it."""
+    rule = getattr(last, "decision_", last)
     tuned = tuned_of(rule)
-    document = rule.to_dict()
-    check_expressible(tuned, document)
     layout = tuned.layout
-    if not isinstance(layout, Layout):
-        raise ValueError(
-            "to_onnx cannot express a step that gives a dict of outputs. Export the "
-            "rule alone."
-        )
-    graph = Graph()
-    inputs = Features.as_inputs(graph, sample)
-    features = add_transformers(transformers, inputs)
+    assert isinstance(layout, Layout)
     if last is rule:
         expected = dense(layout.read(features.sample, tuned.target))
         values = features.whole().tensor.astype(expected.dtype)
         values = in_class_order(values, layout, tuned)
-        columns = add_row_inputs(graph, tuned)
-        trial = Trial.of_rule(tuned, expected, inputs.feeds())
+        columns = add_row_inputs(features.graph, tuned)
+        trial = Trial.of_rule(tuned, expected, feeds)
     else:
         # This comes first, as it raises where predict would refuse the sample.
-        trial = Trial.of_estimator(last, features.sample, inputs.feeds())
+        trial = Trial.of_estimator(last, features.sample, feeds)
         values = base_outputs(last, features)
         if source_of(last).refit.response.sign(tuned.target) < 0:
             values = values * -1
         columns = _row_columns(last, features)
     outputs = checked_outputs(values, "the model's outputs", layout, tuned)
-    model = decide(tuned, document, [outputs], columns)
+    model = decide(rule, [outputs], columns)
     check_graph(model, trial, features.stages, outputs.values)
     return model
 
 
-def _untuned_graph(steps: list[BaseEstimator], sample: Data) -> "ModelProto":
-    """Return the checked graph of steps that end in a model of probabilities."""
-    *transformers, last = steps
+def _finish_untuned(
+    last: BaseEstimator, features: Features, feeds: Feeds
+) -> "ModelProto":
+    """End the graph in a model of probabilities, and check it."""
     labels = label_table(last.scale_)
-    graph = Graph()
-    inputs = Features.as_inputs(graph, sample)
-    features = add_transformers(transformers, inputs)
     response = Response(Target(last.scale_, True), last.scale_, "predict_proba")
     fitted = FittedModel(last, response)
     proba = model_outputs(fitted, features)
-    model = graph.finish(graph.checked(proba.argmax()).look_up(labels))
+    model = features.graph.finish(proba.argmax().look_up(labels))
     trial = Trial(
-        inputs.feeds(),
+        feeds,
         fitted.outputs(features.sample),
         lambda outputs, rows: labels[outputs.argmax(axis=1)],
     )

@@ -23,7 +23,8 @@ from skordinal._calibration._multinomial import (
     ordinal_feature_matrices,
 )
 from skordinal._calibration._pooled import MIN_PROBABILITY
-from skordinal._data._types import Floats, Plain
+from skordinal._data._target import Target
+from skordinal._data._types import Floats, Indices, Plain
 from skordinal.export._graph import Tensor
 
 # The degree of the polynomial in the normal tail. Each degree costs two nodes, and this
@@ -33,16 +34,23 @@ _TAIL_DEGREE = 20
 
 @dataclass(frozen=True)
 class Outputs:
-    """One model's outputs, with ``width`` columns for ``n_classes`` classes or tags.
-
-    ``is_reversed`` says that the position, and a lone column, are the first class's.
-    """
+    """One model's outputs, with ``width`` columns for a target's classes or tags."""
 
     values: Tensor
     width: int
-    n_classes: int
-    multilabel: bool
-    is_reversed: bool = False
+    target: Target
+
+
+def in_order(values: Tensor, sources: Indices, are_margins: bool) -> Tensor:
+    """Return these columns, where one past the last stands for a class that has none.
+
+    Such a class gets a probability of 0, or the lowest margin.
+    """
+    if are_margins:
+        filler = values.apply("ReduceMin", [1]) - 1
+    else:
+        filler = values.columns([0]) * 0
+    return values.graph.joined([values, filler]).columns(sources)
 
 
 def numbers(values: object) -> Floats:
@@ -54,14 +62,14 @@ def calibrated(calibration: Plain, members: list[Outputs]) -> Tensor:
     """Return the probabilities after the link and every calibrator."""
     proba = apply_link(calibration["link"], members)
     for step in calibration["calibrators"]:
-        proba = _CALIBRATORS[step["kind"]](step, proba, members[0].n_classes)
+        proba = _CALIBRATORS[step["kind"]](step, proba, len(members[0].target))
     return proba
 
 
 def position(link: Plain, members: list[Outputs]) -> Tensor:
     """Return the column that cuts apply to."""
     outputs = members[0]
-    column = 0 if outputs.is_reversed else 1
+    column = 0 if outputs.target.is_reversed else 1
     if link["kind"] == "blend":
         return apply_link(link, members).columns([column])
     if outputs.width == 1:
@@ -88,18 +96,18 @@ def apply_link(link: Plain, members: list[Outputs]) -> Tensor:
 
 def _identity(link: Plain, outputs: Outputs) -> Tensor:
     p = outputs.values
-    if outputs.width == outputs.n_classes:
+    if outputs.width == len(outputs.target):
         return p
-    return p.graph.joined([p, 1 - p] if outputs.is_reversed else [1 - p, p])
+    return p.graph.joined([p, 1 - p] if outputs.target.is_reversed else [1 - p, p])
 
 
 def _margins(link: Plain, outputs: Outputs) -> Tensor:
     margins = outputs.values.clip(-MAX_MARGIN, MAX_MARGIN)
-    if outputs.width < outputs.n_classes:
+    if outputs.width < len(outputs.target):
         # One column is the positive class's margin, and the other's is 0.
-        margins = margins * ([1, 0] if outputs.is_reversed else [0, 1])
+        margins = margins * ([1, 0] if outputs.target.is_reversed else [0, 1])
     logits = margins * link["slope"] + link["offset"]
-    return sigmoid(logits) if outputs.multilabel else softmax(logits)
+    return sigmoid(logits) if outputs.target.multilabel else softmax(logits)
 
 
 def _cumulative(link: Plain, outputs: Outputs) -> Tensor:

@@ -11,7 +11,6 @@ from skordinal._data._containers import (
     as_array,
     as_frame,
     as_values,
-    column_at,
     column_labels,
     computed,
     indexable,
@@ -24,8 +23,8 @@ from skordinal._data._types import Array, Data, Floats, Foreign, Indices
 
 # A graph is checked on up to this many rows of X. More would catch rarer disagreements,
 # and take more time and memory.
-MAX_SAMPLE_ROWS = 1000
-# Wide features, such as a text's, are made dense, and get fewer rows to bound memory.
+_MAX_SAMPLE_ROWS = 1000
+# A text's features and many labels are made dense, and get fewer rows to bound memory.
 _MAX_SAMPLE_CELLS = 2**23
 _MIN_SAMPLE_ROWS = 100
 # This many rows with missing values are added. More would reach more of a tree's nodes.
@@ -37,8 +36,9 @@ _MAX_ASKED_COLUMNS = 200
 Predict: TypeAlias = Callable[[Data], object]
 
 
-def spread_rows(n_rows: int, limit: int = MAX_SAMPLE_ROWS) -> Indices:
-    """Return up to ``limit`` evenly spaced rows, from the first to the last."""
+def spread_rows(n_rows: int, width: int, fewest: int = 1) -> Indices:
+    """Return evenly spaced rows, from the first to the last, of a table this wide."""
+    limit = np.clip(_MAX_SAMPLE_CELLS // width, fewest, _MAX_SAMPLE_ROWS)
     return np.linspace(0, n_rows - 1, min(n_rows, limit)).round().astype(np.intp)
 
 
@@ -51,14 +51,14 @@ def samples_to_try(X: Data, predict: Predict, width: int) -> list[Data]:
     most columns that any step reads.
     """
     X = indexable(X)
-    limit = int(np.clip(_MAX_SAMPLE_CELLS // width, _MIN_SAMPLE_ROWS, MAX_SAMPLE_ROWS))
-    rows = np.union1d(spread_rows(n_rows_of(X), limit), _first_missing_rows(X))
-    sample = computed(take(X, rows))
-    columns, values = float_columns(sample)
-    if is_sparse(sample) or not len(columns):
+    rows = spread_rows(n_rows_of(X), width, _MIN_SAMPLE_ROWS)
+    sample = computed(take(X, np.union1d(rows, _first_missing_rows(X))))
+    _, values = float_columns(sample)
+    if is_sparse(sample) or not values.size:
         return [sample]
-    may_be_missing = _takes_missing(sample, predict)
-    is_missing = may_be_missing & _has_missing(X, columns, values)
+    has_missing = np.isnan(values).any(axis=0)
+    may_be_missing = _takes_missing(take(sample, np.arange(1)), predict, has_missing)
+    is_missing = may_be_missing & has_missing
     samples = [_with_missing_rows(sample, may_be_missing)]
     if (is_missing != may_be_missing).any():
         samples.append(_with_missing_rows(sample, is_missing))
@@ -67,26 +67,31 @@ def samples_to_try(X: Data, predict: Predict, width: int) -> list[Data]:
 
 def unseen_values(values: Array) -> Array:
     """Return rows like a few of these, with new texts or with stretched numbers."""
-    values = values[spread_rows(len(values), _MIN_SAMPLE_ROWS // 2)]
+    values = values[:: 1 + 2 * len(values) // _MIN_SAMPLE_ROWS]
     if values.dtype == object:
         return np.full((2 * len(values), *values.shape[1:]), "Never seen", object)
     return np.concatenate([values * 4 + 1.5, values / 4]).astype(values.dtype)
 
 
 def _first_missing_rows(X: Data) -> Indices:
-    """Return the first row with a missing value in each of a frame's other columns.
+    """Return the first row with a missing value in each column of a dense table.
 
-    Only columns of floats are blanked in the copies, so the others need real rows.
+    These show which columns have any. Only floats are blanked in the copies, so the
+    other columns need real rows. A column that has none may give row 0.
     """
-    frame = as_frame(X) if column_labels(X) and not is_lazy(X) else None
-    if frame is None:
+    if is_lazy(X) or is_sparse(X):
         return np.arange(0)
-    firsts = [
-        column.is_null().arg_true().head(1).to_list()
-        for column in frame.iter_columns()
-        if not column.dtype.is_float()
-    ]
-    return np.array([row for first in firsts for row in first], dtype=np.intp)
+    frame = as_frame(X) if column_labels(X) else None
+    if frame is not None:
+        masks = (
+            np.isnan(column.cast(nw.Float64).to_numpy())
+            if column.dtype.is_float()
+            else column.is_null().to_numpy()
+            for column in frame.iter_columns()
+        )
+        return np.array([mask.argmax() for mask in masks])
+    _, first_row = float_columns(take(X, slice(1)))
+    return np.isnan(as_array(X)).argmax(axis=0) if first_row.size else np.arange(0)
 
 
 def float_columns(sample: Data) -> tuple[Indices, Floats]:
@@ -121,23 +126,8 @@ def with_floats(sample: Foreign, values: Floats) -> Data:
     return frame.with_columns(series).to_native()
 
 
-def _holds_nan(matrix: Array) -> Array:
-    return np.asarray(np.isnan(matrix).any(axis=0))
-
-
-def _has_missing(X: Data, columns: Indices, sampled: Floats) -> Array:
-    """Return whether each float column has a NaN. A lazy X is judged by its sample."""
-    if is_lazy(X):
-        return _holds_nan(sampled)
-    if not column_labels(X):
-        return _holds_nan(as_array(X))
-    parts = (as_array(column_at(X, int(j))).astype(float, copy=False) for j in columns)
-    return np.array([np.isnan(part).any() for part in parts])
-
-
-def _takes_missing(sample: Data, predict: Predict) -> Array:
+def _takes_missing(row: Data, predict: Predict, has_missing: Array) -> Array:
     """Return whether ``predict`` takes a NaN in each of the float columns."""
-    row = take(sample, np.arange(1))
     _, values = float_columns(row)
 
     def takes(is_missing: Array) -> bool:
@@ -152,7 +142,7 @@ def _takes_missing(sample: Data, predict: Predict) -> Array:
     if takes(np.ones(n_columns, bool)):
         return np.ones(n_columns, bool)
     if n_columns > _MAX_ASKED_COLUMNS:
-        return _holds_nan(float_columns(sample)[1])
+        return has_missing
     return np.array([takes(is_missing) for is_missing in np.eye(n_columns, dtype=bool)])
 
 

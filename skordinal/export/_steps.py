@@ -6,16 +6,13 @@ model does. So each is run before it is trusted.
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator
-from sklearn.ensemble import (
-    HistGradientBoostingClassifier,
-    HistGradientBoostingRegressor,
-)
 from sklearn.tree import BaseDecisionTree
 
 from skordinal._adapters._boosters import Histogram, LightGBM
@@ -40,28 +37,20 @@ Dtypes: TypeAlias = tuple[np.dtype[np.generic], ...]
 # A value is wrong if it misses by this share of its size. That is far above the
 # rounding of float32, and far below the error of a wrong formula.
 _TOLERANCE = 1e-3
-# The dtypes to try, in order: one for the columns of floats, and one for those of
-# integers or booleans. None keeps the sample's.
-_PRECISIONS = (
-    (None, None),
-    (np.float64, np.float64),
-    (np.float32, None),
-    (np.float32, np.float32),
-)
+# The dtypes to try, in order, by the kind of a column: floats, integers or booleans. A
+# kind that is left out keeps the sample's.
+_PRECISIONS: list[dict[str, DTypeLike]] = [
+    {},
+    dict.fromkeys("fib", np.float64),
+    {"f": np.float32},
+    dict.fromkeys("fib", np.float32),
+]
 # Trees compare in float32, and so do their converted splits. In float64 skl2onnx also
 # searches without end for the split that asks whether a value is missing.
-_TREE_PRECISIONS = ((np.float32, np.float32), (np.float32, None))
-_HISTOGRAM_BOOSTERS = HistGradientBoostingClassifier, HistGradientBoostingRegressor
-
-
-@dataclass(frozen=True)
-class _Conversion:
-    """One way to convert a step: its inputs, their dtypes, and how it is read."""
-
-    blocks: list[Block]
-    dtypes: Dtypes
-    options: ConverterOptions
-    read: Reader
+_TREE_PRECISIONS: list[dict[str, DTypeLike]] = [
+    dict.fromkeys("fib", np.float32),
+    {"f": np.float32},
+]
 
 
 def add_step(
@@ -84,17 +73,17 @@ def add_step(
     # Other trees round their input to float32 in Python too.
     splits_finely = any(Histogram().handles(p) or LightGBM().handles(p) for p in parts)
     has_coarse_splits = splits_finely and bool(too_large_for_float32(features.sample))
-    unseen = _with_unseen_values(features, reference)
+    trials = [(features, reference, "checked"), *_unseen_trials(features, reference)]
     failures = []
-    for conversion in _conversions(features, has_trees(parts), options, readers):
-        blocks = conversion.blocks
+    ways = product(_inputs_to_try(features, parts), options, readers)
+    for (blocks, dtypes), own_options, read in ways:
         try:
-            model = _convert(step, parts, conversion, reference.expected)
-            _check_agreement(model, blocks, reference, "checked")
-            if unseen is not None:
-                new, expected = unseen
-                inputs = [new.whole()] if len(blocks) == 1 else new.blocks
-                _check_agreement(model, inputs, expected, "with new values")
+            model = _convert(
+                step, blocks, dtypes, own_options, read, reference.expected
+            )
+            for rows, expected, which in trials:
+                inputs = [rows.whole()] if len(blocks) == 1 else rows.blocks
+                _check_agreement(model, inputs, expected, which)
         except Exception as error:  # The converters' errors share no base.
             failures.append(error)
         else:
@@ -147,41 +136,35 @@ def summarize(error: Exception) -> str:
     return f"{type(error).__name__}: {sentence}"
 
 
-def _conversions(
-    features: Features,
-    of_trees: bool,
-    options: Sequence[ConverterOptions],
-    readers: Sequence[Reader],
-) -> Iterator[_Conversion]:
-    """Yield the ways to convert a step: on one matrix, then column by column."""
+def _inputs_to_try(
+    features: Features, parts: list[BaseEstimator]
+) -> Iterator[tuple[list[Block], Dtypes]]:
+    """Yield one matrix and then its columns, in each precision. Text stays text."""
     layouts = [[features.whole()]] if features.can_join else []
     if len(features.blocks) > 1:
         layouts.append(features.blocks)
+    has_trees = any(
+        isinstance(p, BaseDecisionTree) or Histogram().handles(p) for p in parts
+    )
+    precisions = _TREE_PRECISIONS if has_trees else _PRECISIONS
     for blocks in layouts:
-        all_dtypes = _dtypes_to_try(blocks, of_trees)
-        for dtypes, own_options, read in product(all_dtypes, options, readers):
-            yield _Conversion(blocks, dtypes, own_options, read)
-
-
-def _dtypes_to_try(blocks: list[Block], of_trees: bool) -> list[Dtypes]:
-    """Return the blocks' dtypes in each precision, without repeats. Text stays text."""
-    candidates = []
-    for for_floats, for_integers in _TREE_PRECISIONS if of_trees else _PRECISIONS:
-        dtypes = []
-        for block in blocks:
-            dtype = block.values.dtype
-            wanted = for_floats if dtype.kind == "f" else for_integers
-            if wanted is not None and dtype.kind != "O":
-                dtype = np.dtype(wanted)
-            dtypes.append(dtype)
-        candidates.append(tuple(dtypes))
-    return list(dict.fromkeys(candidates))
+        candidates = [
+            tuple(
+                np.dtype(by_kind.get(b.values.dtype.kind, b.values.dtype))
+                for b in blocks
+            )
+            for by_kind in precisions
+        ]
+        for dtypes in dict.fromkeys(candidates):
+            yield blocks, dtypes
 
 
 def _convert(
     step: BaseEstimator,
-    parts: list[BaseEstimator],
-    conversion: _Conversion,
+    blocks: list[Block],
+    dtypes: Dtypes,
+    options: ConverterOptions,
+    read: Reader,
     expected: Array,
 ) -> "ModelProto":
     """Return a model of one step, which first casts the blocks to their dtypes."""
@@ -196,36 +179,34 @@ def _convert(
     graph = Graph()
     inputs: list[Tensor] = []
     initial_types = []
-    for block, dtype in zip(conversion.blocks, conversion.dtypes, strict=True):
+    for block, dtype in zip(blocks, dtypes, strict=True):
         row_shape = block.values.shape[1:]
         given = graph.input(f"input{len(inputs)}", block.values.dtype, *row_shape)
         inputs.append(given.astype(dtype))
         initial_types.append((block.name, tensor_types[dtype.name]([None, *row_shape])))
+
     # This conversion may be discarded, so its warnings would only mislead.
     with warnings.catch_warnings(action="ignore"):
         model = import_extra("skl2onnx", "to_onnx").convert_sklearn(
-            step,
-            initial_types=initial_types,
-            target_opset=OPSETS,
-            options=conversion.options,
+            step, initial_types=initial_types, target_opset=OPSETS, options=options
         )
-    route_missing_values(model, parts)
-    result = conversion.read(graph.inline(model, inputs))
+    route_missing_values(model, parts_of(step))
+    result = read(graph.inline(model, inputs))
     if (result.dtype == object) != (expected.dtype == object):
         raise ValueError("It mixes text with numbers.")
     return graph.finish(result.astype(expected.dtype), *expected.shape[1:])
 
 
-def _with_unseen_values(
+def _unseen_trials(
     features: Features, reference: Reference
-) -> tuple[Features, Reference] | None:
+) -> list[tuple[Features, Reference, str]]:
     """Return a transformer's inputs and results on values that only serving brings.
 
     Those are new texts, and numbers between and beyond the sample's. There are none for
     a model, or for a step that refuses them.
     """
     if reference.kind != "features":
-        return None
+        return []
     blocks = [replace(b, values=unseen_values(b.values)) for b in features.blocks]
     sample = np.hstack([block.values for block in blocks])
     if len(shape_of(features.sample)) == 1:
@@ -235,9 +216,11 @@ def _with_unseen_values(
         with warnings.catch_warnings(action="ignore"):
             expected = reference.function(sample)
     except Exception:  # The steps' errors share no base.
-        return None
+        return []
     new = replace(features, sample=sample, blocks=blocks)
-    return new, replace(reference, sample=sample, expected=expected)
+    return [
+        (new, replace(reference, sample=sample, expected=expected), "with new values")
+    ]
 
 
 def _check_agreement(
@@ -269,15 +252,11 @@ def _refuse_unchecked_nan(block: Block, name: str) -> None:
         )
 
 
-def has_trees(parts: list[BaseEstimator]) -> bool:
-    return any(isinstance(p, (BaseDecisionTree, *_HISTOGRAM_BOOSTERS)) for p in parts)
-
-
 def check_no_categories(parts: list[BaseEstimator]) -> None:
     """Refuse a booster with categorical columns, which skl2onnx takes for numbers."""
     for part in parts:
         is_categorical = getattr(part, "is_categorical_", None)
-        if isinstance(part, _HISTOGRAM_BOOSTERS) and is_categorical is not None:
+        if Histogram().handles(part) and is_categorical is not None:
             names = getattr(part, "feature_names_in_", np.arange(len(is_categorical)))
             raise categories_error(part, names[is_categorical].tolist())
 

@@ -60,7 +60,7 @@ def _add_transformer(
         lambda X: values_of(step.transform(X)), features.sample, expected, "features"
     )
     if type(step) is SimpleImputer:
-        result = _impute_whole(step, features, expected)
+        result = _impute(step, features, expected)
     elif type(step) is OrdinalEncoder:
         result = _ordinal_codes(step, features)
     elif type(step) is OneHotEncoder:
@@ -101,22 +101,6 @@ def _text_options(
     if vectorizer.analyzer == "word" and has_default_words:
         options["tokenexp"] = _WORD_PATTERN
     return options
-
-
-def _impute_whole(
-    imputer: SimpleImputer, features: Features, expected: Array
-) -> Tensor:
-    if not features.can_join or (features.whole().values.dtype == object) != (
-        expected.dtype == object
-    ):
-        raise ValueError(
-            "to_onnx cannot express a SimpleImputer that mixes text with numbers or "
-            "booleans. Give each kind of column its own imputer in a ColumnTransformer."
-        )
-    given = features.whole().tensor
-    if given.dtype != object:
-        given = given.astype(np.float64)
-    return _impute(imputer, given)
 
 
 def _ordinal_codes(encoder: OrdinalEncoder, features: Features) -> Tensor:
@@ -186,10 +170,17 @@ def _matches(column: Tensor, categories: Array) -> Tensor:
     return column.equals(numbers) | (column.is_nan() & np.isnan(numbers))
 
 
-def _impute(imputer: SimpleImputer, values: Tensor) -> Tensor:
+def _impute(imputer: SimpleImputer, features: Features, expected: Array) -> Tensor:
     """Fill in missing values. Missing text arrives as its ``str``, such as "nan"."""
+    is_text = expected.dtype == object
+    if any((block.values.dtype == object) != is_text for block in features.blocks):
+        raise ValueError(
+            "to_onnx cannot express a SimpleImputer that mixes text with numbers or "
+            "booleans. Give each kind of column its own imputer in a ColumnTransformer."
+        )
+    values = features.whole().tensor.astype(object if is_text else np.float64)
     marker = imputer.missing_values
-    if values.dtype == object:
+    if is_text:
         is_missing = values.equals(str(marker))
         if str(marker) == "<NA>":
             # With pandas' marker, scikit-learn fills in every kind of missing value.
@@ -197,23 +188,18 @@ def _impute(imputer: SimpleImputer, values: Tensor) -> Tensor:
     elif isinstance(marker, Real) and not np.isnan(float(marker)):
         is_missing = values.equals(float(marker))
     else:
-        is_missing = values.astype(np.float64).is_nan()
+        is_missing = values.is_nan()
     # A column that had no values in fit has NaN as its statistic, and is dropped.
     kept = np.flatnonzero(imputer.statistics_ == imputer.statistics_)
-    fills = imputer.statistics_[kept]
-    if values.dtype == object:
-        fills = fills.astype(str)
+    fills = imputer.statistics_[kept].astype(str if is_text else np.float64)
     filled = is_missing.columns(kept).where(fills, values.columns(kept))
     if not imputer.add_indicator:
         return filled
     indicators = is_missing.columns(imputer.indicator_.features_)
-    if values.dtype == object:
-        return values.graph.joined([filled, _as_words(indicators)])
+    if is_text:
+        words = np.array(["False", "True"], dtype=object)
+        indicators = indicators.astype(np.int64).look_up(words)
     return values.graph.joined([filled, indicators])
-
-
-def _as_words(flags: Tensor) -> Tensor:
-    return flags.astype(np.int64).look_up(np.array(["False", "True"], dtype=object))
 
 
 def _column_parts(step: ColumnTransformer, features: Features) -> list[Part]:

@@ -21,6 +21,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import (
+    FunctionTransformer,
     MaxAbsScaler,
     OneHotEncoder,
     OrdinalEncoder,
@@ -30,7 +31,7 @@ from sklearn.preprocessing import (
 from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.onnx_cases import session_of
-from skordinal import OrdinalDecompositionClassifier
+from skordinal import DecisionRule, OrdinalDecompositionClassifier
 from skordinal.export import to_onnx
 from tests.export.models import (
     FOREST,
@@ -92,8 +93,9 @@ def test_a_step_that_is_wrong_only_on_missing_values_fails_on_them(monkeypatch):
     # Missing values anywhere in X show that they are expected, even in unchecked rows.
     many = np.tile(X, (10, 1))
     many[1] = np.nan
-    with pytest.raises(ValueError, match="cannot express RandomForestClassifier"):
-        to_onnx(model, many)
+    for sample in many, pd.DataFrame(many), pl.DataFrame(many):
+        with pytest.raises(ValueError, match="cannot express RandomForestClassifier"):
+            to_onnx(model, sample)
 
 
 def test_one_wrong_row_in_hundreds_is_enough_to_refuse_a_step():
@@ -114,6 +116,13 @@ def test_a_small_error_that_a_later_step_magnifies_is_traced_to_its_step():
     model[0].transform = lambda rows: rows + np.array([1, 0, 0, 0])
     with pytest.raises(ValueError, match=r"express RobustScaler.*more than rounding"):
         to_onnx(model, features)
+
+
+def test_a_step_that_gives_a_dict_of_outputs_is_refused_with_a_cure():
+    by_name = FunctionTransformer(lambda rows: {"a": rows[:, 0], "b": rows[:, 1]})
+    model = make_pipeline(by_name, DecisionRule(response="score")).fit(X, Y)
+    with pytest.raises(ValueError, match="Export the rule alone"):
+        to_onnx(model, X)
 
 
 def test_an_own_model_that_was_changed_is_refused():
