@@ -162,20 +162,16 @@ def as_values(data: Data, name: str) -> Array:
     if is_sparse(data):
         check_sparse(data, name)
         return data.toarray()
-    _check_unmasked(data, name)
-    try:
-        return as_array(data)
-    except ValueError as error:
-        raise ValueError(f"{name} cannot be read as an array: {error}") from error
-
-
-def _check_unmasked(data: Data, name: str) -> None:
-    """Refuse masked entries, whose hidden values NumPy's conversions would expose."""
+    # NumPy's conversions would expose the values under a mask.
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
         raise ValueError(
             f"{name} must have no missing values, got {np.ma.count_masked(data)} "
             "masked. Drop those rows, or fill them."
         )
+    try:
+        return as_array(data)
+    except ValueError as error:
+        raise ValueError(f"{name} cannot be read as an array: {error}") from error
 
 
 def to_host(data: Foreign, name: str = "The input") -> Matrix:

@@ -1,20 +1,14 @@
 """The check of a sparse matrix's structure.
 
-SciPy's compiled routines trust the index arrays as our kernels do, and its own
-``check_format`` changes the matrix and covers only some formats.
+SciPy's compiled routines trust the index arrays as our kernels do. Its constructors
+check those of the COO and DIA formats. Its ``check_format``, for the compressed ones,
+changes the matrix and lets some faults pass.
 """
-
-from collections.abc import Callable
-from itertools import chain
 
 import numpy as np
 import scipy.sparse as sp
 
-from skordinal._data._types import Array, Foreign
-
-
-class _MalformedError(Exception):
-    """A fault in a matrix. `check_sparse` adds the matrix's name to the message."""
+from skordinal._data._types import Foreign
 
 
 def check_sparse(matrix: Foreign, name: str) -> None:
@@ -22,53 +16,49 @@ def check_sparse(matrix: Foreign, name: str) -> None:
     if not sp.issparse(matrix):
         return
     try:
-        _CHECKS[matrix.format](matrix)
-    except _MalformedError as error:
+        _check_structure(matrix)
+    except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(
             f"{name} is a malformed {matrix.format.upper()} matrix of shape "
-            f"{matrix.shape}: {error}."
+            f"{matrix.shape}: {str(error).rstrip('.')}."
         ) from None
 
 
-def _require(condition: object, message: str) -> None:
-    if not condition:
-        raise _MalformedError(message)
-
-
-def _require_integers(values: Array, part: str) -> None:
-    is_vector = isinstance(values, np.ndarray) and values.ndim == 1
-    _require(
-        is_vector and (values.dtype.kind in "iu" or not values.size),
-        f"its {part} must be a 1-D array of integers",
-    )
-
-
-def _require_below(indices: Array, size: int, part: str) -> None:
-    """Require integers from 0 to ``size - 1``."""
-    _require_integers(indices, part)
-    if not indices.size:
-        return
-    # As unsigned numbers the negative ones are the largest, which saves a pass.
-    unsigned = indices.view(indices.dtype.str.replace("i", "u"))
-    if int(unsigned.max()) >= min(size, np.iinfo(indices.dtype).max + 1):
-        outside = indices[(indices < 0) | (indices >= size)][0]
-        raise _MalformedError(f"its {part} must be from 0 to {size - 1}, got {outside}")
-
-
-def _require_data(data: Array, ndim: int, length: int) -> None:
-    _require(
-        isinstance(data, np.ndarray) and data.ndim == ndim and len(data) == length,
-        f"its data must be a {ndim}-D array of length {length}, as its indices are",
-    )
+def _check_structure(matrix: Foreign) -> None:
+    if matrix.format == "coo":
+        sp.coo_array((matrix.data, matrix.coords), shape=matrix.shape)
+    elif matrix.format == "dia":
+        sp.dia_array((matrix.data, matrix.offsets), shape=matrix.shape)
+    elif matrix.format == "dok":
+        matrix.tocoo()
+    elif matrix.format == "lil":
+        lengths = list(map(len, matrix.rows))
+        _require(
+            len(lengths) == matrix.shape[0] and lengths == list(map(len, matrix.data)),
+            "its rows and data must hold lists of equal lengths, one for each row",
+        )
+        _check_compressed(matrix.tocsr())
+    else:
+        _check_compressed(matrix)
 
 
 def _check_compressed(matrix: sp.csr_array | sp.csc_array | sp.bsr_array) -> None:
     """Check CSR, CSC or BSR. ``indptr`` runs along the major axis."""
     indptr = matrix.indptr
     indices = matrix.indices
-    _require_integers(indptr, "indptr")
-    _require_integers(indices, "indices")
-    _require_data(matrix.data, 3 if matrix.format == "bsr" else 1, len(indices))
+    for part in indptr, indices:
+        _require(
+            isinstance(part, np.ndarray)
+            and part.ndim == 1
+            and (part.dtype.kind in "iu" or not part.size),
+            "its indptr and indices must be 1-D arrays of integers",
+        )
+    ndim = 3 if matrix.format == "bsr" else 1
+    _require(
+        getattr(matrix.data, "ndim", None) == ndim and len(matrix.data) == len(indices),
+        f"its data must be a {ndim}-D array as long as its indices, {len(indices)}",
+    )
+
     major, minor = matrix.shape if matrix.ndim == 2 else (1, matrix.shape[0])
     if matrix.format == "csc":
         major, minor = minor, major
@@ -80,6 +70,7 @@ def _check_compressed(matrix: sp.csr_array | sp.csc_array | sp.bsr_array) -> Non
         )
         major //= height
         minor //= width
+
     _require(len(indptr) == major + 1, f"its indptr must have length {major + 1}")
     _require(
         indptr[0] == 0
@@ -87,47 +78,14 @@ def _check_compressed(matrix: sp.csr_array | sp.csc_array | sp.bsr_array) -> Non
         and (indptr[:-1] <= indptr[1:]).all(),
         f"its indptr must rise from 0 to at most {len(indices)}",
     )
-    _require_below(indices[: indptr[-1]], minor, "indices")
+    used = indices[: indptr[-1]]
+    # As unsigned numbers the negative ones are the largest, which saves a pass.
+    unsigned = used.view(used.dtype.str.replace("i", "u"))
+    if used.size and int(unsigned.max()) >= min(minor, np.iinfo(used.dtype).max + 1):
+        outside = used[(used < 0) | (used >= minor)][0]
+        raise ValueError(f"its indices must be from 0 to {minor - 1}, got {outside}")
 
 
-def _check_coo(matrix: sp.coo_array) -> None:
-    _require(len(matrix.coords) == matrix.ndim, "it needs indices for each axis")
-    for indices, size in zip(matrix.coords, matrix.shape, strict=True):
-        _require_below(indices, size, "indices")
-        _require_data(matrix.data, 1, len(indices))
-
-
-def _check_dia(matrix: sp.dia_array) -> None:
-    offsets = matrix.offsets
-    _require_integers(offsets, "offsets")
-    _require_data(matrix.data, 2, len(offsets))
-    _require(len(np.unique(offsets)) == len(offsets), "its offsets must be distinct")
-
-
-def _check_lil(matrix: sp.lil_array) -> None:
-    n_rows, n_columns = matrix.shape
-    _require(
-        len(matrix.rows) == len(matrix.data) == n_rows
-        and list(map(len, matrix.rows)) == list(map(len, matrix.data)),
-        "its rows and data must hold lists of equal lengths, one for each row",
-    )
-    indices = np.array(list(chain.from_iterable(matrix.rows)))
-    _require_below(indices, n_columns, "indices")
-
-
-def _check_dok(matrix: sp.dok_array) -> None:
-    keys = [key if isinstance(key, tuple) else (key,) for key in matrix.keys()]  # noqa: SIM118
-    _require(set(map(len, keys)) <= {matrix.ndim}, "it needs indices for each axis")
-    for axis, size in enumerate(matrix.shape):
-        _require_below(np.array([key[axis] for key in keys]), size, "indices")
-
-
-_CHECKS: dict[str, Callable[[sp.sparray], None]] = {
-    "csr": _check_compressed,
-    "csc": _check_compressed,
-    "bsr": _check_compressed,
-    "coo": _check_coo,
-    "dia": _check_dia,
-    "lil": _check_lil,
-    "dok": _check_dok,
-}
+def _require(condition: object, message: str) -> None:
+    if not condition:
+        raise ValueError(message)

@@ -37,6 +37,13 @@ MAX_CLASSES = 1000
 # How a multi-label y can be held: dense, as a sparse array or as a sparse matrix.
 _CONTAINERS = "dense", "array", "matrix"
 _LIST_BOTH = "list both in classes="
+# scikit-learn's ensembles replace the labels by their positions in sorted order.
+_RENUMBERED = (
+    " If fit was given the right labels, then a voting, stacking or bagging ensemble "
+    "or cross_val_predict has renumbered them in sorted order. Give y as ranks from 0 "
+    "(such as y.cat.codes) and leave classes= unset, or put the ensemble inside "
+    "FrankWolfeMetricClassifier and declare the order there."
+)
 # New labels in place of as many known ones are a recoding if this share of the rows has
 # them. Fewer may be a rare class that the fitted rows happened to lack.
 _MIN_RECODED_SHARE = 0.01
@@ -187,7 +194,7 @@ class Target:
         if self.declared or self.multilabel:
             return self
         other = _sorted_labels(y, name)
-        if not _is_same_kind(other[0], self.classes[0]):
+        if _kind(other[0]) != _kind(self.classes[0]):
             raise ValueError(
                 f"{name} has labels {other[:10].tolist()}, of another type than the "
                 f"classes {self.classes[:10].tolist()}."
@@ -233,9 +240,11 @@ class Target:
         unknown = [label for label in distinct if label not in position]
         if unknown:
             check_spellings([*position, *unknown], name, _LIST_BOTH, len(position))
+            are_positions = name == "y" and set(distinct) <= set(range(len(self)))
             raise ValueError(
                 f"{name} has labels {unknown[:10]} that are not among the classes "
                 f"{self.classes[:20].tolist()}. List every label in classes=."
+                + (_RENUMBERED if are_positions else "")
             )
         positions = [position[label] for label in distinct]
         return np.array(positions, dtype=np.intp)[inverse]
@@ -366,7 +375,7 @@ def check_not_renumbered(target: Target, y: Data) -> None:
 def _sorted_labels(y: Data, name: str) -> Array:
     """Return the distinct labels of a y that declares no order."""
     distinct = np.unique(as_labels(y, name))
-    if has_fractions(distinct):
+    if _has_fractions(distinct):
         raise ValueError(
             f"Unknown label type: {name} is continuous, with values such as "
             f"{distinct[:5].tolist()}. If they are grades, list them in classes=."
@@ -392,11 +401,6 @@ def as_classes(classes: Data) -> Array:
     return listed
 
 
-def _has_non_string_objects(classes: Array) -> bool:
-    """Return whether classes are objects other than strings, such as intervals."""
-    return classes.dtype == object and not all(isinstance(c, str) for c in classes)
-
-
 def sorted_positions(classes: Array) -> Indices | None:
     """Return each class's place in sorted order, or None if they do not compare."""
     try:
@@ -412,7 +416,7 @@ def one_hot(codes: Array, n_classes: int) -> Csr:
     return sp.csr_array(parts, shape=(n_rows, n_classes))
 
 
-def has_fractions(labels: Array) -> bool:
+def _has_fractions(labels: Array) -> bool:
     """Return whether scikit-learn would take these labels for a regression target."""
     return labels.dtype.kind == "f" and bool((labels % 1).any())
 
@@ -439,15 +443,18 @@ def in_columns_of(classes: Array, scale: Array, by_scale: Matrix) -> Matrix:
 
 
 def is_refused_by_sklearn(classes: Array) -> bool:
-    """Return whether scikit-learn's classifiers would refuse these classes."""
-    return has_fractions(classes) or _has_non_string_objects(classes)
+    """Return whether scikit-learn's classifiers would refuse these classes.
+
+    They take no fractions, and no objects but strings, so no intervals.
+    """
+    if classes.dtype == object:
+        return not all(isinstance(label, str) for label in classes)
+    return _has_fractions(classes)
 
 
-def _is_same_kind(first: Label, second: Label) -> bool:
-    """Return whether two labels are both strings, both intervals or both neither."""
-    if isinstance(first, str) != isinstance(second, str):
-        return False
-    return is_interval(first) == is_interval(second)
+def _kind(label: Label) -> tuple[bool, bool]:
+    """Return whether a label is text, and whether it is an interval."""
+    return isinstance(label, str), is_interval(label)
 
 
 def _in_dtype_of(labels: Array, classes: Array) -> Array:

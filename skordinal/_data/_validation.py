@@ -234,15 +234,12 @@ def as_groups(groups: Data, n_rows: int) -> Indices | None:
     """Number the groups of related rows in the order of their first rows."""
     if groups is None:
         return None
-    columns = []
+    codes = np.zeros(n_rows, dtype=np.intp)
     for part in _key_parts(groups):
         labels = as_labels(part, "groups", mixed=True)
         check_same_length(n_rows, len(labels), "X and groups")
-        columns.append(distinct_labels(labels)[1])
-    codes = columns[0]
-    for column in columns[1:]:
-        _, codes = np.unique(codes * n_rows + column, return_inverse=True)
-    _, first_rows = np.unique(codes, return_index=True)
+        keys = codes * n_rows + distinct_labels(labels)[1]
+        _, first_rows, codes = np.unique(keys, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first_rows))[codes]
 
 

@@ -19,7 +19,6 @@ from skordinal._data._splits import SplitsRowsMixin, split_rows
 from skordinal._data._target import (
     MostProbableClassMixin,
     Target,
-    check_not_renumbered,
     one_hot,
 )
 from skordinal._data._types import Data, Indices, Plain, Seed
@@ -548,7 +547,6 @@ class OrdinalNetClassifier(
 def _find_scale(y: Data, classes: Data) -> Target:
     """Return the ordered classes, of which there must be at least two."""
     scale = Target.of_classes(y, classes)
-    check_not_renumbered(scale, y)
     if len(scale) < 2:
         listed = scale.classes.tolist()
         raise ValueError(
