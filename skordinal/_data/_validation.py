@@ -1,6 +1,7 @@
 """Users' labels, weights and parameters, checked and brought to one form."""
 
 import math
+from contextlib import suppress
 from numbers import Integral, Real
 from typing import Literal, TypeAlias, TypeGuard, TypeVar
 
@@ -85,6 +86,30 @@ def distinct_labels(labels: Array) -> tuple[list[Label], Indices]:
     values = labels.tolist()
     place = {label: i for i, label in enumerate(dict.fromkeys(values))}
     return list(place), np.fromiter(map(place.__getitem__, values), np.intp)
+
+
+def ranked_combinations(
+    columns: list[Array], orders: list[list[Label] | None]
+) -> tuple[list[tuple[Label, ...]], Indices]:
+    """Return the combinations of labels that occur, and each row's place among them.
+
+    A column's order is its declared one, else the sorted one, else that of the rows.
+    """
+    places = np.zeros(len(columns[0]), dtype=np.intp)
+    for column, order in zip(columns, orders, strict=True):
+        distinct, codes = distinct_labels(column)
+        if order is None or not set(distinct) <= set(order):
+            order = distinct
+            with suppress(TypeError):
+                order = np.sort(np.fromiter(distinct, object)).tolist()
+        rank = {label: i for i, label in enumerate(order)}
+        ranks = np.array([rank[label] for label in distinct])[codes]
+        # Numbering the combinations again at each column keeps the codes small.
+        _, first_rows, places = np.unique(
+            places * len(rank) + ranks, return_index=True, return_inverse=True
+        )
+    labels = [column[first_rows].tolist() for column in columns]
+    return list(zip(*labels, strict=True)), places
 
 
 def is_indicator(y: Data) -> bool:

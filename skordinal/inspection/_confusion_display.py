@@ -1,7 +1,7 @@
 """Confusion matrices before and after tuning."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Self
 
@@ -14,7 +14,13 @@ from skordinal._data._types import Array, Data, Label
 from skordinal._data._validation import check_parameter
 from skordinal._stored import Stored
 from skordinal.inspection._evaluation import Evaluation, evaluate
-from skordinal.inspection._plotting import Axes, Option, axes_or_new, plot_label
+from skordinal.inspection._plotting import (
+    Axes,
+    Option,
+    as_panels,
+    axes_or_new,
+    plot_label,
+)
 from skordinal.metrics import _formulas as formulas
 from skordinal.metrics._form import LABEL, MATRIX
 
@@ -29,6 +35,7 @@ _MAX_UPRIGHT_NAME = 3
 _DARK_CELL = 0.55
 
 
+@dataclass(eq=False, repr=False)
 class ConfusionComparisonDisplay(Stored):
     """The untuned and the tuned confusion matrix, side by side on one colour scale.
 
@@ -54,16 +61,9 @@ class ConfusionComparisonDisplay(Stored):
     ['Untuned', 'Tuned']
     """
 
-    def __init__(
-        self,
-        untuned: Data,
-        tuned: Data,
-        *,
-        display_labels: Iterable[Label] | None = None,
-    ) -> None:
-        self.untuned = untuned
-        self.tuned = tuned
-        self.display_labels = display_labels
+    untuned: Data
+    tuned: Data
+    display_labels: Iterable[Label] | None = field(default=None, kw_only=True)
 
     @classmethod
     def from_estimator(
@@ -170,7 +170,7 @@ class ConfusionComparisonDisplay(Stored):
 
         figsize = _figure_size(n_classes, longest_name)
         ax = axes_or_new(ax, type(self).__name__, ncols=2, figsize=figsize)
-        self.ax_ = list(ax) if np.iterable(ax) else _split_in_two(ax)
+        self.ax_ = as_panels(ax, 1, 2)
         self.figure_ = self.ax_[0].figure
 
         options = {"colorbar": False, "cmap": "Blues"} | kwargs
@@ -200,12 +200,6 @@ def _figure_size(n_classes: int, longest_name: int) -> tuple[float, float]:
     left_margin = 0.6 + 0.075 * longest_name
     bottom_margin = 0.75 * left_margin if longest_name > _MAX_UPRIGHT_NAME else 0.6
     return 2 * panel + left_margin + 0.3, panel + 0.4 + bottom_margin
-
-
-def _split_in_two(ax: Axes) -> list[Axes]:
-    """Hide the axes, and return two that stand side by side in their place."""
-    ax.set_axis_off()
-    return [ax.inset_axes((left, 0, 0.48, 1)) for left in (0, 0.52)]
 
 
 def _recolour_text(display: ConfusionMatrixDisplay) -> None:

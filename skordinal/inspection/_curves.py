@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Self
 
@@ -25,6 +26,7 @@ from skordinal.metrics._metric import MetricLike, define
 _BOUND_PARAMETERS = "at_least", "at_most", "tolerance"
 
 
+@dataclass(eq=False, repr=False)
 class ConvergenceDisplay(Stored):
     """The solver's objective after each step.
 
@@ -50,9 +52,8 @@ class ConvergenceDisplay(Stored):
     'Step'
     """
 
-    def __init__(self, utilities: Data, *, metric_name: str = "utility") -> None:
-        self.utilities = utilities
-        self.metric_name = metric_name
+    utilities: Data
+    metric_name: str = field(default="utility", kw_only=True)
 
     @classmethod
     def from_estimator(
@@ -104,6 +105,7 @@ class ConvergenceDisplay(Stored):
         return self
 
 
+@dataclass(eq=False, repr=False)
 class TradeOffDisplay(Stored):
     """The best metric that can be had at each value of another, or of a constraint.
 
@@ -136,20 +138,11 @@ class TradeOffDisplay(Stored):
     array([0.59, 0.57, 0.53])
     """
 
-    def __init__(
-        self,
-        values: Data,
-        scores: Data,
-        *,
-        bounds: Data = None,
-        against_name: str = "",
-        metric_name: str = "",
-    ) -> None:
-        self.values = values
-        self.scores = scores
-        self.bounds = bounds
-        self.against_name = against_name
-        self.metric_name = metric_name
+    values: Data
+    scores: Data
+    bounds: Data = field(default=None, kw_only=True)
+    against_name: str = field(default="", kw_only=True)
+    metric_name: str = field(default="", kw_only=True)
 
     @classmethod
     def from_estimator(

@@ -132,6 +132,23 @@ class Evaluation:
         """How many of the target's columns are classes or labels, and not actions."""
         return len(without_actions(self.problem.target))
 
+    def take(self, rows: Indices) -> Self:
+        """Return the evaluation of some rows alone."""
+        sample = replace(self.sample.take(rows), rows=np.arange(len(rows)))
+        return replace(self, sample=sample, untuned=self.untuned[rows])
+
+    def score(self, decisions: Csr, bootstrap: Bootstrap) -> Interval:
+        """Return `score`, which is NaN for rows that have no labels."""
+        if not self.has_labels:
+            return Interval(math.nan, math.nan, math.nan, np.empty(0))
+        return score(self.problem, self.sample, decisions, bootstrap)
+
+    def shares(self) -> dict[Label, float]:
+        """Return the weighted share of the rows that gets each tuned decision."""
+        weights = self.sample.row_weights
+        shares = weights @ self.sample.outputs / weights.sum()
+        return dict(zip(self.problem.target.labels, shares.tolist(), strict=True))
+
     def confusions(self, form: Form) -> list[Confusion]:
         """Return the untuned and the tuned counts."""
         return [
@@ -220,10 +237,6 @@ class Finding(Result):
     verdict: Verdict
 
 
-# The score of rows that have no labels.
-UNKNOWN = Interval(math.nan, math.nan, math.nan, np.empty(0))
-
-
 def count_units(sample: Sample) -> int:
     """Return the number of groups of related rows, or of rows if there are none."""
     return len(sample) if sample.related is None else len(np.unique(sample.related))
@@ -261,13 +274,6 @@ def score(
     return replace(found, value=value, low=low, high=high)
 
 
-def shares_of(problem: Problem, sample: Sample) -> dict[Label, float]:
-    """Return the weighted share of the rows that gets each decision."""
-    weights = sample.row_weights
-    shares = weights @ sample.outputs / weights.sum()
-    return dict(zip(problem.target.labels, shares.tolist(), strict=True))
-
-
 def gain(
     problem: Problem, sample: Sample, new: Interval, old: Interval, bootstrap: Bootstrap
 ) -> Interval:
@@ -276,12 +282,10 @@ def gain(
     return bootstrap.on_difference(higher, lower, sample.related)
 
 
-def judge(
-    evaluation: Evaluation, sample: Sample, bootstrap: Bootstrap
-) -> list[Finding]:
-    """Measure each bound again on some of the evaluated rows, and judge it."""
+def judge(evaluation: Evaluation, bootstrap: Bootstrap) -> list[Finding]:
+    """Measure each bound again on the evaluated rows, and judge it."""
     problem = evaluation.problem
-    evidence = problem.evidence(sample, sample.outputs)
+    evidence = problem.evidence(evaluation.sample, evaluation.sample.outputs)
     support = evidence.shares @ evidence.truth
     lacks_label = (
         evaluation.has_labels and not support[evaluation.expected_labels].all()

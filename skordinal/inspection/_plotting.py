@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, TypeAlias
 
+import numpy as np
+
 from skordinal._data._messages import import_extra, short
 from skordinal._data._types import Foreign
 
@@ -11,6 +13,17 @@ if TYPE_CHECKING:
 Axes: TypeAlias = "matplotlib.axes.Axes"
 # The value of a keyword that is handed on to matplotlib.
 Option: TypeAlias = Foreign
+
+
+# Panels fill the axes that they divide, with gaps of this share of a panel.
+_PANEL_GRID = {
+    "left": 0,
+    "bottom": 0,
+    "right": 1,
+    "top": 1,
+    "wspace": 0.08,
+    "hspace": 0.08,
+}
 
 
 def plot_label(name: object, width: int = 60) -> str:
@@ -25,3 +38,19 @@ def axes_or_new(ax: "Axes | None", needed_by: str, **figure_options: object) -> 
     pyplot = import_extra("matplotlib.pyplot", needed_by)
     _, new_axes = pyplot.subplots(layout="constrained", **figure_options)
     return new_axes
+
+
+def as_panels(ax: Axes, n_rows: int, n_columns: int) -> list[Axes]:
+    """Return the given axes as a list, or divide a single one if it is not enough."""
+    panels = list(np.ravel(np.array(ax, dtype=object)))
+    if len(panels) == n_rows * n_columns:
+        return panels
+    if len(panels) != 1:
+        raise ValueError(
+            f"ax must be one Axes or {n_rows * n_columns}, one for each panel, got "
+            f"{len(panels)}."
+        )
+    (whole,) = panels
+    whole.set_axis_off()
+    grid = whole.figure.add_gridspec(n_rows, n_columns, **_PANEL_GRID)
+    return [whole.inset_axes(cell.get_position(whole.figure).bounds) for cell in grid]

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
 from skordinal._data._messages import Printable, Section, Table
-from skordinal._data._types import Data, Label, Seed
+from skordinal._data._types import Data, Floats, Label, Seed
 from skordinal._stored import Stored
 from skordinal._uncertainty._evidence import describe_tightening
 from skordinal._uncertainty._limits import Bootstrap
@@ -19,7 +20,6 @@ from skordinal.constraints._base import (
 )
 from skordinal.decision._rule import tuned_of
 from skordinal.inspection._evaluation import (
-    UNKNOWN,
     Evaluation,
     Finding,
     Subject,
@@ -27,8 +27,6 @@ from skordinal.inspection._evaluation import (
     evaluate,
     gain,
     judge,
-    score,
-    shares_of,
 )
 from skordinal.inspection._slices import Slices, SliceTable
 from skordinal.inspection._tables import (
@@ -74,11 +72,11 @@ class DecisionReport(Printable, Stored):
         The level of each interval.
     randomized_share : float
         The weighted share of rows whose decision depends on the draw.
-    shares : dict
-        The weighted share of rows that gets each decision.
     per_class : dict of lists
         Columns for a DataFrame: ``label``, ``support``, and ``precision_untuned``,
-        ``precision_tuned`` and likewise for ``recall`` and ``f1``.
+        ``precision_tuned`` and likewise for ``recall`` and ``f1``. Without labels, it
+        also lists any actions, and ``share`` is the weighted share of rows that gets
+        each decision.
     never_predicted : dict
         For "untuned" and "tuned", the labels that no row was given.
     constraints : list of dict
@@ -103,7 +101,6 @@ class DecisionReport(Printable, Stored):
     per_class: dict[str, list[Label] | list[float]]
     never_predicted: dict[str, list[Label]]
     constraints: list[Finding]
-    shares: dict[Label, float]
     score_interval: tuple[float, float] | None
     slices: SliceTable | None
     # Further lines to print.
@@ -116,7 +113,13 @@ class DecisionReport(Printable, Stored):
         sections: list[Section] = [self._score_table()] if has_labels else []
         if self.constraints:
             sections.append(constraint_table(self.constraints, self.confidence_level))
-        sections += self._class_sections() if has_labels else self._share_sections()
+        sections.append(self._class_table() if has_labels else self._share_table())
+        n_listed = len(self.per_class["label"])
+        if n_listed > MAX_PRINTED_ROWS:
+            sections.append(
+                f"These are the {MAX_PRINTED_ROWS} most frequent; per_class has all "
+                f"{n_listed}."
+            )
         if self.slices:
             sections += slice_sections(self.slices, self._title, self.confidence_level)
         footnotes = self._footnotes()
@@ -138,7 +141,7 @@ class DecisionReport(Printable, Stored):
             row.append(interval_text(*self.score_interval, spec))
         return [header, row]
 
-    def _class_sections(self) -> list[Section]:
+    def _class_table(self) -> Table:
         columns = self.per_class
         table = [["untuned -> tuned", "rows", *_RATES]]
         for j in most_frequent(np.asarray(columns["support"])):
@@ -148,15 +151,14 @@ class DecisionReport(Printable, Stored):
                 tuned = columns[f"{rate}_tuned"][j]
                 row.append(f"{untuned:.2f} -> {tuned:.2f}")
             table.append(row)
-        return _with_count(table, "per_class", len(columns["label"]))
+        return table
 
-    def _share_sections(self) -> list[Section]:
-        shares = list(self.shares.items())
+    def _share_table(self) -> Table:
+        columns = self.per_class
         table = [["decision", "share of rows"]]
-        for j in most_frequent(list(self.shares.values())):
-            decision, share = shares[j]
-            table.append([name_text(decision), f"{share:.1%}"])
-        return _with_count(table, "shares", len(shares))
+        for j in most_frequent(np.asarray(columns["share"])):
+            table.append([name_text(columns["label"][j]), f"{columns['share'][j]:.1%}"])
+        return table
 
     def _footnotes(self) -> str:
         lines = list(self._notes)
@@ -171,14 +173,6 @@ class DecisionReport(Printable, Stored):
                 name = name_text(result["constraint"])
                 lines.append(f"In tuning, the bound on {name} was {promise}.")
         return "\n".join(lines)
-
-
-def _with_count(table: Table, attribute: str, n_rows: int) -> list[Section]:
-    """Return the table, and a line that says so if it leaves rows out."""
-    if n_rows <= MAX_PRINTED_ROWS:
-        return [table]
-    count = f"{attribute} has all {n_rows}"
-    return [table, f"These are the {MAX_PRINTED_ROWS} most frequent; {count}."]
 
 
 def decision_report(
@@ -279,17 +273,14 @@ def decision_report(
     sample = evaluation.sample
     check_enough_units(sample)
 
-    shares = shares_of(problem, sample)
-    untuned = tuned = gained = UNKNOWN
+    untuned = evaluation.score(evaluation.untuned, bootstrap)
+    tuned = gained = evaluation.score(sample.outputs, bootstrap)
+    counts = np.array(evaluation.confusions(LABEL))[..., : evaluation.n_classes]
     if evaluation.has_labels:
-        untuned = score(problem, sample, evaluation.untuned, bootstrap)
-        tuned = score(problem, sample, sample.outputs, bootstrap)
         gained = gain(problem, sample, tuned, untuned, bootstrap)
         notes += interval_notes(problem, sample)
-        for action in problem.target.labels[evaluation.n_classes :]:
-            notes.append(
-                f"Rows given the action {name_text(action)}: {shares[action]:.1%}"
-            )
+        for action, share in list(evaluation.shares().items())[evaluation.n_classes :]:
+            notes.append(f"Rows given the action {name_text(action)}: {share:.1%}")
     else:
         notes.append(
             "With no labels there is no score, and bounds that need them are undecided."
@@ -304,35 +295,29 @@ def decision_report(
         gain_interval=gained.ends,
         confidence_level=confidence_level,
         randomized_share=evaluation.randomized_share,
-        shares=shares,
-        per_class=_per_class(evaluation),
-        never_predicted=_never_predicted(evaluation),
-        constraints=judge(evaluation, sample, bootstrap),
+        per_class=_per_class(evaluation, counts),
+        never_predicted={
+            side: list(compress(problem.target.labels, tp + fp == 0))
+            for side, (tp, fp, _, _) in zip(_SIDES, counts, strict=True)
+        },
+        constraints=judge(evaluation, bootstrap),
         slices=None if slices is None else slices.table(evaluation, bootstrap),
         _notes=tuple(notes),
     )
 
 
-def _per_class(evaluation: Evaluation) -> dict[str, list[Label] | list[float]]:
+def _per_class(
+    evaluation: Evaluation, counts: Floats
+) -> dict[str, list[Label] | list[float]]:
+    """Return the report's columns, from each side's counts of the classes."""
     n_classes = evaluation.n_classes
     sample = evaluation.sample
-    columns = {
-        "label": evaluation.problem.target.labels[:n_classes],
-        "support": (sample.row_weights @ sample.truth)[:n_classes].tolist(),
-    }
-    counts = np.array(evaluation.confusions(LABEL))[..., :n_classes]
+    figures = {"support": (sample.row_weights @ sample.truth)[:n_classes].tolist()}
     for name, rate in _RATES.items():
         for side, side_counts in zip(_SIDES, counts, strict=True):
-            columns[f"{name}_{side}"] = rate(*side_counts).tolist()
-    if not evaluation.has_labels:
-        columns |= {name: [math.nan] * n_classes for name in columns if name != "label"}
-    return columns
-
-
-def _never_predicted(evaluation: Evaluation) -> dict[str, list[Label]]:
-    labels = evaluation.problem.target.labels
-    counts = np.array(evaluation.confusions(LABEL))[..., : evaluation.n_classes]
-    return {
-        side: [labels[j] for j in np.flatnonzero(tp + fp == 0)]
-        for side, (tp, fp, _, _) in zip(_SIDES, counts, strict=True)
-    }
+            figures[f"{name}_{side}"] = rate(*side_counts).tolist()
+    if evaluation.has_labels:
+        return {"label": evaluation.problem.target.labels[:n_classes], **figures}
+    shares = evaluation.shares()
+    unknown = {name: [math.nan] * len(shares) for name in figures}
+    return {"label": list(shares), "share": list(shares.values()), **unknown}

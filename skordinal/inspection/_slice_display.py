@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -11,7 +12,13 @@ from skordinal._data._types import Data, Floats, Indices, Seed
 from skordinal._stored import Stored
 from skordinal.constraints._base import Constraints
 from skordinal.inspection._evaluation import Finding
-from skordinal.inspection._plotting import Axes, Option, axes_or_new, plot_label
+from skordinal.inspection._plotting import (
+    Axes,
+    Option,
+    as_panels,
+    axes_or_new,
+    plot_label,
+)
 from skordinal.inspection._report import decision_report
 from skordinal.inspection._slices import SliceTable, slice_text
 from skordinal.inspection._tables import limit_text, most_given, name_text
@@ -30,6 +37,7 @@ _MAX_UPRIGHT_CHARACTERS = 60
 _MAX_LABEL_LINE = 24
 
 
+@dataclass(eq=False, repr=False)
 class SliceDisplay(Stored):
     """The score and each bounded quantity by slice, with their intervals.
 
@@ -64,9 +72,8 @@ class SliceDisplay(Stored):
     [False, True]
     """
 
-    def __init__(self, slices: SliceTable, *, metric_name: str = "score") -> None:
-        self.slices = slices
-        self.metric_name = metric_name
+    slices: SliceTable
+    metric_name: str = field(default="score", kw_only=True)
 
     @classmethod
     def from_estimator(
@@ -167,7 +174,7 @@ class SliceDisplay(Stored):
         n_panels = 1 + len(by_bound)
         figsize = 8, 1.5 + 2 * n_panels
         ax = axes_or_new(ax, type(self).__name__, nrows=n_panels, figsize=figsize)
-        self.ax_ = _panels(ax, n_panels)
+        self.ax_ = as_panels(ax, n_panels, 1)
         self.figure_ = self.ax_[0].figure
 
         n_slices = len(slices["slice"])
@@ -193,23 +200,6 @@ class SliceDisplay(Stored):
             for tick in self.ax_[-1].get_xticklabels():
                 tick.set(rotation=45, ha="right", rotation_mode="anchor")
         return self
-
-
-def _panels(ax: Axes, n_panels: int) -> list[Axes]:
-    """Return the given axes as a list, or divide a single one if it is not enough."""
-    panels = list(np.ravel(np.array(ax, dtype=object)))
-    if len(panels) == n_panels:
-        return panels
-    if len(panels) != 1:
-        raise ValueError(
-            f"ax must be one Axes or {n_panels}, for the score and for each bound, got "
-            f"{len(panels)}."
-        )
-    (whole,) = panels
-    whole.set_axis_off()
-    height = 1 / n_panels
-    bottoms = height * np.arange(n_panels)[::-1]
-    return [whole.inset_axes((0, bottom, 1, 0.92 * height)) for bottom in bottoms]
 
 
 def _draw_shares(ax: Axes, slices: SliceTable, options: dict[str, Option]) -> None:

@@ -1,7 +1,6 @@
 """Slices of the rows, such as months or sites, and a rule's results in each."""
 
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, time
 from typing import Self, TypedDict, TypeGuard
 
@@ -17,16 +16,17 @@ from skordinal._data._containers import (
     to_host,
 )
 from skordinal._data._names import find_column
-from skordinal._data._types import Data, Foreign, Indices, Label
-from skordinal._data._validation import as_labels, check_same_length, distinct_labels
+from skordinal._data._types import Array, Data, Indices, Label
+from skordinal._data._validation import (
+    as_labels,
+    check_same_length,
+    ranked_combinations,
+)
 from skordinal._uncertainty._limits import Bootstrap
 from skordinal.inspection._evaluation import (
-    UNKNOWN,
     Evaluation,
     Finding,
     judge,
-    score,
-    shares_of,
 )
 
 # Each slice is resampled on its own. More than this are refused, as they would take
@@ -63,39 +63,31 @@ class Slices:
             by = _column_of(X, by, name)
         elif _are_column_names(by, X):
             by = {key: _column_of(X, key, name) for key in by}
-        n_rows = n_rows_of(X)
-        names: list[tuple[Label, ...]] = [()]
-        codes = np.zeros(n_rows, dtype=np.intp)
-        for column in _columns(by):
-            values, ranks = _ranked(column, name)
-            check_same_length(n_rows, len(ranks), f"X and {name}")
-            pairs, codes = np.unique(codes * len(values) + ranks, return_inverse=True)
-            _check_few(len(pairs), name)
-            places = zip(*np.divmod(pairs, len(values)), strict=True)
-            names = [(*names[i], values[j]) for i, j in places]
+        columns = _columns(by) or [by]
+        labels = [_as_names(column, n_rows_of(X), name) for column in columns]
+        names, codes = ranked_combinations(labels, list(map(declared_order, columns)))
+        if len(names) > MAX_SLICES:
+            raise ValueError(
+                f"{name} must make at most {MAX_SLICES:,} slices, got {len(names):,}. "
+                "Bin a continuous column, such as a time into months."
+            )
         return cls([parts[0] if len(parts) == 1 else parts for parts in names], codes)
 
     def table(self, evaluation: Evaluation, bootstrap: Bootstrap) -> SliceTable:
         """Return the tuned decisions' results in each slice that has any weight."""
-        problem = evaluation.problem
         codes = self.codes[evaluation.sample.rows]
-        table = SliceTable(
-            slice=[], n_rows=[], score=[], low=[], high=[], shares=[], constraints=[]
+        present = np.unique(codes)
+        parts = [evaluation.take(np.flatnonzero(codes == code)) for code in present]
+        scores = [part.score(part.sample.outputs, bootstrap) for part in parts]
+        return SliceTable(
+            slice=[self.names[code] for code in present],
+            n_rows=[len(part.sample) for part in parts],
+            score=[interval.value for interval in scores],
+            low=[interval.low for interval in scores],
+            high=[interval.high for interval in scores],
+            shares=[part.shares() for part in parts],
+            constraints=[judge(part, bootstrap) for part in parts],
         )
-        for code in np.unique(codes):
-            sample = evaluation.sample.take(np.flatnonzero(codes == code))
-            sample = replace(sample, rows=np.arange(len(sample)))
-            interval = UNKNOWN
-            if evaluation.has_labels:
-                interval = score(problem, sample, sample.outputs, bootstrap)
-            table["slice"].append(self.names[code])
-            table["n_rows"].append(len(sample))
-            table["score"].append(interval.value)
-            table["low"].append(interval.low)
-            table["high"].append(interval.high)
-            table["shares"].append(shares_of(problem, sample))
-            table["constraints"].append(judge(evaluation, sample, bootstrap))
-        return table
 
 
 def slice_text(name: Label) -> str:
@@ -138,31 +130,11 @@ def _columns(table: Data) -> list[Data]:
     return [to_host(table)[:, [j]] for j in range(shape[1])]
 
 
-def _ranked(column: Data, name: str) -> tuple[list[Label], Indices]:
-    """Return the values that occur, in order, and each row's place among them.
-
-    The order is the declared one, else the sorted one, else that of the rows.
-    """
+def _as_names(column: Data, n_rows: int, name: str) -> Array:
+    """Return a column's checked values, as they are to name the slices."""
     labels = as_labels(column, name, mixed=True)
+    check_same_length(n_rows, len(labels), f"X and {name}")
     if labels.dtype.kind in "mM" and np.datetime_data(labels.dtype)[0] == "ns":
         # Python has no nanoseconds, so NumPy would name these by bare integers.
-        labels = labels.astype(f"{labels.dtype.kind}8[us]")
-    values, codes = distinct_labels(labels)
-    _check_few(len(values), name)
-    declared = declared_order(column) or []
-    rank = {value: i for i, value in enumerate(declared)}
-    keys: Foreign = (
-        [rank[value] for value in values] if set(values) <= set(rank) else values
-    )
-    order = list(range(len(values)))
-    with suppress(TypeError):
-        order = sorted(order, key=keys.__getitem__)
-    return [values[i] for i in order], np.argsort(order)[codes]
-
-
-def _check_few(n_slices: int, name: str) -> None:
-    if n_slices > MAX_SLICES:
-        raise ValueError(
-            f"{name} must make at most {MAX_SLICES:,} slices, got {n_slices:,}. Bin a "
-            "continuous column, such as a time into months."
-        )
+        return labels.astype(f"{labels.dtype.kind}8[us]")
+    return labels

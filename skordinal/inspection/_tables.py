@@ -51,7 +51,7 @@ def list_labels(labels: list[Label]) -> str:
     names = ", ".join(name_text(label) for label in listed)
     if len(labels) > len(listed):
         return f"{names} and {len(labels) - len(listed)} more"
-    return names or "none"
+    return names
 
 
 def interval_notes(problem: Problem, sample: Sample) -> list[str]:
@@ -75,21 +75,25 @@ def interval_notes(problem: Problem, sample: Sample) -> list[str]:
 
 def constraint_table(findings: list[Finding], level: float) -> Table:
     """Return a row for each bound."""
-    # Reports that were stored by releases before 0.3 have no verdicts.
-    has_verdicts = "verdict" in findings[0]
-    table = [["constraint", "bound", "value"]]
-    table[0] += [interval_heading(level), "verdict"] if has_verdicts else []
-    for finding in findings:
-        spec = format_spec(finding["bound"], finding["value"])
-        row = [
+    rows = [
+        [
             name_text(finding["constraint"]),
             limit_text(finding),
-            number_text(finding["value"], spec),
+            *_finding_cells(finding, format_spec(finding["bound"], finding["value"])),
         ]
-        if has_verdicts:
-            row += [interval_text(*finding["interval"], spec), finding["verdict"]]
-        table.append(row)
-    return table
+        for finding in findings
+    ]
+    header = ["constraint", "bound", "value", interval_heading(level), "verdict"]
+    return [header[: len(rows[0])], *rows]
+
+
+def _finding_cells(finding: Finding, spec: str) -> list[str]:
+    """Return the value, its interval and the verdict."""
+    value = number_text(finding["value"], spec)
+    # Reports that were stored by releases before 0.3 have only the value.
+    if "verdict" not in finding:
+        return [value]
+    return [value, interval_text(*finding["interval"], spec), finding["verdict"]]
 
 
 def slice_sections(slices: SliceTable, metric: str, level: float) -> list[Section]:
@@ -161,10 +165,7 @@ def _slice_verdicts(
     if all(math.isnan(finding["value"]) for finding in findings):
         return [heading]
     table = [["slice", "value", interval_heading(level), "verdict"]]
-    for i, name in names.items():
-        value = number_text(findings[i]["value"], spec)
-        interval = interval_text(*findings[i]["interval"], spec)
-        table.append([name, value, interval, findings[i]["verdict"]])
+    table += [[name, *_finding_cells(findings[i], spec)] for i, name in names.items()]
     return [heading, table]
 
 

@@ -34,11 +34,16 @@ def selection_gap(decided, groups):
     return np.ptp(pd.Series(decided).groupby(groups).mean().to_numpy())
 
 
+def shares_in(report):
+    return pd.DataFrame(report.per_class).set_index("label")["share"].to_dict()
+
+
 def test_without_labels_a_cap_is_judged_and_a_recall_is_not(rule):
     drifted = np.where(MONTH, np.sqrt(P), P**2)
     report = decision_report(rule, drifted, by=MONTH)
     flagged = rule.predict(drifted)
-    assert report.shares == pytest.approx({0: 1 - flagged.mean(), 1: flagged.mean()})
+    share = flagged.mean()
+    assert shares_in(report) == pytest.approx({0: 1 - share, 1: share})
     assert np.isnan([report.tuned, *report.gain_interval, *report.slices["low"]]).all()
     assert np.isnan(report.per_class["recall_tuned"]).all()
     (cap, floor), (late_cap, _) = report.slices["constraints"]
@@ -62,12 +67,13 @@ def test_actions_and_tags_have_shares_without_labels():
     refer = DecisionRule(cost([[0, 1, 0.3], [1, 0, 0.3]], actions=["refer"])).fit(P, Y)
     cap = Constraint("selection_rate", decisions=[1, "refer"], at_most=0.2)
     report = decision_report(refer, P, constraints=cap)
-    assert report.shares["refer"] == pytest.approx(np.mean(refer.predict(P) == "refer"))
-    assert report.constraints[0]["value"] == pytest.approx(1 - report.shares[0])
+    shares = shares_in(report)
+    assert shares["refer"] == pytest.approx(np.mean(refer.predict(P) == "refer"))
+    assert report.constraints[0]["value"] == pytest.approx(1 - shares[0])
 
     proba = np.c_[P, 1 - P, P**2]
     tagger = DecisionRule("f1_micro").fit(proba, proba > 0.6)
-    shares = decision_report(tagger, proba).shares
+    shares = shares_in(decision_report(tagger, proba))
     assert list(shares.values()) == pytest.approx(tagger.predict(proba).mean(axis=0))
 
 
