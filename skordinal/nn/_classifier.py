@@ -40,7 +40,6 @@ from skordinal.nn._inputs import (
     labels_in,
     load_rows,
     read_inputs,
-    read_training_inputs,
 )
 from skordinal.nn._network import (
     add_head,
@@ -304,9 +303,12 @@ class OrdinalNetClassifier(
         params["seed"] = int(check_random_state(self.random_state).randint(2**31 - 1))
         device = torch.device(params["device"])
 
+        # A dict has no features, so an earlier fit's must not stay.
+        for name in "n_features_in_", "feature_names_in_":
+            vars(self).pop(name, None)
         # A Dataset may draw random numbers as it loads a row.
         with seed_torch(params["seed"], device):
-            inputs, self._layout = read_training_inputs(self, X)
+            inputs, self._layout = read_inputs(self, X)
             if y is None:
                 y = labels_in(X)
         check_one_column(y)
@@ -314,7 +316,12 @@ class OrdinalNetClassifier(
         check_same_length(n_rows_of(inputs), len(labels))
         weights = as_weights(sample_weight, len(labels))
         related = as_groups(groups, len(labels))
-        scale = _find_scale(y, self.classes)
+        scale = Target.of_classes(y, self.classes)
+        if len(scale) < 2:
+            raise ValueError(
+                f"y must have at least 2 classes, got 1 class: {scale.labels}. Add "
+                "rows, or list the whole scale in classes=."
+            )
         self._set_classes(scale)
         training = LabelledRows(inputs, scale.codes(labels), weights)
         if weights is not None and not weights.all():
@@ -420,7 +427,7 @@ class OrdinalNetClassifier(
 
     def _probabilities(self, X: Data) -> NDArray[np.float32]:
         check_is_fitted(self)
-        inputs = read_inputs(self, X, self._layout)
+        inputs, _ = read_inputs(self, X, self._layout)
         with without_autocast(torch.device(self.net_.device)):
             proba = self.net_.predict_proba(inputs)
         overflowed = np.flatnonzero(~np.isfinite(proba).all(axis=1))
@@ -470,7 +477,7 @@ class OrdinalNetClassifier(
         if X_val is None:
             raise ValueError("y_val needs its rows in X_val, got X_val=None.")
         try:
-            inputs = read_inputs(self, X_val, self._layout)
+            inputs, _ = read_inputs(self, X_val, self._layout)
         except ValueError as error:
             raise ValueError(f"X_val must hold rows like X's. {error}") from error
         if y_val is None:
@@ -542,18 +549,6 @@ class OrdinalNetClassifier(
             n_features = state.get("n_features_in_")
             state["net_"] = load_net(saved, params, encoding, n_features)
         return state
-
-
-def _find_scale(y: Data, classes: Data) -> Target:
-    """Return the ordered classes, of which there must be at least two."""
-    scale = Target.of_classes(y, classes)
-    if len(scale) < 2:
-        listed = scale.classes.tolist()
-        raise ValueError(
-            f"y must have at least 2 classes, got 1 class: {listed}. Add rows, or list "
-            "the whole scale in classes=."
-        )
-    return scale
 
 
 def _is_unordered(scale: Target) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
@@ -61,23 +62,17 @@ class Rows(Stored, Dataset):
         return _as_tensor(standardized)[index], target
 
 
+@dataclass(eq=False)
 class Batches:
     """Batches of nearly equal size, since a short last one has a noisy kappa.
 
     With ``rng`` they are shuffled, and hold each row as often as ``visits`` says.
     """
 
-    def __init__(
-        self,
-        dataset: Rows,
-        batch_size: int,
-        rng: np.random.Generator | None = None,
-        visits: Floats | None = None,
-    ) -> None:
-        self.dataset = dataset
-        self.batch_size = batch_size
-        self.rng = rng
-        self.visits = visits
+    dataset: Rows
+    batch_size: int
+    rng: np.random.Generator | None = None
+    visits: Floats | None = None
 
     def __len__(self) -> int:
         n_rows = len(self.dataset) if self.visits is None else round(self.visits.sum())
@@ -106,25 +101,19 @@ def mean_and_scale(X: Inputs, weights: Floats | None) -> tuple[Floats, Floats]:
     all_rows = np.arange(n_rows_of(X))
     block_size = rows_per_block(np.asarray(load_rows(X, all_rows[:1])).size)
     for part in row_slices(len(all_rows), block_size):
-        rows = all_rows[part]
-        block = np.ascontiguousarray(load_rows(X, rows), dtype=np.float64)
-        block_weights = None if weights is None else weights[rows]
-        if block.ndim > 2:
-            if block_weights is not None:
-                block_weights = block_weights.repeat(block[0].size)
-            block = block.reshape(-1, 1)
-        scaler.partial_fit(block, sample_weight=block_weights)
+        block = np.ascontiguousarray(load_rows(X, all_rows[part]), dtype=np.float64)
+        table = block if block.ndim == 2 else block.reshape(-1, 1)
+        n_repeats = len(table) // len(block)
+        own = None if weights is None else weights[part].repeat(n_repeats)
+        scaler.partial_fit(table, sample_weight=own)
     return scaler.mean_, scaler.scale_
 
 
 def order_by_content(rows: Rows) -> Indices:
     """Return an order of the rows that does not depend on the one they came in."""
     inputs, target = rows[np.arange(len(rows))]
-    if isinstance(inputs, dict):
-        tensors = [target, *(inputs[key] for key in sorted(inputs))]
-    else:
-        tensors = [target, inputs]
-    arrays = [tensor.numpy() for tensor in tensors]
+    by_key = inputs if isinstance(inputs, dict) else {"X": inputs}
+    arrays = [target.numpy(), *(by_key[key].numpy() for key in sorted(by_key))]
     keys = [[array[row].tobytes() for array in arrays] for row in range(len(rows))]
     return np.array(sorted(range(len(keys)), key=keys.__getitem__))
 

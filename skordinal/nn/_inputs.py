@@ -1,7 +1,7 @@
 """The forms of X that a network takes: an array, a dict of arrays, or a dataset.
 
-``read_training_inputs`` and ``read_inputs`` check X at the classifier's edge. Inner
-code then takes rows from any form with ``select_rows`` and ``load_rows``.
+``read_inputs`` checks X at the classifier's edge. Inner code then takes rows from any
+form with ``select_rows`` and ``load_rows``.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,9 +15,15 @@ from sklearn.utils.validation import validate_data
 from torch import Tensor
 from torch.utils.data import Dataset, IterableDataset
 
-from skordinal._data._containers import as_array, is_mapping, is_sparse, n_rows_of
+from skordinal._data._containers import (
+    as_array,
+    dense,
+    is_mapping,
+    is_sparse,
+    n_rows_of,
+)
 from skordinal._data._sparse import check_sparse
-from skordinal._data._types import Array, Data, Indices, Matrix
+from skordinal._data._types import Array, Data, Foreign, Indices, Matrix
 
 # Dense rows in memory. A dict holds the keyword arguments of the user's module.
 LoadedRows: TypeAlias = Array | dict[str, Array]
@@ -61,14 +67,13 @@ class Items:
     def load(self) -> LoadedRows:
         """Return the items' inputs, stacked into one array or a dict of arrays."""
         inputs = [_split_item(self.dataset[row])[0] for row in self.rows.tolist()]
-        if not isinstance(inputs[0], Mapping):
+        if not isinstance(inputs[0], dict):
             return _stack(inputs, "X")
-        dicts = [dict(item) for item in inputs if isinstance(item, Mapping)]
-        keys = dicts[0].keys()
-        if len(dicts) < len(inputs) or any(item.keys() != keys for item in dicts):
+        keys = inputs[0].keys()
+        if not all(isinstance(item, dict) and item.keys() == keys for item in inputs):
             raise ValueError(f"Every item of X must have the keys {list(keys)}.")
         return {
-            key: _stack([item[key] for item in dicts], f"X[{key!r}]") for key in keys
+            key: _stack([item[key] for item in inputs], f"X[{key!r}]") for key in keys
         }
 
     def labels(self) -> list[Data] | None:
@@ -82,39 +87,37 @@ class Items:
 Inputs: TypeAlias = Matrix | dict[str, Array] | Items
 
 
-def read_training_inputs(
-    estimator: BaseEstimator, X: Data
+def read_inputs(
+    estimator: BaseEstimator, X: Data, fitted: InputLayout | None = None
 ) -> tuple[Inputs, InputLayout]:
-    """Check X, and record its features on the estimator.
+    """Check X against the layout of ``fit``, or else record its features.
 
-    The layout's ``ids`` is False for now, since only the module can settle it.
+    Sequences and images may have another size than in ``fit``. Of a dataset only the
+    first row is checked. The layout's ``ids`` is left for the module to settle.
     """
     items = _as_items(X)
-    rows = _rows_to_check(X, items)
-    if isinstance(rows, dict) and is_mapping(rows):
-        for name in ("n_features_in_", "feature_names_in_"):
-            vars(estimator).pop(name, None)
+    rows: Foreign = X if items is None else items[np.arange(1)].load()
+    check_sparse(rows, "X")
+    if isinstance(rows, Tensor | list | tuple):
+        rows = _as_rectangular(rows, "X")
+    if is_mapping(rows):
+        inputs, _ = _split_item(rows)
+        rows = {key: _as_numbers(value, f"X[{key!r}]") for key, value in inputs.items()}
+        n_rows_of(rows)  # Raises if the lengths differ.
         layout = InputLayout(ndim=None, keys=sorted(rows), ids=False)
     else:
-        rows = validate_data(estimator, rows, **_CHECK_OPTIONS)
-        layout = InputLayout(ndim=rows.ndim, keys=None, ids=False)
-    inputs: Inputs = rows if items is None else items
-    return inputs, layout
-
-
-def read_inputs(estimator: BaseEstimator, X: Data, layout: InputLayout) -> Inputs:
-    """Check X for a fitted network. Sequences and images may have another size."""
-    items = _as_items(X)
-    rows = _rows_to_check(X, items)
-    if isinstance(rows, dict) and is_mapping(rows):
-        _check_layout(layout, ndim=None, keys=sorted(rows))
-    else:
-        if layout == TABLE_LAYOUT or hasattr(estimator, "feature_names_in_"):
-            rows = validate_data(estimator, rows, reset=False, **_CHECK_OPTIONS)
+        if fitted in (None, TABLE_LAYOUT) or hasattr(estimator, "feature_names_in_"):
+            rows = validate_data(
+                estimator, rows, reset=fitted is None, **_CHECK_OPTIONS
+            )
         else:
             rows = check_array(rows, input_name="X", **_CHECK_OPTIONS)
-        _check_layout(layout, ndim=rows.ndim, keys=None)
-    return rows if items is None else items
+        layout = InputLayout(ndim=rows.ndim, keys=None, ids=False)
+    if fitted is not None and _describe(layout) != _describe(fitted):
+        raise ValueError(
+            f"X must have {_describe(fitted)}, as in fit, got {_describe(layout)}."
+        )
+    return rows if items is None else items, layout
 
 
 def labels_in(X: Data) -> Data:
@@ -138,37 +141,12 @@ def load_rows(X: Inputs, rows: Indices) -> LoadedRows:
     part = select_rows(X, rows)
     if isinstance(part, Items):
         return part.load()
-    if isinstance(part, dict):
-        return part
-    return part.toarray() if is_sparse(part) else np.asarray(part)
+    return part if isinstance(part, dict) else np.asarray(dense(part))
 
 
-def _rows_to_check(X: Data, items: Items | None) -> Data:
-    """Return X in a form that can be checked. A dataset gives only its first row."""
-    if items is not None:
-        X = items[np.arange(1)].load()
-    if is_sparse(X):
-        check_sparse(X, "X")
-        return X
-    if isinstance(X, Mapping):
-        return _as_dict(X)
-    if isinstance(X, Tensor | list | tuple):
-        return _as_rectangular(X, "X")
-    return X
-
-
-def _check_layout(
-    layout: InputLayout, ndim: int | None, keys: list[str] | None
-) -> None:
-    if ndim != layout["ndim"] or keys != layout["keys"]:
-        wanted = _describe_layout(layout["ndim"], layout["keys"])
-        raise ValueError(
-            f"X must have {wanted}, as in fit, got {_describe_layout(ndim, keys)}."
-        )
-
-
-def _describe_layout(ndim: int | None, keys: list[str] | None) -> str:
-    return f"{ndim} axes" if keys is None else f"the keys {keys}"
+def _describe(layout: InputLayout) -> str:
+    keys = layout["keys"]
+    return f"{layout['ndim']} axes" if keys is None else f"the keys {keys}"
 
 
 def _as_items(X: Data) -> Items | None:
@@ -198,17 +176,6 @@ def _as_items(X: Data) -> Items | None:
     return Items(cast("Dataset[object]", X), np.arange(len(X)))
 
 
-def _as_dict(X: Mapping[str, Data]) -> dict[str, Array]:
-    """Return a mapping's inputs as checked arrays of one length."""
-    arrays = {
-        key: _check_numbers(_as_rectangular(value, f"X[{key!r}]"), f"X[{key!r}]")
-        for key, value in X.items()
-        if key not in _LABEL_KEYS
-    }
-    n_rows_of(arrays)  # Raises if the lengths differ.
-    return arrays
-
-
 def _as_rectangular(values: Data, name: str) -> Array:
     """Return an array, or raise if the rows have different shapes."""
     try:
@@ -228,7 +195,7 @@ def _is_item(row: Data) -> bool:
     return isinstance(row, Mapping | Tensor)
 
 
-def _split_item(item: Data) -> tuple[Data, Data]:
+def _split_item(item: Data) -> tuple[Foreign, Data]:
     """Return an item's input and its label, which may be None."""
     label = None
     if isinstance(item, list) and len(item) == 2 and np.isscalar(item[1]):
@@ -249,12 +216,12 @@ def _split_item(item: Data) -> tuple[Data, Data]:
 
 
 def _stack(rows: list[Data], name: str) -> Array:
-    arrays = [_as_rectangular(row, name) for row in rows]
-    return _check_numbers(_as_rectangular(arrays, name), name)
+    return _as_numbers([_as_rectangular(row, name) for row in rows], name)
 
 
-def _check_numbers(values: Array, name: str) -> Array:
-    """Return the values if they are finite numbers with an axis of rows, or raise."""
+def _as_numbers(rows: Data, name: str) -> Array:
+    """Return finite numbers with an axis of rows, or raise."""
+    values = _as_rectangular(rows, name)
     if values.dtype.kind not in "biufO" or values.ndim == 0:
         raise ValueError(
             f"{name} must hold numbers for each row, got the dtype {values.dtype} and "

@@ -162,14 +162,12 @@ def train(
             validation = validation.take(draw_rows(validation.visits, rng))
         held_out = encoding.dataset(validation.X, validation.ranks)
 
-    X, ranks, _ = training
-    visits = training.visits
     if training.n_visits <= params["batch_size"]:
         # Order has no meaning within one batch, but it would change the rounding.
-        order = order_by_content(encoding.dataset(X, ranks))
-        X, ranks, _ = training.take(order)
-        visits = None if visits is None else visits[order]
-
+        order = order_by_content(encoding.dataset(training.X, training.ranks))
+        training = training.take(order)
+    X, ranks, _ = training
+    visits = training.visits
     if params["head"] == "cumulative":
         # One more row of each class keeps an unused grade's thresholds finite.
         counts = np.bincount(ranks, visits, minlength=encoding.n_classes) + 1.0

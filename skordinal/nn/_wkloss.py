@@ -7,7 +7,7 @@ small.
 """
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cache
 from numbers import Integral
@@ -221,9 +221,7 @@ class WKLoss(Stored, torch.nn.Module):
 
         batch = _Batch(scores, target, penalties, counts, weights)
         if self.per_target and input.ndim > 2:
-            parts = _split_by_target(batch, input.shape)
-            losses = torch.stack([self._loss(part, input.dtype) for part in parts])
-            loss = _mean_over_labelled(losses, parts)
+            loss = self._mean_over_targets(batch, input)
         else:
             loss = self._loss(batch, input.dtype)
         if loss.dtype == input.dtype or _is_autocast(input):
@@ -331,6 +329,25 @@ class WKLoss(Stored, torch.nn.Module):
             loss = loss + self.ce_weight * entropy
         return loss
 
+    def _mean_over_targets(self, batch: _Batch, input: Tensor) -> Tensor:
+        """Return the mean of the targets' losses, but for those that count no row."""
+        if input.ndim != 3 or input.shape[2] == 0:
+            raise ValueError(
+                "With per_target=True, input must have shape (N, J, T) for T targets "
+                f"of J classes, got {tuple(input.shape)}."
+            )
+        n_rows, _, n_targets = input.shape
+        # The batch's rows run through the targets in turn.
+        parts = [
+            _Batch(*[None if rows is None else rows[j::n_targets] for rows in batch])
+            for j in range(n_targets)
+        ]
+        losses = torch.stack([self._loss(part, input.dtype) for part in parts])
+        if batch.counts is None:
+            return losses.mean()
+        is_labelled = batch.counts.reshape(n_rows, n_targets).any(0)
+        return _mean_or_zero(losses.where(is_labelled, 0).sum(), is_labelled.sum())
+
     def _disagreement(
         self, scores: Tensor, penalties: Tensor, counts: Tensor | None
     ) -> Tensor:
@@ -377,10 +394,9 @@ class WKLoss(Stored, torch.nn.Module):
                 return -terms.sum() / max(len(target), 1)
             return -_mean_or_zero((terms * weights).sum(), weights.sum())
 
-        kept = target != self.ignore_index
-        counts = kept
+        counts = target != self.ignore_index
         if class_weights is not None:
-            counts = class_weights[target.masked_fill(~kept, 0)].where(kept, 0)
+            counts = counts * class_weights[target.where(counts, 0)]
         if weights is not None:
             log_proba = log_proba * weights
             counts = counts * weights[:, 0]
@@ -462,9 +478,8 @@ def _count_classes(
 ) -> int | None:
     """Return the number of classes that the arguments agree on, if they give one."""
     if num_classes is None:
-        given = [tensor for tensor in (penalty, weight) if tensor is not None]
-        sizes = [len(tensor) for tensor in given if tensor.ndim > 0]
-        count = sizes[0] if sizes else None
+        given = weight if penalty is None else penalty
+        count = len(given) if given is not None and given.ndim else None
     else:
         count = int(check_parameter(num_classes, "num_classes", Integral, min_val=2))
     if penalty is not None and len(penalty) != count:
@@ -518,32 +533,6 @@ def _as_rows(input: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
 def _classes_last(tensor: Tensor) -> Tensor:
     """Reshape (N, J, d1, ...) to a row of J classes for each position."""
     return tensor if tensor.ndim == 2 else tensor.movedim(1, -1).flatten(end_dim=-2)
-
-
-def _split_by_target(batch: _Batch, shape: torch.Size) -> list[_Batch]:
-    """Return each target's rows, for an input of this shape."""
-    if len(shape) != 3 or shape[2] == 0:
-        raise ValueError(
-            "With per_target=True, input must have shape (N, J, T) for T targets of J "
-            f"classes, got {tuple(shape)}."
-        )
-    n_rows, _, n_targets = shape
-    by_field: list[Sequence[Tensor | None]] = []
-    for rows in batch:
-        if rows is None:
-            by_field.append([None] * n_targets)
-        else:
-            by_field.append(rows.unflatten(0, (n_rows, n_targets)).unbind(1))
-    return [_Batch(*fields) for fields in zip(*by_field, strict=True)]
-
-
-def _mean_over_labelled(losses: Tensor, parts: list[_Batch]) -> Tensor:
-    """Return the mean of the targets' losses, without targets that count no row."""
-    has_rows = [part.counts.any() for part in parts if part.counts is not None]
-    if not has_rows:
-        return losses.mean()
-    is_labelled = torch.stack(has_rows)
-    return losses.where(is_labelled, 0).sum() / is_labelled.sum().clamp(min=1)
 
 
 def _as_row_weights(
