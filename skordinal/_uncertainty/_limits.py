@@ -201,14 +201,19 @@ class Limits:
         return float(draws.mean())
 
     def _upper_quantile(self, errors: _Statistic) -> float:
-        """Return the most that any of some errors reaches, but for the risk."""
+        """Return the most that any of some errors reaches, but for the risk.
+
+        The prior pulls each rate over a few rows towards a half. Over many labels that
+        adds up, so a pull that would narrow the limit is taken out.
+        """
         quantiles = []
         for draws, stretch in self._bootstrap(errors):
             if len(draws) * self.risk >= _MIN_DRAWS:
                 quantile = np.quantile(draws, 1 - self.risk, axis=0)
             else:
                 quantile = draws.mean(axis=0) - ndtri(self.risk) * draws.std(axis=0)
-            quantiles.append(stretch * quantile)
+            pull = np.minimum(draws.mean(axis=0), 0)
+            quantiles.append(stretch * (quantile - pull))
         return float(np.max(quantiles))
 
     def _bootstrap(self, statistic: _Statistic) -> list[tuple[Floats, float]]:

@@ -6,7 +6,7 @@ from scipy.stats import beta, binomtest, norm, t
 
 from skordinal._data._target import Target, one_hot
 from skordinal._uncertainty._evidence import Evidence
-from skordinal._uncertainty._limits import Bootstrap
+from skordinal._uncertainty._limits import Bootstrap, Limits
 from skordinal.constraints import Constraint, DemographicParity
 from skordinal.constraints._groups import Groups
 from skordinal.metrics._form import LABEL, MATRIX
@@ -115,3 +115,22 @@ def test_the_worst_of_many_level_classes_is_within_its_limits():
         low, high = limits(floor, y, np.where(is_hit, y, (y + 1) % 8))
         n_misses += not low <= 0.7 <= high
     assert n_misses <= 2
+
+
+def test_the_prior_does_not_raise_a_floor_over_many_rarely_given_labels():
+    # Each of 20 classes is given to two rows, and is right on one row in all.
+    given = np.arange(40) // 2
+    y = np.r_[0, (given[1:] + 1) % 20]
+    evidence = Evidence(
+        LABEL,
+        one_hot(y, 20).astype(float),
+        one_hot(given, 20).astype(float),
+        np.full(40, 1 / 40),
+        [np.arange(40)],
+        np.arange(40),
+    )
+    floor = Constraint("precision_macro", at_least=0.01)
+    (bound,) = floor._bounds(Target(np.arange(20)), LABEL, Groups([], [()], []))
+    limits = Limits(bound, evidence, risk=0.05)
+    # Two rows cannot show that a precision is 0, so the 19 others have errors too.
+    assert limits.allowance() > 2 * limits.delta_allowance()
