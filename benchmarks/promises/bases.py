@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from lightgbm import LGBMClassifier
 from scipy.special import expit
 from sklearn.base import clone
 from sklearn.neighbors import KNeighborsClassifier
@@ -14,10 +15,11 @@ from benchmarks.promises.bounds import BASE, LEVEL, REFUSED, f1, is_refusal, rec
 from benchmarks.promises.populations import Population, binary, graded, two_columns
 from skordinal import FrankWolfeMetricClassifier
 from skordinal.constraints import Constraint
+from skordinal.metrics import cost
 
-N_ROWS = 1000
 # Nearest neighbours are slow to ask about every point, so the populations are smaller.
 N_POINTS = 2**13
+BOOSTER = LGBMClassifier(n_estimators=30, verbose=-1, n_jobs=1)
 
 
 @cache
@@ -34,6 +36,13 @@ def categories():
     return Population(X.astype(float), two_columns(expit(logit)))
 
 
+@cache
+def levels():
+    """One feature with 30 equally frequent levels, whose risks are 3% to 60%."""
+    risks = expit(np.linspace(-3.5, 0.4, 30))
+    return Population(np.eye(30), two_columns(risks))
+
+
 @dataclass(frozen=True)
 class Case:
     """Each drawn row is in the training table ``n_copies`` times."""
@@ -42,6 +51,7 @@ class Case:
     base: object
     n_copies: int = 1
     cv: int = 5
+    n_rows: int = 1000
 
 
 def two_classes():
@@ -61,29 +71,41 @@ CASES = {
     "tree of depth 4": Case(two_classes, tree(4)),
     "tree of depth 4, two folds": Case(two_classes, tree(4), cv=2),
     "tree of depth 4, five classes": Case(five_classes, tree(4)),
+    "tree of depth 8": Case(two_classes, tree(8)),
+    "LightGBM": Case(two_classes, BOOSTER),
     "5 neighbours": Case(two_classes, KNeighborsClassifier(5)),
     "categories, linear model": Case(categories, BASE),
     "categories, tree": Case(categories, tree(3)),
+    "30 levels, tree": Case(levels, tree(None), n_rows=3000),
     "three copies, tree": Case(binary, tree(8), n_copies=3),
 }
-# Both are on the last class.
+# All are on the last class.
 BOUNDS = {
     "cap": ("selection_rate", {"at_most": 0.15}),
     "floor": ("recall", {"at_least": 0.8}),
+    "low floor": ("recall", {"at_least": 0.3}),
 }
+
+
+def dear_alarms(n_classes):
+    """Return costs under which the last class is given as seldom as a bound allows."""
+    costs = 1 - np.eye(n_classes)
+    costs[:, -1] *= 20
+    return cost(costs)
 
 
 def trial(name, kind, seed):
     """Return whether a fit answered and held its bound, and its true macro-F1."""
     case = CASES[name]
     population = case.population()
-    points, y = population.draw(N_ROWS, seed)
+    points, y = population.draw(case.n_rows, seed)
     label = population.proba.shape[1] - 1
     rate, limit = BOUNDS[kind]
     bound = Constraint(rate, label=label, confidence_level=LEVEL, **limit)
     model = FrankWolfeMetricClassifier(
         clone(case.base),
-        metric="f1_macro",
+        # Macro-F1 would keep a low floor unasked, whereas these costs push against it.
+        metric=dear_alarms(label + 1) if kind == "low floor" else "f1_macro",
         constraints=bound,
         cv=case.cv,
         random_state=seed,

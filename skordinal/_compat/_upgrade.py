@@ -73,6 +73,8 @@ _ADDED: dict[int, dict[str, Plain]] = {
         "FrankWolfeMetricClassifier": {
             "pos_label": None,
             "_held_out.equal_rows": None,
+            "_held_out.categories": None,
+            "_held_out.by_refit": None,
             "_held_out.by_fold": [],
             "_source.deciding": -1,
         },

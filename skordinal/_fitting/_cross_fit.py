@@ -43,7 +43,6 @@ from skordinal._fitting._routing import (
     through_front,
     with_inner_params,
 )
-from skordinal._hashing._equal_rows import pool_categories
 
 # This share of the rows is set aside to stop on, as scikit-learn's booster does. More
 # rows would choose the round better, and leave fewer to train on.
@@ -287,10 +286,12 @@ class Fit:
 class CrossFit:
     """The held-out rows that have any weight, and the ``folds`` if they were kept.
 
-    ``refit`` gives the fit on all rows, which is not made until it is needed.
+    ``numbers`` says which model answered for each row. ``refit`` gives the fit on all
+    rows, which is not made until it is needed.
     """
 
     sample: Sample
+    numbers: Indices
     folds: list[Fit]
     refit: Callable[[], Fit]
 
@@ -331,11 +332,8 @@ def cross_fit(
     weights = None if training.weights is None else training.weights[rows]
     related = None if training.related is None else training.related[rows]
     sample = Sample(outputs, training.truth[rows], weights, rows, related=related)
-    if len(splits) > 1:
-        sample = pool_categories(
-            sample, training.equal_rows, fold_numbers(rows, splits)
-        )
-    return CrossFit(sample, [fit for _, fit in results if fit is not None], refit)
+    kept = [fit for _, fit in results if fit is not None]
+    return CrossFit(sample, fold_numbers(rows, splits), kept, refit)
 
 
 def _fit_all(

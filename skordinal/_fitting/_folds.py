@@ -185,7 +185,7 @@ def held_out_rows(training: TrainingSet, splits: list[Split]) -> Indices:
 def fold_numbers(rows: Indices, splits: list[Split]) -> Indices:
     """Return the split that each of `held_out_rows` comes from."""
     sizes = [np.isin(test, rows).sum() for _, test in splits]
-    return np.arange(len(splits)).repeat(sizes)
+    return np.arange(len(splits)).repeat(np.array(sizes, np.intp))
 
 
 def tested_rows(training: TrainingSet, splits: list[Split]) -> Indices:
@@ -238,15 +238,16 @@ def warn_of_rare_classes(training: TrainingSet, n_splits: int) -> None:
         )
 
 
-def refuse_oversampling(codes: Indices, target: Target) -> None:
+def refuse_oversampling(training: TrainingSet) -> None:
     """Refuse a y that looks like the work of an over-sampler.
 
     That leaves rows of mixed classes, and then a block of one class that makes it about
-    as large as the largest.
+    as large as the largest. In time, real rows can end in such a block too.
     """
+    codes = training.truth.indices
     last = codes[-1]
     others = np.flatnonzero(codes != last)
-    if not len(others):
+    if training.in_time_order or not len(others):
         return
     block_start = others[-1] + 1
     added = len(codes) - block_start
@@ -262,8 +263,9 @@ def refuse_oversampling(codes: Indices, target: Target) -> None:
     mixed_part = codes[: np.flatnonzero(earlier).max(initial=0) + 1]
     was_rare = earlier.sum() < 0.85 * np.bincount(mixed_part).max()
     if is_long and is_level and is_mixed and was_rare:
+        label = training.target.labels[last]
         raise ValueError(
-            f"y ends in {added} rows of class {target.labels[last]!r} that bring it "
+            f"y ends in {added} rows of class {label!r} that bring it "
             "level with the largest, as if it had been over-sampled. Copies would leak "
             "into the held-out rows, and the rule would not hold on new data. Put the "
             "sampler inside the base model, in an imbalanced-learn pipeline. If these "

@@ -18,7 +18,7 @@ from skordinal._data._containers import (
 )
 from skordinal._data._sample import Sample
 from skordinal._data._target import one_hot
-from skordinal._data._types import Array, Csr, Foreign, Indices, Mask, Matrix
+from skordinal._data._types import Array, Csr, Foreign, Indices, Matrix
 from skordinal._hashing._rows import row_hashes
 
 # A set of this many equal rows is a category. In a smaller one, each row's own label
@@ -53,24 +53,6 @@ def number_equal_rows(X: Foreign) -> Indices:
     return firsts.argsort().argsort()[sets]
 
 
-def in_categories(sample: Sample, sets: Indices) -> Mask:
-    """Mark the sample's rows that are in the largest categories, which get pooled.
-
-    Related rows count for less as far as they share their labels, though each group
-    for one row at least. The mean of a few patients' visits would give their labels.
-    """
-    sizes: Array = _count_distinct(sample.rows, sets)
-    if sample.related is not None:
-        n_groups = _count_distinct(sample.related, sets)
-        sizes = np.maximum(sizes / sample.discounted().design_effect, n_groups)
-    largest = np.argsort(-sizes, kind="stable")[:_MAX_POOLED_CATEGORIES]
-    return np.isin(sets, largest[sizes[largest] >= _MIN_CATEGORY_ROWS])
-
-
-def _count_distinct(units: Indices, sets: Indices) -> Indices:
-    return np.diff(sp.csr_array((np.ones(len(sets)), (sets, units))).indptr)
-
-
 def copies_as_groups(equal_rows: Indices, truth: Csr) -> Indices | None:
     """Return groups that keep each row with its copies, or None if there are none."""
     rows = np.arange(len(equal_rows))
@@ -88,32 +70,43 @@ def copies_as_groups(equal_rows: Indices, truth: Csr) -> Indices | None:
     return np.unique(originals, return_inverse=True)[1]
 
 
-def pool_categories(sample: Sample, equal_rows: Indices, folds: Indices) -> Sample:
-    """Give the rows of each of the largest categories their mean output.
+def find_categories(sample: Sample, sets: Indices, folds: Indices) -> Csr | None:
+    """Return an indicator of the largest categories, or None if the sample has none.
 
-    ``equal_rows`` numbers all the rows of X, and ``folds`` says which model answered
-    for each row of the sample.
+    ``sets`` numbers the sample's equal rows, and ``folds`` says which model answered
+    for each. Related rows count for less as far as they share their labels, though each
+    group for one row at least. The mean of a few patients' visits would give theirs.
     """
-    sets = equal_rows[sample.rows]
-    is_pooled = in_categories(sample, sets)
-    if not is_pooled.any():
-        return sample
+    sizes: Array = _count_distinct(sample.rows, sets)
+    if sample.related is not None:
+        n_groups = _count_distinct(sample.related, sets)
+        sizes = np.maximum(sizes / sample.discounted().design_effect, n_groups)
+    largest = np.argsort(-sizes, kind="stable")[:_MAX_POOLED_CATEGORIES]
+    largest = largest[sizes[largest] >= _MIN_CATEGORY_ROWS]
+    if not len(largest):
+        return None
     # The hash rounds to float32, so a model may tell rows apart that it does not.
-    within_folds = _means(sample, sets * (folds.max() + 1) + folds, is_pooled)
-    gaps = abs(within_folds - sample.outputs).sum(axis=1)
+    cells, cell_of = np.unique(sets * (folds.max() + 1) + folds, return_inverse=True)
+    within_folds = pooled(sample, one_hot(cell_of, len(cells)))
+    gaps = abs(within_folds.outputs - sample.outputs).sum(axis=1)
     is_told_apart = gaps > 1e-4 * abs(sample.outputs).sum(axis=1).mean()
-    is_pooled &= ~np.isin(sets, sets[is_told_apart])
-    return sample.with_outputs(_means(sample, sets, is_pooled))
+    kept = np.setdiff1d(largest, sets[is_told_apart])
+    return one_hot(sets, len(sizes))[:, kept] if len(kept) else None
 
 
-def _means(sample: Sample, sets: Indices, is_pooled: Mask) -> Matrix:
-    """Return the outputs, with the mean of its set in place of each pooled row's."""
-    keys = np.where(is_pooled, sets, -1 - np.arange(len(sets)))
-    distinct, sets = np.unique(keys, return_inverse=True)
-    members = one_hot(sets, len(distinct))
-    shares = sample.row_weights / np.bincount(sets, sample.row_weights)[sets]
-    means = (members.T @ sp.diags_array(shares)) @ sample.outputs
-    return (members @ means).astype(sample.outputs.dtype)
+def pooled(sample: Sample, categories: Csr, outputs: Matrix | None = None) -> Sample:
+    """Give each category's rows its row of ``outputs``, or else their mean output."""
+    if outputs is None:
+        weights = categories.T @ sp.diags_array(sample.row_weights)
+        shares = sp.diags_array(1 / weights.sum(axis=1)) @ weights
+        outputs = shares @ sample.outputs
+    others = sp.diags_array(1.0 - categories.sum(axis=1)).tocsr()
+    mixed = others @ sample.outputs + categories @ outputs
+    return sample.with_outputs(mixed.astype(sample.outputs.dtype))
+
+
+def _count_distinct(units: Indices, sets: Indices) -> Indices:
+    return np.diff(sp.csr_array((np.ones(len(sets)), (sets, units))).indptr)
 
 
 def _is_in_memory(X: Foreign) -> bool:

@@ -35,7 +35,6 @@ from skordinal._fitting._folds import (
     TrainingSet,
     check_held_out,
     draw_splits,
-    fold_numbers,
     read_training_set,
 )
 from skordinal._fitting._outputs import FittedModel, Response, method_of
@@ -46,7 +45,6 @@ from skordinal._fitting._routing import (
     router_of,
     step_params,
 )
-from skordinal._hashing._equal_rows import pool_categories
 from skordinal.ordinal import ProbabilityClassifier
 
 NamedEstimators: TypeAlias = list[tuple[str, BaseEstimator]]
@@ -484,7 +482,7 @@ def cross_fit_blend(
     link = BlendLink.fit(layout, sample, target, blend._loss(target))
     part_links = []
     proba = np.empty((len(sample), len(target)))
-    numbers = _parts(sample, splits)
+    numbers = run.numbers if len(splits) > 1 else _parts(sample)
     for number in range(max(len(splits), numbers.max() + 1)):
         part = np.flatnonzero(numbers == number)
         # Under repeated folds, the part's rows occur in other parts too.
@@ -511,15 +509,14 @@ def cross_fit_blend(
         sample, outputs=proba[:, columns], truth=training.truth[sample.rows]
     )
     return CrossFit(
-        pool_categories(sample, training.equal_rows, numbers),
+        sample,
+        numbers,
         list(map(linked, run.folds, fold_links)),
         lambda: linked(run.refit(), link),
     )
 
 
-def _parts(sample: Sample, splits: list[Split]) -> Indices:
-    """Number the parts of the sample, each of which is blended by one link."""
-    if len(splits) > 1:
-        return fold_numbers(sample.rows, splits)
+def _parts(sample: Sample) -> Indices:
+    """Number the parts of a lone split's rows, each of which is blended by one link."""
     units = np.arange(len(sample)) if sample.related is None else sample.related
     return np.unique(units, return_inverse=True)[1] % _N_PARTS

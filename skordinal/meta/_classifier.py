@@ -258,8 +258,9 @@ class FrankWolfeMetricClassifier(
         self
             The fitted estimator.
         """
-        keep_models = self._uses_folds() or self.store_outputs
-        run = tune_out_of_fold(self, X, y, sample_weight, params, keep_models)
+        uses_folds = self._uses_folds()
+        keeps = uses_folds or self.store_outputs
+        run = tune_out_of_fold(self, X, y, sample_weight, params, uses_folds, keeps)
         refit = run.refit()
         columns = refit.raw_columns()
         if columns is not None:
@@ -296,7 +297,7 @@ class FrankWolfeMetricClassifier(
         retuned.set_params(**params | {"constraints": constraints})
         rule = rule_of(retuned).set_params(response=tuned.settings.response)
         seed = None if "random_state" in params else tuned.seed
-        held_out = held_out.retune(self.decision_, rule, seed)
+        held_out = held_out.retune(self.decision_, rule, seed, retuned._uses_folds())
         source = self._source
         retuned._set_fitted(rule, source.refit, source.models, source.columns, held_out)
         return retuned
@@ -533,12 +534,12 @@ class FrankWolfeMetricClassifier(
     ) -> None:
         uses_folds = self._uses_folds()
         kept = models if uses_folds or self.store_outputs else []
-        constraints = as_constraints(self.constraints)
+        tuned = tuned_of(rule)
         self.estimator_ = refit.model
         self.decision_ = rule
-        self._source = OutputSource.of(refit, kept, columns, constraints, uses_folds)
+        self._source = OutputSource.of(refit, kept, columns, tuned.problem, uses_folds)
         if uses_folds:
-            self._source = self._source.keeping_promises(tuned_of(rule), held_out)
+            self._source = self._source.keeping_promises(tuned, held_out)
         self._held_out = held_out if self.store_outputs else None
 
     @property

@@ -12,7 +12,7 @@ from skordinal._data._names import find_column
 from skordinal._data._sample import Sample
 from skordinal._data._splits import count_splits
 from skordinal._data._target import Target
-from skordinal._data._types import Data, Floats, Label, Matrix, Plain
+from skordinal._data._types import Csr, Data, Floats, Label, Matrix, Plain
 from skordinal._data._validation import as_amounts, check_one_column
 from skordinal._data._wrappers import last_step
 from skordinal._fitting._cross_fit import BaseModel, cross_fit
@@ -26,6 +26,8 @@ from skordinal._fitting._folds import (
 )
 from skordinal._fitting._outputs import FittedModel, Response, method_of
 from skordinal._fitting._routing import route
+from skordinal._hashing._equal_rows import find_categories, pooled
+from skordinal._solver._problem import Problem
 from skordinal.constraints._groups import Columns, Groups, warn_of_lost_groups
 from skordinal.decision._outputs import Layout
 from skordinal.decision._rule import DecisionRule, tuned_of
@@ -33,22 +35,56 @@ from skordinal.decision._settings import Settings
 from skordinal.meta._blend import BlendClassifier, blend_response, cross_fit_blend
 from skordinal.metrics._metric import define
 
+_PLAIN_FIELDS = "amount", "categories", "by_refit", "by_fold"
+
 
 @dataclass(frozen=True)
 class StoredOutputs:
     """The out-of-fold rows, and the columns of X that the settings name.
 
     ``amount`` is the column that the sample's amounts were read from, if any. A lone
-    score is that of the fitted rule's positive class. ``by_fold`` has each fold's own
-    outputs for all these rows, where a promise may need them.
+    score is that of the fitted rule's positive class. ``categories`` marks the largest
+    sets of equal rows, and ``by_refit`` has the refitted model's output for each, where
+    that model may decide. ``by_fold`` has each fold's own outputs for all the rows,
+    where a promise may need them.
     """
 
     sample: Sample
     columns: Columns
     amount: Label | None
+    categories: Csr | None
+    by_refit: Matrix | None
     by_fold: list[Matrix]
 
-    def retune(self, fitted: DecisionRule, new: DecisionRule, seed: int | None) -> Self:
+    def tuning_sample(self, problem: Problem, uses_folds: bool) -> Sample:
+        """Return the rows with their groups, and with one output for each category.
+
+        That is the output that new rows will get, or the folds' mean. Either has seen
+        the category's labels, which would flatter a promise. So a lone promise keeps
+        the folds' own outputs: one of their models is as good for it as their average,
+        and `OutputSource.keeping_promises` finds that one.
+        """
+        _, membership = Groups.of(self.columns, problem.groups.features)
+        sample = replace(self.sample, membership=membership)
+        is_lone = len(problem.bounds) == 1 and not problem.bounds[0].gap
+        is_kept_by_a_fold = is_lone and is_promised(problem) and self.by_fold
+        if self.categories is None or is_kept_by_a_fold:
+            return sample
+        return pooled(sample, self.categories, None if uses_folds else self.by_refit)
+
+    def negated(self) -> Self:
+        """Return the same rows with the score of the other class."""
+        sample = self.sample.with_outputs(-self.sample.outputs)
+        by_refit = None if self.by_refit is None else -self.by_refit
+        return replace(self, sample=sample, by_refit=by_refit)
+
+    def retune(
+        self,
+        fitted: DecisionRule,
+        new: DecisionRule,
+        seed: int | None,
+        uses_folds: bool = True,
+    ) -> Self:
         """Fit a ``new`` rule on a ``fitted`` one's rows, and return them for it."""
         settings = Settings.of(new.get_params(deep=False))
         kept = list(self.columns.values)
@@ -65,24 +101,20 @@ class StoredOutputs:
                 "fitted cost names is kept. Fit again."
             )
         tuned = tuned_of(fitted)
-        groups, membership = Groups.of(self.columns, settings.features)
+        groups, _ = Groups.of(self.columns, settings.features)
         target = tuned.target
         if new.pos_label != fitted.pos_label:
             target = target.with_implied_positive(new.classes)
             target = target.with_positive(new.pos_label)
-        sample = self.sample
-        if (
-            target.is_reversed != tuned.target.is_reversed
-            and settings.response == "score"
-        ):
-            sample = sample.with_outputs(-sample.outputs)
+        is_flipped = target.is_reversed != tuned.target.is_reversed
+        stored = self.negated() if is_flipped and settings.response == "score" else self
         problem = settings.pose(target, groups)
-        grouped = replace(sample, membership=membership)
-        new._fit_sample(grouped, tuned.layout, settings, problem, seed)
-        return replace(self, sample=sample)
+        sample = stored.tuning_sample(problem, uses_folds)
+        new._fit_sample(sample, tuned.layout, settings, problem, seed)
+        return stored
 
     def to_data(self) -> Plain:
-        own = {"amount": self.amount, "by_fold": self.by_fold}
+        own = {name: getattr(self, name) for name in _PLAIN_FIELDS}
         return vars(self.sample) | self.columns.to_data() | own
 
     @classmethod
@@ -96,7 +128,8 @@ class StoredOutputs:
             amounts=data["amounts"],
             equal_rows=data["equal_rows"],
         )
-        return cls(sample, Columns.from_data(data), data["amount"], data["by_fold"])
+        own = {name: data[name] for name in _PLAIN_FIELDS}
+        return cls(sample, Columns.from_data(data), **own)
 
 
 @dataclass(frozen=True)
@@ -116,6 +149,10 @@ def rule_of(owner: BaseEstimator) -> DecisionRule:
     shared = rule.get_params(deep=False).keys() - {"response"}
     rule.set_params(**{name: getattr(owner, name) for name in shared})
     return rule.set_params(constraints=clone(owner.constraints, safe=False))
+
+
+def is_promised(problem: Problem) -> bool:
+    return any(bound.confidence_level for bound in problem.bounds)
 
 
 def amount_column(settings: Settings) -> Label | None:
@@ -147,6 +184,7 @@ def tune_out_of_fold(
     y: Data,
     sample_weight: Data,
     params: Plain,
+    uses_folds: bool = True,
     keep_models: bool = False,
 ) -> CrossFitted:
     """Pose the problem, so that bad settings fail early; fit the folds; and tune."""
@@ -167,12 +205,12 @@ def tune_out_of_fold(
     fit_params = route(estimator, training.weights, params)
     splits = draw_splits(owner.cv, estimator, training)
     if not target.multilabel:
-        refuse_oversampling(training.truth.indices, target)
+        refuse_oversampling(training)
         warn_of_rare_classes(training, min(len(splits), count_splits(owner.cv)))
 
     every_row = Columns.read(training.X, settings.features, "X")
     columns = every_row.take(held_out_rows(training, splits))
-    groups, membership = Groups.of(columns, settings.features)
+    groups, _ = Groups.of(columns, settings.features)
     problem = settings.pose(target, groups)
     amount = amount_column(settings)
     if amount is not None and "amounts" in params:
@@ -196,20 +234,30 @@ def tune_out_of_fold(
     else:
         base = BaseModel.of(estimator, response, fit_params, training.in_time_order)
         run = cross_fit([base], training, splits, owner.n_jobs, keep_models)
-    sample = replace(run.sample, equal_rows=training.equal_rows[run.sample.rows])
+    rows = run.sample.rows
+    sample = replace(
+        run.sample,
+        equal_rows=training.equal_rows[rows],
+        amounts=None if amounts is None else amounts[rows],
+    )
     models = [fold.only for fold in run.folds]
-
-    if response.sign(target) < 0:
-        sample = sample.with_outputs(-sample.outputs)
-    check_held_out(sample, training, splits, owner.cv)
-    if amounts is not None:
-        sample = replace(sample, amounts=amounts[sample.rows])
-    layout = Layout(response.kind, sample.outputs.shape[1], [])
-    rule._fit_sample(replace(sample, membership=membership), layout, settings, problem)
-    is_promised = any(bound.confidence_level for bound in problem.bounds)
+    categories = None
+    if splits:
+        categories = find_categories(sample, training.equal_rows[rows], run.numbers)
+    by_refit = None
+    if categories is not None and (owner.store_outputs or not uses_folds):
+        examples = rows[categories.argmax(axis=0)]
+        by_refit = run.refit().outputs(take(training.X, examples))
     by_fold = []
-    if len(models) > 1 and (is_promised or owner.store_outputs):
-        tuning_rows = take(training.X, sample.rows)
+    if len(models) > 1 and (is_promised(problem) or owner.store_outputs):
+        tuning_rows = take(training.X, rows)
         by_fold = [model.outputs(tuning_rows) for model in models]
-    stored = StoredOutputs(sample, columns, amount, by_fold)
+    stored = StoredOutputs(sample, columns, amount, categories, by_refit, by_fold)
+    if response.sign(target) < 0:
+        stored = stored.negated()
+
+    sample = stored.tuning_sample(problem, uses_folds)
+    check_held_out(sample, training, splits, owner.cv)
+    layout = Layout(response.kind, sample.outputs.shape[1], [])
+    rule._fit_sample(sample, layout, settings, problem)
     return CrossFitted(rule, lambda: run.refit().only, models, stored)

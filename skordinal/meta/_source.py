@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
 from typing import Literal, Self
 
 import numpy as np
-import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 
 from skordinal._data._containers import (
@@ -20,15 +21,13 @@ from skordinal._data._containers import (
 from skordinal._data._target import Target
 from skordinal._data._types import Csr, Data, Floats, Matrix, Plain
 from skordinal._fitting._outputs import FittedModel, Response
-from skordinal._hashing._equal_rows import in_categories
 from skordinal._hashing._rows import row_draws
 from skordinal._kernels._count import row_of_each
 from skordinal._rules._base import Query
 from skordinal._rules._public import drawn
-from skordinal.constraints._base import BaseConstraint
-from skordinal.constraints._groups import Groups
+from skordinal._solver._problem import Problem
 from skordinal.decision._tuned import Tuned
-from skordinal.meta._held_out import StoredOutputs
+from skordinal.meta._held_out import StoredOutputs, is_promised
 
 # Under "last" one fold's model decides, and it is the last unless a promise needs
 # another. No fit chooses "draw", which models that release 0.2.0 stored have.
@@ -71,7 +70,7 @@ class OutputSource:
         refit: FittedModel,
         models: list[FittedModel],
         columns: list[str],
-        constraints: list[BaseConstraint],
+        problem: Problem,
         uses_folds: bool,
     ) -> Self:
         """Choose which models give the outputs for new rows.
@@ -81,13 +80,12 @@ class OutputSource:
         mean is duller. Their median stays close, but that of two models is their mean.
         And that of several classes is no model's output, which a promise cannot allow.
         """
-        is_promised = any(each.confidence_level for each in constraints)
         mode: Mode = "median"
         if not uses_folds:
             mode = "refit"
-        elif not constraints:
+        elif not problem.bounds:
             mode = "average"
-        elif len(models) == 2 or (is_promised and refit.response.sums_to_one):
+        elif len(models) == 2 or (is_promised(problem) and refit.response.sums_to_one):
             mode = "last"
         return cls(refit, mode, models, columns)
 
@@ -99,8 +97,7 @@ class OutputSource:
         can be far from that. Then the model that most narrowly keeps them decides.
         """
         is_trained = [fold.model is not None for fold in self.models]
-        is_promised = any(bound.confidence_level for bound in tuned.problem.bounds)
-        if not (is_promised and held_out.by_fold and any(is_trained)):
+        if not (is_promised(tuned.problem) and held_out.by_fold and any(is_trained)):
             return self
         response = self.refit.response
         candidates = [*held_out.by_fold, median_outputs(held_out.by_fold, response)]
@@ -178,41 +175,39 @@ def _margins(by_model: list[Matrix], tuned: Tuned, held_out: StoredOutputs) -> F
 
     ``by_model`` has the folds' outputs for the tuning rows, and then their median. Each
     model has trained on most of those rows, which flatters them all alike. So only its
-    distance from their average is read, and added to the rule's out-of-fold value.
+    distance from their average is read, and added to the rule's out-of-fold value,
+    less what that gained from pooled outputs.
     """
-    _, membership = Groups.of(held_out.columns, tuned.groups.features)
-    sample = replace(held_out.sample, membership=membership)
+    problem = tuned.problem
+    sample = held_out.tuning_sample(problem, uses_folds=True)
 
     def policy_of(outputs: Matrix) -> Csr:
-        query = Query(outputs, tuned.calibration, membership, amounts=sample.amounts)
+        query = Query(
+            outputs, tuned.calibration, sample.membership, amounts=sample.amounts
+        )
         return query.collect(tuned.rules.policy)
 
     policies = list(map(policy_of, by_model))
-    first, *others = policies[:-1]
-    average = sum(others, first) / (len(others) + 1)
-    # A category was tuned on one output, and not on each model's.
-    assert sample.equal_rows is not None
-    pooled = sp.diags_array(in_categories(sample, sample.equal_rows).astype(float))
-    average = average - pooled @ average + pooled @ policy_of(sample.outputs)
-
-    problem = tuned.problem
-    evidence = [problem.evidence(sample, each) for each in [*policies, average.tocsr()]]
+    average = reduce(add, policies[:-1]) / (len(policies) - 1)
+    policies += [average, policy_of(held_out.sample.outputs), policy_of(sample.outputs)]
+    evidence = [problem.evidence(sample, policy) for policy in policies]
     margins = []
     for bound, result in zip(
         problem.bounds, tuned.summary.constraint_results, strict=True
     ):
         if bound.confidence_level:
-            slacks = np.array([bound.slack(each.value(bound)) for each in evidence])
+            values = np.array([bound.sign * each.value(bound) for each in evidence])
+            *own, on_average, out_of_fold, pooled = values
             error = max(result["standard_error"], 1e-6)
             spare = bound.sign * (result["value"] - result["tightened_bound"])
-            margins.append((slacks[:-1] - slacks[-1] + spare) / error)
+            spare -= max(pooled - out_of_fold, 0)
+            margins.append((own - on_average + spare) / error)
     return np.min(margins, axis=0)
 
 
 def averaged_outputs(models: list[FittedModel], X: Data) -> Matrix:
     """Return the mean of the models' outputs, weighted by their shares."""
-    first, *others = (model.share * model.outputs(X) for model in models)
-    return sum(others, first)
+    return reduce(add, (model.share * model.outputs(X) for model in models))
 
 
 def median_outputs(by_model: list[Matrix], response: Response) -> Matrix:

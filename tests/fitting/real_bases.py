@@ -24,8 +24,8 @@ def tuned(base, **params):
 
 
 def held_out(model):
-    """Return a fitted model's out-of-fold outputs, in the order of the rows."""
-    sample = model._held_out.sample
+    """Return the outputs that a rule on the folds is tuned on, in the rows' order."""
+    sample = model._held_out.tuning_sample(model._tuned.problem, uses_folds=True)
     return sample.outputs[sample.rows.argsort()]
 
 

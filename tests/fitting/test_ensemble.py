@@ -92,3 +92,20 @@ def test_a_cap_holds_though_each_folds_tree_has_other_leaves():
         assert model.retune().describe() == model.describe()
     assert np.sum(np.greater(rates, 0.15)) <= 2
     assert np.mean(rates) > 0.07
+
+
+def test_a_floor_is_not_flattered_by_the_categories_that_were_lucky():
+    # Ten levels are equally risky, so a rule that picks among them follows the noise.
+    levels = np.eye(10)
+    floor = Constraint("recall", at_least=0.51, confidence_level=0.95)
+    model = FrankWolfeMetricClassifier(
+        DecisionTreeClassifier(), metric="precision", constraints=floor, random_state=0
+    )
+    rng = np.random.default_rng(0)
+    recalls = [
+        model.fit(levels.repeat(60, axis=0), rng.random(600) < 0.2)
+        .predict(levels)
+        .mean()
+        for _ in range(40)
+    ]
+    assert np.sum(np.less(recalls, 0.51)) <= 4

@@ -1,5 +1,7 @@
 """Equal rows of X are categories if they are many, and else may be copies."""
 
+import pickle
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -133,3 +135,24 @@ def test_rows_that_are_equal_only_in_float32_keep_their_outputs():
     base = make_pipeline(StandardScaler(), DecisionTreeRegressor())
     model = tuned(base).fit(1e9 + RANKS[:, None], RANKS)
     assert_array_equal(held_out(model)[:, 0], RANKS)
+
+
+class ShiftedByItsRows(Ridge):
+    """Its outputs rise with its number of rows, so the refit's are no fold's."""
+
+    def fit(self, X, y):
+        super().fit(X, y)
+        self.intercept_ += len(X) / 100
+        return self
+
+
+@pytest.mark.parametrize("pos_label", ["a", "b"])
+@pytest.mark.parametrize("first", ["auto", True])
+def test_a_category_is_tuned_on_the_output_that_new_rows_will_get(first, pos_label):
+    cells = np.arange(600)[:, None] % 2
+    y = np.array(["a", "b"])[cells[:, 0]]
+    model = tuned(ShiftedByItsRows(), ensemble=first, pos_label="b").fit(cells, y)
+    assert_array_equal(model.predict(cells), y)
+    model = pickle.loads(pickle.dumps(model)).retune(pos_label=pos_label)
+    for ensemble in True, False:
+        assert_array_equal(model.retune(ensemble=ensemble).predict(cells), y)

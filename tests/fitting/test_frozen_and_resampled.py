@@ -40,6 +40,12 @@ def test_over_sampling_before_the_folds_is_refused(kind):
         make_pipeline(kind(random_state=0), tuned(GaussianNB())).fit(X, RARE)
 
 
+def test_rows_in_time_may_end_in_a_run_of_one_class():
+    rows, y = RandomOverSampler(random_state=0).fit_resample(X, RARE)
+    model = tuned(GaussianNB(), time_ordered=True).fit(rows, y)
+    assert set(model.predict(rows)) == {0, 1}
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     "y",

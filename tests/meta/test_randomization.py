@@ -139,6 +139,9 @@ def test_by_default_a_row_is_decided_alike_alone_and_in_any_batch(seed, metric):
         whole = each.predict(rows)
         np.testing.assert_array_equal(each.predict(rows[batch]), whole[batch])
         assert [each.predict(rows[[i]])[0] for i in range(40)] == whole[:40].tolist()
+    if (seed, metric) == (2, "min_recall"):
+        # Single rules alone would make this test pass without any draw.
+        assert "by a mixture" in model.describe()
 
 
 def test_by_default_a_mixture_divides_a_leaf_but_not_equal_rows():
