@@ -19,11 +19,11 @@ from skordinal._calibration._compiled import (
     add_to_histogram,
     pooled_cells,
 )
-from skordinal._data._containers import is_sparse
+from skordinal._data._containers import float_dtype, is_sparse
 from skordinal._data._plain import Field
 from skordinal._data._types import Array, Csr, Matrix, Plain
-from skordinal._kernels._cells import Cells, cell_blocks, values_at
-from skordinal._kernels._count import ONE_CLASS, sum_rows_by_class, sum_sparse_rows
+from skordinal._kernels._cells import cell_blocks, values_at
+from skordinal._kernels._count import rows_and_labels_of
 from skordinal._kernels._jit import read_only
 from skordinal._streaming._streamed import RowSource, Streamed, as_streamed
 
@@ -67,8 +67,19 @@ class PooledCalibrator:
     def transform(self, proba: Matrix) -> Matrix:
         """Calibrate each row on its own, into float32."""
         values = np.empty(proba.size, dtype=np.float32)
+        dtype = float_dtype(proba)
+        limits = np.array([0, 1, MIN_PROBABILITY, np.finfo(dtype).epsneg], dtype)
         for _, entries, cells in cell_blocks(proba):
-            self._calibrate(cells, values[entries])
+            pooled_cells(
+                cells.starts,
+                cells.labels,
+                cells.values,
+                limits,
+                self.slopes,
+                self.offsets,
+                self.normalize,
+                values[entries],
+            )
         if not is_sparse(proba):
             return values.reshape(proba.shape)
         # The result shares the input's pattern, read-only so that no sort can harm it.
@@ -80,28 +91,9 @@ class PooledCalibrator:
 
     def count_positives(self, proba: Matrix, truth: Csr, weights: Array) -> Array:
         """Return each label's observed and expected positives, in cells above 0."""
-        observed, expected = np.zeros((2, proba.shape[1]))
-        for rows, _, cells in cell_blocks(proba):
-            calibrated = np.empty(len(cells.values), np.float32)
-            self._calibrate(cells, calibrated)
-            _add_by_label(cells, calibrated, weights[rows], expected)
-        for rows, _, cells in cell_blocks(values_at(proba, truth)):
-            _add_by_label(cells, cells.values > 0, weights[rows], observed)
+        observed = weights @ (values_at(proba, truth) > 0)
+        expected = weights @ self.transform(proba)
         return np.array([observed, expected])
-
-    def _calibrate(self, cells: Cells, out: Array) -> None:
-        dtype = cells.values.dtype
-        limits = np.array([0, 1, MIN_PROBABILITY, np.finfo(dtype).epsneg], dtype)
-        pooled_cells(
-            cells.starts,
-            cells.labels,
-            cells.values,
-            limits,
-            self.slopes,
-            self.offsets,
-            self.normalize,
-            out,
-        )
 
     def describe(self) -> str:
         return "a logistic regression pooled over the labels"
@@ -186,34 +178,20 @@ def _logits(values: Array) -> tuple[Array, Array]:
 
 def _log_mass(proba: Matrix) -> Array:
     """Return the log of each row's total probability."""
-    mass = np.zeros(proba.shape[0], np.float32)
-    for rows, _, cells in cell_blocks(proba):
-        # reduceat would give an empty row the first cell of the next.
-        is_filled = np.diff(cells.starts) > 0
-        starts = cells.starts[:-1][is_filled]
-        mass[rows][is_filled] = np.add.reduceat(cells.values, starts, dtype=float)
-    return np.log(mass.clip(0) + MASS_FLOOR)
+    mass = proba @ np.ones(proba.shape[1])
+    return np.log(mass.astype(np.float32).clip(0) + MASS_FLOOR)
 
 
 def _sum_logits_by_label(proba: Matrix, weights: Array) -> Array:
     """Return each label's sum of squashed logits and of weights, in cells above 0."""
     sums, counts = np.zeros((2, proba.shape[1]))
-    for rows, _, cells in cell_blocks(proba):
-        is_above_zero = cells.values > 0
+    for block, _, cells in cell_blocks(proba):
+        rows, labels = rows_and_labels_of(cells.starts, cells.labels)
+        counted = weights[block][rows] * (cells.values > 0)
         _, squashed = _logits(cells.values)
-        _add_by_label(cells, np.where(is_above_zero, squashed, 0), weights[rows], sums)
-        _add_by_label(cells, is_above_zero, weights[rows], counts)
+        np.add.at(sums, labels, counted * squashed)
+        np.add.at(counts, labels, counted)
     return np.array([sums, counts])
-
-
-def _add_by_label(cells: Cells, values: Array, weights: Array, out: Array) -> None:
-    """Add one value for each cell to its label's entry, times its row's weight."""
-    values = read_only(values.astype(np.float32, copy=False))
-    if len(cells.labels):
-        sum_sparse_rows(cells.starts, cells.labels, values, read_only(weights), out)
-    else:
-        rows = values.reshape(-1, len(out))
-        sum_rows_by_class(ONE_CLASS, rows, read_only(weights), out[None])
 
 
 def _histogram(
