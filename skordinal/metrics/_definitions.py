@@ -5,7 +5,7 @@ further classes that no row has, so that every confusion matrix stays square.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar, Self
@@ -56,8 +56,8 @@ _MIN_STEADIED_SCORE = 0.025
 class Definition:
     """A metric as the other packages use it. `Metric` is its public face.
 
-    This class applies ``func`` to the confusion as it is. Its subclasses build other
-    formulas around ``func``.
+    This class applies ``func`` to the confusion as it is. A subclass may first fit
+    ``func`` to the classes, in `_func_for`.
     """
 
     # Whether it is a mean of each row's own score, which `by_row` gives. Such a metric
@@ -137,15 +137,17 @@ class Definition:
         if self.actions:
             target = with_actions(target, self.actions)
         # This comes first, so that a target that it does not fit is the first error.
-        utility = self.utility(target, self.form)
-        _check_comparable(y_true, y_pred)
+        self.utility(target, self.form)
+        check_comparable(y_true, y_pred)
         weights = weights_or_ones(sample_weight, shape_of(y_true)[0])
         truth = target.encode(y_true, "y_true")
         decisions = target.encode(y_pred, "y_pred")
+        if self.is_rowwise:
+            return float(np.average(self.by_row(truth, decisions), weights=weights))
+        confusion = self.form.of_decisions(truth, decisions, weights) / weights.sum()
+        self.warn_if_undefined(confusion)
         informed = self.informed(truth, as_observations(weights))
-        if informed is not self:
-            utility = informed.utility(target, self.form)
-        return self._score(utility, truth, decisions, weights)
+        return informed.utility(target, self.form)(confusion)
 
     def read_amounts(self, amounts: Data, n_rows: int) -> Floats | None:
         """Return the checked amounts of a cost that needs them, and refuse others."""
@@ -229,30 +231,34 @@ class Definition:
                 UndefinedMetricWarning,
             )
 
-    def _score(
-        self, utility: Utility, truth: Csr, decisions: Csr, weights: Floats
-    ) -> float:
-        confusion = self.form.of_decisions(truth, decisions, weights) / weights.sum()
-        self.warn_if_undefined(confusion)
-        return utility(confusion)
-
     def _formula(self, target: Target, form: Form) -> Formula:
         """Check the target, and return the formula on its confusions in ``form``."""
-        decisions = target
-        target = without_actions(decisions)
-        if self.form is LABEL:
-            counts = class_counts(decisions, form)
-            return lambda C: self.func(*counts(C))
-        actions = tuple(decisions.labels[len(target) :])
-        if actions != self.actions and self.any_class and not target.multilabel:
-            raise ValueError(
-                f"metric {self.name} has no value for the actions {list(actions)}. Use "
-                "a cost with the same actions, or a rate such as recall."
-            )
+        classes = without_actions(target)
+        size = len(classes)
+        if self.form is MATRIX:
+            self._check_matrix(classes, tuple(target.labels[size:]))
+            return self._func_for(classes)
+        func = self._func_for(classes)
+        if size == len(target):
+            return lambda C: func(*form.label_counts(C))
+        # A row that gets an action counts only as a miss of its class.
+        return lambda C: func(*(count[..., :size] for count in form.label_counts(C)))
+
+    def _func_for(self, target: Target) -> Callable[..., Traced]:
+        """Return the function of its form's arguments, for a target without actions."""
+        return self.func
+
+    def _check_matrix(self, target: Target, actions: tuple[Label, ...]) -> None:
+        """Raise unless it can read the confusion matrix of these decisions."""
         if target.multilabel:
             raise ValueError(
                 f"metric {self.name} needs one class per row, but y is multi-label. "
                 "Use a per-label metric, such as 'f1_macro' or 'gmean_macro'."
+            )
+        if actions != self.actions and self.any_class:
+            raise ValueError(
+                f"metric {self.name} has no value for the actions {list(actions)}. Use "
+                "a cost with the same actions, or a rate such as recall."
             )
         if len(target) > MAX_CLASSES:
             raise ValueError(
@@ -262,11 +268,6 @@ class Definition:
             )
         if self.ordinal:
             target.require_order(f"metric {self.name}")
-        return self._matrix_formula(target)
-
-    def _matrix_formula(self, target: Target) -> Formula:
-        """Return the formula on a matrix whose classes are in the target's order."""
-        return self.func
 
     def _depends_on_order(self, target: Target) -> bool:
         """Return whether permuting the classes changes its value on random counts."""
@@ -331,13 +332,10 @@ class Averaged(Definition):
             return self.is_binary or (target.multilabel and most == len(target))
         return False
 
-    def _formula(self, target: Target, form: Form) -> Formula:
-        label_counts = class_counts(target, form)
-        target = without_actions(target)
+    def _func_for(self, target: Target) -> Callable[..., Traced]:
         positive = self._positive_mask(target) if self.is_binary else None
 
-        def average(C: Traced) -> Traced:
-            counts = label_counts(C)
+        def average(*counts: Traced) -> Traced:
             if self.average == "micro":
                 return self.func(*(count.sum(axis=-1) for count in counts))
             values = self.func(*counts)
@@ -370,7 +368,7 @@ class Averaged(Definition):
 class Distance(Definition):
     """An ordinal formula that reads how far apart the classes' values are."""
 
-    def _matrix_formula(self, target: Target) -> Formula:
+    def _func_for(self, target: Target) -> Formula:
         return partial(self.func, values=target.values)
 
 
@@ -458,18 +456,8 @@ def including_decisions(
     return target.including(decisions, name)
 
 
-def class_counts(target: Target, form: Form) -> Callable[[Traced], Sequence[Traced]]:
-    """Return a function that gives ``tp, fp, fn, tn`` of the classes, not the actions.
-
-    A row that gets an action counts as a miss of its class.
-    """
-    size = len(without_actions(target))
-    if size == len(target):
-        return form.label_counts
-    return lambda C: [count[..., :size] for count in form.label_counts(C)]
-
-
-def _check_comparable(y_true: Data, y_pred: Data) -> None:
+def check_comparable(y_true: Data, y_pred: Data) -> None:
+    """Refuse predictions with other rows or columns than the truth has."""
     true_shape = shape_of(y_true)
     predicted_shape = shape_of(y_pred)
     is_multilabel = is_indicator(y_true) or is_indicator(y_pred)

@@ -10,8 +10,7 @@ from typing import TypeAlias
 import numpy as np
 import scipy.sparse as sp
 
-from skordinal._data._types import Array, Csr, Floats, Indices, Traced
-from skordinal._kernels._count import row_of_each
+from skordinal._data._types import Array, Csr, Floats, Traced
 
 # Counts in one of the forms, or a stack of them, as shares of the total weight.
 Confusion: TypeAlias = Floats
@@ -45,13 +44,13 @@ class Form(ABC):
     def label_counts(self, confusion: Traced) -> LabelCounts:
         """Return ``tp, fp, fn, tn``."""
 
-    @abstractmethod
     def of_decisions(self, truth: Csr, decisions: Csr, weights: Floats) -> Confusion:
         """Sum weighted decisions, or their probabilities, against an indicator."""
+        return self.counter(truth, decisions)(weights)
 
     @abstractmethod
     def counter(self, truth: Csr, decisions: Csr) -> Callable[[Floats], Confusion]:
-        """Return `of_decisions` as a function of a stack of weights that sum to 1."""
+        """Return `of_decisions` as a function of the weights, or of a stack of them."""
 
     @abstractmethod
     def influence(self, truth: Csr, decisions: Csr, slopes: Confusion) -> Floats:
@@ -82,19 +81,14 @@ class _LabelForm(Form):
         tp, fp, fn, tn = (confusion[..., i, :] for i in range(4))
         return tp, fp, fn, tn
 
-    def of_decisions(self, truth: Csr, decisions: Csr, weights: Floats) -> Confusion:
-        hits = weights @ truth.multiply(decisions)
-        return stack_counts(
-            hits, weights @ decisions, weights @ truth, float(weights.sum())
-        )
-
     def counter(self, truth: Csr, decisions: Csr) -> Callable[[Floats], Confusion]:
-        parts = truth.multiply(decisions), decisions, truth
-        joined = sp.hstack(parts, format="csr", dtype=np.float64)
+        hits = truth.multiply(decisions)
 
         def count(weights: Floats) -> Confusion:
-            hits, predicted, positives = np.hsplit(weights @ joined, 3)
-            return stack_counts(hits, predicted, positives, 1.0)
+            total = weights.sum(axis=-1, keepdims=True)
+            return stack_counts(
+                weights @ hits, weights @ decisions, weights @ truth, total
+            )
 
         return count
 
@@ -132,24 +126,15 @@ class _MatrixForm(Form):
         tp, fp, tn = (np.sum(part, axis=-2) for part in parts)
         return tp, fp, np.sum(errors, axis=-1), tn
 
-    def of_decisions(self, truth: Csr, decisions: Csr, weights: Floats) -> Confusion:
-        size = truth.shape[1]
-        rows, cells = _cells(truth, decisions)
-        sums = np.bincount(cells, weights[rows] * decisions.data, minlength=size**2)
-        return sums.astype(np.float64, copy=False).reshape(size, size)
-
     def counter(self, truth: Csr, decisions: Csr) -> Callable[[Floats], Confusion]:
         size = truth.shape[1]
-        joined = sp.csr_array(
-            (decisions.data.astype(np.float64), _cells(truth, decisions)),
-            shape=(truth.shape[0], size**2),
+        by_row = _flat_matrices(truth, decisions)
+        return lambda weights: (weights @ by_row).reshape(
+            *weights.shape[:-1], size, size
         )
-        return lambda weights: (weights @ joined).reshape(-1, size, size)
 
     def influence(self, truth: Csr, decisions: Csr, slopes: Confusion) -> Floats:
-        rows, cells = _cells(truth, decisions)
-        parts = slopes.ravel()[cells] * decisions.data
-        return np.bincount(rows, parts, minlength=truth.shape[0]).astype(float)
+        return _flat_matrices(truth, decisions) @ slopes.ravel()
 
     def shrunk(self, observed: Floats, expected: Floats, shares: Floats) -> Floats:
         mixed = (1 - shares[:, None]) * observed + shares[:, None] * expected
@@ -162,15 +147,17 @@ MATRIX: Form = _MatrixForm()
 FORMS = {form.name: form for form in (LABEL, MATRIX)}
 
 
-def _cells(truth: Csr, decisions: Csr) -> tuple[Indices, Indices]:
-    """Return each stored decision's row, and its place in a flattened matrix."""
-    rows = row_of_each(decisions.indptr)
-    classes = truth.indices[rows].astype(np.intp)
-    return rows, classes * truth.shape[1] + decisions.indices
+def _flat_matrices(truth: Csr, decisions: Csr) -> Csr:
+    """Return each row's own confusion matrix, flattened."""
+    n_rows, size = truth.shape
+    classes = truth.indices.astype(np.intp).repeat(np.diff(decisions.indptr))
+    cells = classes * size + decisions.indices
+    parts = decisions.data.astype(np.float64), cells, decisions.indptr
+    return sp.csr_array(parts, shape=(n_rows, size**2))
 
 
 def stack_counts(
-    hits: Array, predicted: Array, positives: Array, total: float
+    hits: Array, predicted: Array, positives: Array, total: Floats | float
 ) -> Floats:
     """Return ``tp, fp, fn, tn`` from the totals that imply them."""
     fp = predicted - hits

@@ -1,9 +1,9 @@
 """The formulas, in plain NumPy so that they can be traced.
 
-Per-label formulas take ``tp, fp, fn, tn`` and return one value per label. Matrix
-formulas take ``C[true, predicted]``, which sums to 1, and return a scalar. All take
-any leading axes. A case is selected by arithmetic with a mask, since it can differ from
-one cell to the next.
+Per-label formulas take ``tp, fp, fn, tn`` and return one value per label, or a scalar
+if they have no averages. Matrix formulas take ``C[true, predicted]``, which sums to 1,
+and return a scalar. All take any leading axes. A case is selected by arithmetic with a
+mask, since it can differ from one cell to the next.
 
 Release 0.1.0's pickles name the public functions of this module, so they must stay.
 """
@@ -59,14 +59,6 @@ def jaccard(tp: Traced, fp: Traced, fn: Traced, tn: Traced) -> Traced:
     return ratio(tp, tp + fp + fn)
 
 
-def errors(tp: Traced, fp: Traced, fn: Traced, tn: Traced) -> Traced:
-    return fp + fn
-
-
-def is_hit(tp: Traced, fp: Traced, fn: Traced, tn: Traced) -> Traced:
-    return tp > 0
-
-
 def label_balanced_accuracy(tp: Traced, fp: Traced, fn: Traced, tn: Traced) -> Traced:
     return (ratio(tp, tp + fn) + ratio(tn, tn + fp)) / 2
 
@@ -79,6 +71,32 @@ def label_hmean(tp: Traced, fp: Traced, fn: Traced, tn: Traced) -> Traced:
     tpr = ratio(tp, tp + fn)
     tnr = ratio(tn, tn + fp)
     return ratio(2 * tpr * tnr, tpr + tnr)
+
+
+def hamming_loss(tp: Traced, fp: Traced, fn: Traced, tn: Traced) -> Traced:
+    return (fp + fn).mean(axis=-1)
+
+
+def error_rate(tp: Traced, fp: Traced, fn: Traced, tn: Traced) -> Traced:
+    """Count a wrong class once, though it is both a miss and a false alarm."""
+    return fn.sum(axis=-1)
+
+
+def coverage(tp: Traced, fp: Traced, fn: Traced, tn: Traced) -> Traced:
+    return (tp > 0).mean(axis=-1)
+
+
+def expected_coverage(
+    tp: Traced, fp: Traced, fn: Traced, tn: Traced, *, n_rows: float
+) -> Traced:
+    """A label's hits are nearly Poisson, so it has none with chance exp(-n tp)."""
+    return 1 - np.exp(-n_rows * tp).mean(axis=-1)
+
+
+def precision_at_k(
+    tp: Traced, fp: Traced, fn: Traced, tn: Traced, *, worth: Floats | float = 1.0
+) -> Traced:
+    return ratio((worth * tp).sum(axis=-1), (tp + fp).sum(axis=-1))
 
 
 def accuracy(C: Traced) -> Traced:

@@ -8,13 +8,17 @@ from typing import TypeAlias
 import numpy as np
 
 from skordinal._data._containers import column_at, dense, is_sparse, shape_of
-from skordinal._data._names import check_same_columns, is_unnamed
+from skordinal._data._names import is_unnamed
 from skordinal._data._plain import Field
 from skordinal._data._target import Target
 from skordinal._data._types import Data, Label, Plain, Traced
 from skordinal._data._validation import is_indicator
 from skordinal._stored import Stored
-from skordinal.metrics._definitions import Definition, including_decisions
+from skordinal.metrics._definitions import (
+    Definition,
+    check_comparable,
+    including_decisions,
+)
 from skordinal.metrics._form import LABEL
 from skordinal.metrics._penalties import read_matrix
 from skordinal.metrics._recipes import (
@@ -151,14 +155,10 @@ class Metric(Stored):
 
 def _paired_columns(y_true: Data, y_pred: Data) -> list[tuple[Data, Data]]:
     """Return the true and the predicted grades, column by column."""
-    shape = shape_of(y_true)
-    if shape_of(y_pred) != shape:
-        raise ValueError(
-            f"y_pred must have the shape of y_true, {shape}, got {shape_of(y_pred)}."
-        )
-    check_same_columns(y_pred, y_true, "y_pred")
+    check_comparable(y_true, y_pred)
     true, predicted = (dense(y) if is_sparse(y) else y for y in (y_true, y_pred))
-    return [(column_at(true, j), column_at(predicted, j)) for j in range(shape[1])]
+    n_columns = shape_of(true)[1]
+    return [(column_at(true, j), column_at(predicted, j)) for j in range(n_columns)]
 
 
 # Release 0.1.0's pickles name these.

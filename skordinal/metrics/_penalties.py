@@ -70,22 +70,16 @@ class Penalised(Definition):
         labels = without_actions(target).labels
         if target.multilabel or len(labels) >= len(self.penalties):
             return self
-        rows, columns = self._locate(labels)
-        if not rows or all(map(is_unnamed, self._class_names())):
+        named = self._by_name(labels)
+        if named is None or all(map(is_unnamed, self._class_names())):
             return self
         return replace(
-            self,
-            penalties=self.penalties[np.ix_(rows, columns + self._action_columns())],
-            rows=labels,
-            columns=[*labels, *self.actions],
+            self, penalties=named, rows=labels, columns=[*labels, *self.actions]
         )
 
-    def _matrix_formula(self, target: Target) -> Formula:
-        return self._formula_of(self.in_order_of(target))
-
-    def _formula_of(self, penalties: Floats) -> Formula:
+    def _func_for(self, target: Target) -> Formula:
         # No row has an action as its true class, so the actions' rows are zeros.
-        square = np.pad(penalties, [(0, len(self.actions)), (0, 0)])
+        square = np.pad(self.in_order_of(target), [(0, len(self.actions)), (0, 0)])
         return partial(self.func, penalties=square)
 
     def in_order_of(self, target: Target) -> Floats:
@@ -98,11 +92,8 @@ class Penalised(Definition):
                 f"{len(target)}: {labels[:20]}. Give the classes, in the matrix's "
                 "order, with classes=."
             )
-        rows, columns = self._locate(labels)
-        if not rows:
-            rows = list(range(size))
-            columns = self._class_columns()
-        return self.penalties[np.ix_(rows, columns + self._action_columns())]
+        named = self._by_name(labels)
+        return self.penalties.take(self._column_order(), 1) if named is None else named
 
     def check_order(self, target: Target) -> None:
         """Refuse also a matrix that has other labels than y's."""
@@ -117,35 +108,33 @@ class Penalised(Definition):
         super().check_order(target)
 
     def _depends_on_order(self, target: Target) -> bool:
-        rows, _ = self._locate(target.labels)
-        return not rows and super()._depends_on_order(target)
+        is_named = self._by_name(target.labels) is not None
+        return not is_named and super()._depends_on_order(target)
 
-    def _action_columns(self) -> list[int]:
-        """Return the actions' columns: those named after them, or else the last."""
-        n_classes, n_columns = self.penalties.shape
+    def _column_order(self) -> list[int]:
+        """Return the classes' columns, then the actions', which are named or last."""
         names = [] if is_unnamed(self.columns) else self.columns
-        return self._positions(self.actions, names) or list(range(n_classes, n_columns))
-
-    def _class_columns(self) -> list[int]:
-        action_columns = self._action_columns()
-        return [j for j in range(self.penalties.shape[1]) if j not in action_columns]
+        named = self._positions(self.actions, names)
+        return [j for j in range(self.penalties.shape[1]) if j not in named] + named
 
     def _class_names(self) -> tuple[list[Label], list[Label]]:
         """Return the names that the rows and the columns give to the classes."""
         if not self.columns:
             return self.rows, []
-        return self.rows, [self.columns[j] for j in self._class_columns()]
+        class_columns = self._column_order()[: len(self.penalties)]
+        return self.rows, [self.columns[j] for j in class_columns]
 
-    def _locate(self, labels: list[Label]) -> tuple[list[int], list[int]]:
-        """Return each label's row and column, or two empty lists if nothing names them.
+    def _by_name(self, labels: list[Label]) -> Floats | None:
+        """Return the matrix of these labels and the actions, or None if it names none.
 
         If only the rows or only the columns do, the others are in the same order.
         """
-        row_names, column_names = self._class_names()
-        rows = self._positions(labels, row_names)
-        columns = self._positions(labels, column_names)
-        class_columns = self._class_columns()
-        return rows or columns, [class_columns[j] for j in columns or rows]
+        rows, columns = (self._positions(labels, axis) for axis in self._class_names())
+        if not rows and not columns:
+            return None
+        matrix = self.penalties[:, self._column_order()]
+        actions = range(len(matrix), matrix.shape[1])
+        return matrix[np.ix_(rows or columns, [*(columns or rows), *actions])]
 
     def _positions(self, labels: Sequence[Label], names: list[Label]) -> list[int]:
         """Return each label's position in the names, or [] if they are unrelated."""
@@ -199,5 +188,5 @@ class PricedCost(Definition):
             mean_cost += per_unit * float(units.sum() / weights.sum())
         return mean_cost
 
-    def _matrix_formula(self, target: Target) -> Formula:
+    def _func_for(self, target: Target) -> Formula:
         return unavailable(f"metric {self.name} {self.no_slope_reason}.")

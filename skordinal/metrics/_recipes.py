@@ -8,12 +8,11 @@ import inspect
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NoReturn
 
 import numpy as np
 
 from skordinal._data._plain import Field, plain_label
-from skordinal._data._types import Data, Label, Traced
+from skordinal._data._types import Data, Foreign, Label, Traced
 from skordinal._data._validation import check_parameter
 from skordinal.metrics import _formulas as formulas
 from skordinal.metrics._definitions import (
@@ -26,6 +25,7 @@ from skordinal.metrics._definitions import (
 from skordinal.metrics._form import FORMS, LABEL, MATRIX
 from skordinal.metrics._penalties import Penalised, PricedCost
 from skordinal.metrics._registry import NAMED, PrecisionAtK
+from skordinal.metrics._utility import unavailable
 
 _AVERAGES = ("binary", "macro", "micro", "weighted")
 _PROPENSITY = "propensity_scored_precision"
@@ -58,13 +58,11 @@ def rebuild(recipe: Field) -> Definition:
             terms = list(map(rebuild, recipe["terms"].items()))
             return build_sum(terms, recipe["weights"].array(None))
         if kind == "function":
-            name = recipe["name"].text()
-            func = recipe["function"].value
             return of_function(
-                func if callable(func) else NameOnly(name),
+                recipe["function"].value,
                 recipe["confusion"].text(),
                 recipe["greater_is_better"].flag(),
-                name=name,
+                name=recipe["name"].text(),
             )
         actions = [action.label() for action in recipe["actions"].items()]
         flat = _rebuild_penalised(kind, recipe, actions)
@@ -124,7 +122,7 @@ def build_propensity_scored(
             "a": float(a),
             "b": float(b),
         },
-        func=formulas.ratio,
+        func=formulas.precision_at_k,
         weights=weights,
         labels=tuple(labels),
         propensity_params=(float(a), float(b)),
@@ -233,22 +231,8 @@ def build_sum(terms: list[Definition], weights: Data) -> Definition:
     )
 
 
-class NameOnly:
-    """A stand-in for a user's function that JSON could not hold."""
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __call__(self, *counts: Traced) -> NoReturn:
-        raise ValueError(
-            f"metric {self._name} is your own function, which JSON stores by name "
-            "only, so this rule decides but cannot score. Call the function on its "
-            "predictions, or store the rule with pickle."
-        )
-
-
 def of_function(
-    func: Callable[..., Traced],
+    func: Foreign,
     confusion: str,
     greater_is_better: bool,
     argument: str = "func",
@@ -256,11 +240,20 @@ def of_function(
 ) -> Definition:
     """Check that ``func`` takes a confusion of the given form, and make it a metric.
 
-    ``argument`` is what an error calls ``func``. A stored function has a ``name``.
+    ``argument`` is what an error calls ``func``. A stored function has a ``name``, and
+    from JSON nothing else.
     """
     if confusion not in FORMS:
         raise ValueError(f"confusion must be 'label' or 'matrix', got {confusion!r}.")
     form = FORMS[confusion]
+    is_stored = name is not None
+    is_lost = is_stored and not callable(func)
+    if is_lost:
+        func = unavailable(
+            f"metric {name} is your own function, which JSON stores by name only, so "
+            "this rule decides but cannot score. Call the function on its predictions, "
+            "or store the rule with pickle."
+        )
     try:
         inspect.signature(func).bind(*form.arguments)
     except TypeError as error:
@@ -268,7 +261,6 @@ def of_function(
             f"{argument} must be a function of ({', '.join(form.arguments)}) that "
             f"returns a scalar, got {func!r}: {error}."
         ) from None
-    is_stored = name is not None
     if name is None:
         # A functools.partial has no name, but its function has.
         unwrapped = getattr(func, "func", func)
@@ -278,7 +270,7 @@ def of_function(
         "name": name,
         "confusion": confusion,
         "greater_is_better": bool(greater_is_better),
-        "function": None if isinstance(func, NameOnly) else func,
+        "function": None if is_lost else func,
     }
     return Definition(
         name=name,
@@ -288,7 +280,7 @@ def of_function(
         greater_is_better=bool(greater_is_better),
         batched=False,
         any_class=form is MATRIX,
-        by_position=not isinstance(func, NameOnly),
+        by_position=not is_lost,
     )
 
 
@@ -315,10 +307,7 @@ def _with_counts_by_name(
             f"A metric's arguments {names} do not tell which count each one is. Name "
             "them tp, fp, fn and tn, in any order."
         )
-    order = order or _STORED_ORDER
-    if order == LABEL.arguments:
-        return func
-    positions = [LABEL.arguments.index(count) for count in order]
+    positions = [LABEL.arguments.index(count) for count in order or _STORED_ORDER]
     return lambda *counts: func(*[counts[i] for i in positions])
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -16,11 +17,9 @@ from skordinal.metrics._definitions import (
     Averaged,
     Definition,
     Distance,
-    class_counts,
-    without_actions,
 )
 from skordinal.metrics._form import LABEL, Form
-from skordinal.metrics._utility import Formula, Utility, unavailable
+from skordinal.metrics._utility import unavailable
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -34,12 +33,7 @@ class Rowwise(Definition):
 
     form: Form = LABEL
 
-    def _score(
-        self, utility: Utility, truth: Csr, decisions: Csr, weights: Floats
-    ) -> float:
-        return float(np.average(self.by_row(truth, decisions), weights=weights))
-
-    def _formula(self, target: Target, form: Form) -> Formula:
+    def _func_for(self, target: Target) -> Callable[..., Traced]:
         if not target.multilabel:
             raise ValueError(
                 f"metric {self.name} needs a multi-label y. With one class per row it "
@@ -50,10 +44,7 @@ class Rowwise(Definition):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Coverage(Definition):
-    """The share of the labels that have at least one hit.
-
-    Given ``n_rows``, it is the expected share among that many rows, which is smooth.
-    """
+    """The share of the labels that have at least one hit."""
 
     has_slope = False
     no_slope_reason = (
@@ -61,10 +52,10 @@ class Coverage(Definition):
     )
 
     form: Form = LABEL
-    n_rows: float | None = None
 
     def smoothed(self, n_rows: float) -> Self:
-        return replace(self, n_rows=n_rows)
+        """Return the expected share among that many rows."""
+        return replace(self, func=partial(formulas.expected_coverage, n_rows=n_rows))
 
     def check_budget(self, target: Target, k: Budget) -> None:
         if not target.multilabel or len(target) < 2:
@@ -76,20 +67,6 @@ class Coverage(Definition):
                 "the labels per row with k."
             )
 
-    def _formula(self, target: Target, form: Form) -> Formula:
-        counts = class_counts(target, form)
-        n_labels = len(without_actions(target))
-        if self.n_rows is None:
-            return lambda C: self.func(*counts(C)).sum(axis=-1) / n_labels
-        n_rows = self.n_rows
-
-        def expected_coverage(C: Traced) -> Traced:
-            tp, _, _, _ = counts(C)
-            # A label's hits are nearly Poisson, so it has none with chance exp(-n tp).
-            return 1 - np.exp(-n_rows * tp).sum(axis=-1) / n_labels
-
-        return expected_coverage
-
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Hamming(Definition):
@@ -97,17 +74,8 @@ class Hamming(Definition):
 
     form: Form = LABEL
 
-    def _formula(self, target: Target, form: Form) -> Formula:
-        counts = class_counts(target, form)
-        if target.multilabel:
-            return lambda C: self.func(*counts(C)).sum(axis=-1) / len(target)
-
-        def error_rate(C: Traced) -> Traced:
-            # A wrong class is one error, though it is both a miss and a false alarm.
-            _, _, fn, _ = counts(C)
-            return fn.sum(axis=-1)
-
-        return error_rate
+    def _func_for(self, target: Target) -> Callable[..., Traced]:
+        return self.func if target.multilabel else formulas.error_rate
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -141,25 +109,18 @@ class PrecisionAtK(Definition):
                 f"gets, got {k or None}."
             )
 
-    def _formula(self, target: Target, form: Form) -> Formula:
-        if self.weights is None and self.propensity_params is not None:
-            return unavailable(
-                f"metric {self.name} needs its inverse_propensities here. They are "
-                "derived from the labels only for a rule's own metric, or to score."
-            )
-        counts = class_counts(target, form)
-        worth: Floats | float = 1.0
+    def _func_for(self, target: Target) -> Callable[..., Traced]:
         if self.weights is not None:
-            worth = self._in_label_order(self.weights, target)
-
-        def precision_at_k(C: Traced) -> Traced:
-            tp, fp, _, _ = counts(C)
-            return self.func((worth * tp).sum(axis=-1), (tp + fp).sum(axis=-1))
-
-        return precision_at_k
+            return partial(self.func, worth=self._in_label_order(self.weights, target))
+        if self.propensity_params is None:
+            return self.func
+        return unavailable(
+            f"metric {self.name} needs its inverse_propensities here. They are "
+            "derived from the labels only for a rule's own metric, or to score."
+        )
 
     def _in_label_order(self, weights: Floats, target: Target) -> Floats:
-        labels = without_actions(target).labels
+        labels = target.labels
         if len(weights) != len(labels):
             raise ValueError(
                 f"metric {self.name} has {len(weights)} inverse propensities, but y "
@@ -223,9 +184,9 @@ NAMED = {
         *_averages("hmean", formulas.label_hmean),
         _named("f1_samples", formulas.f1, Rowwise),
         _named("jaccard_samples", formulas.jaccard, Rowwise),
-        _named("hamming_loss", formulas.errors, Hamming, **_LOSS),
-        _named("precision_at_k", formulas.ratio, PrecisionAtK),
-        _named("coverage", formulas.is_hit, Coverage),
+        _named("hamming_loss", formulas.hamming_loss, Hamming, **_LOSS),
+        _named("precision_at_k", formulas.precision_at_k, PrecisionAtK),
+        _named("coverage", formulas.coverage, Coverage),
         _matrix(formulas.accuracy),
         _matrix(formulas.matthews_corrcoef, value_range=(-1, 1)),
         _matrix(formulas.cohen_kappa, **_KAPPA),

@@ -79,14 +79,8 @@ def get_scorer(
     """
     if isinstance(metric, str) and metric == "rps":
         return ProbabilityScorer(classes)
-    metric = get_metric(metric)
-    scorer = make_scorer(
-        metric,
-        greater_is_better=metric.greater_is_better,
-        classes=classes,
-        pos_label=pos_label,
-    )
-    return Scorer.from_sklearn(scorer)
+    settings = {"classes": classes, "pos_label": pos_label}
+    return Scorer(get_metric(metric), define(metric).sign, settings)
 
 
 class Scorer(_SklearnScorer):
@@ -95,13 +89,6 @@ class Scorer(_SklearnScorer):
     Predictions are bare arrays, so a metric alone sees neither the model's scale nor
     that tags are reordered.
     """
-
-    @classmethod
-    def from_sklearn(cls, scorer: Callable[..., float]) -> Callable[..., float]:
-        """Return a copy of a result of ``make_scorer`` that also reads the model."""
-        checked: Callable[..., float] = object.__new__(cls)
-        vars(checked).update(vars(scorer))
-        return checked
 
     def _score(
         self,
@@ -114,23 +101,18 @@ class Scorer(_SklearnScorer):
         """Read the model here, as scikit-learn skips ``__call__`` among scorers."""
         fitted = _fitted_target(estimator)
         last = fitted_steps(estimator)[-1]
-        scorer = self
+        scorer = copy(self)
+        scorer._kwargs = settings = dict(self._kwargs)
         if fitted is not None and fitted.multilabel:
             check_fitted_columns(y_true, fitted.names)
         elif fitted is not None:
-            target = _target_of(y_true, self._kwargs["classes"], fitted)
-            scorer = copy(self)
+            settings["target"] = _target_of(y_true, settings.pop("classes"), fitted)
             scorer._score_func = self._score_func._evaluate
-            scorer._kwargs = self._kwargs | {"target": target}
-            del scorer._kwargs["classes"]
-        elif (
-            isinstance(last, MultiOutputClassifier) and self._kwargs["classes"] is None
-        ):
+        elif isinstance(last, MultiOutputClassifier) and settings["classes"] is None:
             # Its copies of one model share any declared scale.
             own = _fitted_target(last.estimators_[0])
             if own is not None and own.declared:
-                scorer = copy(self)
-                scorer._kwargs = self._kwargs | {"classes": own.classes}
+                settings["classes"] = own.classes
         definition = define(self._score_func)
         column = definition.amount
         is_tuned = hasattr(last, "decisions_")

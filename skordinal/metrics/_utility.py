@@ -135,8 +135,6 @@ class Utility:
     def _scalar(self, confusion: Confusion) -> float:
         # A user's function may write into its arguments.
         value = self.formula(confusion if self.batched else confusion.copy())
-        if isinstance(value, float):
-            return float(value)
         if getattr(value, "size", 1) != 1:
             raise ValueError(
                 f"metric {self.name} must return a scalar, got shape {value.shape}. "
@@ -214,14 +212,14 @@ class Utility:
         return confusion + np.where(hits, _NUDGE**2, _NUDGE)
 
 
-def unavailable(message: str) -> Formula:
+def unavailable(message: str) -> Callable[..., NoReturn]:
     """Return a formula that raises this error when it is evaluated.
 
     A problem is posed, and so checked, before its metric is `informed`, and also for a
-    row-wise metric. Neither evaluates the formula.
+    row-wise metric or a function that JSON could not hold. None of those evaluates it.
     """
 
-    def refuse(_: Traced) -> NoReturn:
+    def refuse(*counts: Traced) -> NoReturn:
         raise ValueError(message)
 
     return refuse
