@@ -5,15 +5,14 @@ Pickles of release 0.1.0 look for these classes in this module.
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
-from copy import copy
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 
 from skordinal._data._target import MAX_CLASSES, Target
-from skordinal._data._types import Label, Mask, Traced
+from skordinal._data._types import Label, Traced
 from skordinal._data._validation import check_parameter
 from skordinal.constraints._base import BaseConstraint, register
 from skordinal.constraints._bounds import Bound, Gap, Kind, Proportion
@@ -23,7 +22,7 @@ from skordinal.metrics._definitions import (
     Definition,
     without_actions,
 )
-from skordinal.metrics._form import MATRIX, Form, LabelCounts
+from skordinal.metrics._form import MATRIX, Form
 from skordinal.metrics._metric import MetricLike, define
 from skordinal.metrics._utility import Utility
 
@@ -115,8 +114,6 @@ class Constraint(BaseConstraint):
         return MATRIX
 
     def _bounds(self, target: Target, form: Form, groups: Groups) -> list[Bound]:
-        if self._is_label_rate and self.label is None and self.decisions is None:
-            return self._of_positive(target)._bounds(target, form, groups)
         limits = self._check_limits()
         if self._is_label_rate:
             bound = self._label_bound(target, form)
@@ -128,26 +125,28 @@ class Constraint(BaseConstraint):
         return [replace(bound, kind=kind, limit=limits[kind]) for kind in limits]
 
     def _label_bound(self, target: Target, form: Form) -> Bound:
-        rate = self._label_rate(target, form).of(_over_all_groups)
-        formula = _RATES[str(self.metric)]
-        proportion = _denominator(formula, self.label, self._given(target), target)
+        if not isinstance(self.metric, str) or self.metric not in _RATES:
+            parameter = "decisions" if self.label is None else "label"
+            raise ValueError(
+                f"With {parameter}=, metric must be one of {list(_RATES)}, got "
+                f"{self.metric!r}."
+            )
+        formula = _RATES[self.metric]
+        label = self._label(target)
+        if self.decisions is None:
+            given: tuple[int, ...] = (target.position(label),)
+            rate = _rate_of_label(formula, label, target, form)
+        else:
+            given = self._decision_positions(target)
+            rate = _rate_of_decisions(formula, label, given, target, form)
         return Bound(
-            rate,
+            rate.of(_over_all_groups),
             "at_least",
             0,
-            proportion=proportion,
+            proportion=_denominator(formula, label, given, target),
             reads_truth=formula is not formulas.selection_rate,
             value_range=(0, 1),
         )
-
-    def _of_positive(self, target: Target) -> "Constraint":
-        """Return a copy whose label is the positive class."""
-        classes = without_actions(target)
-        if not classes.is_binary:
-            raise ValueError(f"{self!r} needs label=, the class whose rate it limits.")
-        labelled = copy(self)
-        labelled.label = classes.labels[classes.require_positive(repr(self))]
-        return labelled
 
     def _spans_labels(self, target: Target) -> bool:
         if target.multilabel:
@@ -175,36 +174,15 @@ class Constraint(BaseConstraint):
             raise ValueError(f"at_least must not be above at_most, got {self!r}.")
         return limits
 
-    def _label_rate(self, target: Target, form: Form) -> Utility:
-        """Return the label's rate, as a function of one confusion."""
-        if not isinstance(self.metric, str) or self.metric not in _RATES:
-            parameter = "decisions" if self.label is None else "label"
-            raise ValueError(
-                f"With {parameter}=, metric must be one of {list(_RATES)}, got "
-                f"{self.metric!r}."
-            )
-        self._check_label(target)
-        if self.decisions is not None:
-            return self._rate_of_decisions(target, form)
-        formula = _RATES[self.metric]
-        position = target.position(self.label)
-
-        def rate(confusion: Traced) -> Traced:
-            column = position if confusion.shape[-1] > 1 else 0
-            return formula(*form.label_counts(confusion))[..., column]
-
-        name = f"{self.metric} of {_label_repr(self.label)}"
-        return Utility(rate, form, name, batched=True, separable=target.multilabel)
-
-    def _check_label(self, target: Target) -> None:
-        """Refuse a rate of a label's own rows if the label is missing or an action."""
-        if self.label is None:
-            if self.metric != "selection_rate":
-                raise ValueError(
-                    f"{self!r} needs label=, the class whose rate it limits."
-                )
-            return
+    def _label(self, target: Target) -> Label:
+        """Return the label whose rate it limits. A share of decisions needs none."""
         classes = without_actions(target)
+        if self.label is None:
+            if self.decisions is None and classes.is_binary:
+                return classes.labels[classes.require_positive(repr(self))]
+            if self.decisions is not None and self.metric == "selection_rate":
+                return None
+            raise ValueError(f"{self!r} needs label=, the class whose rate it limits.")
         is_action = target.position(self.label) >= len(classes)
         if is_action and self.metric in ("recall", "precision"):
             action = _label_repr(self.label)
@@ -214,38 +192,10 @@ class Constraint(BaseConstraint):
                 f"{self.metric}. To count it as giving a class, write label={example}, "
                 f"decisions=[{example}, {action}]."
             )
+        return self.label
 
-    def _rate_of_decisions(self, target: Target, form: Form) -> Utility:
-        """Return the rate for which any of the listed decisions gives the label."""
-        given = self._given(target)
-        is_given = np.isin(np.arange(len(target)), given)
-        listed = " or ".join(_label_repr(target.labels[j]) for j in given)
-        if self.metric == "selection_rate":
-
-            def share(confusion: Traced) -> Traced:
-                shares = formulas.selection_rate(*form.label_counts(confusion))
-                return np.sum(shares * is_given, axis=-1)
-
-            return Utility(share, form, f"selection_rate of {listed}", batched=True)
-
-        if len(target) > MAX_CLASSES:
-            raise ValueError(
-                f"A {self.metric} with decisions= reads the full confusion matrix, "
-                f"which is limited to {MAX_CLASSES} classes, got {len(target)}."
-            )
-        formula = _RATES[str(self.metric)]
-        is_label = np.arange(len(target)) == target.position(self.label)
-
-        def rate(confusion: Traced) -> Traced:
-            return formula(*_merged_counts(confusion, is_label, is_given))
-
-        name = f"{self.metric} of {_label_repr(self.label)} by {listed}"
-        return Utility(rate, form, name, batched=True)
-
-    def _given(self, target: Target) -> tuple[int, ...]:
+    def _decision_positions(self, target: Target) -> tuple[int, ...]:
         """Return the positions of the decisions that count as giving the label."""
-        if self.decisions is None:
-            return (target.position(self.label),)
         if target.multilabel:
             raise ValueError(
                 f"decisions= needs one class per row, but y is multi-label: {self!r}."
@@ -289,18 +239,56 @@ def _over_all_groups(stack: Traced) -> Traced:
     return np.sum(stack, axis=-3)
 
 
-def _merged_counts(confusion: Traced, is_label: Mask, is_given: Mask) -> LabelCounts:
-    """Return a label's ``tp, fp, fn, tn`` if several decisions count as giving it."""
+def _rate_of_label(
+    formula: Callable[..., Traced], label: Label, target: Target, form: Form
+) -> Utility:
+    """Return a label's rate, as a function of one confusion."""
+    position = target.position(label)
 
-    def total(classes: Mask, decisions: Mask) -> Traced:
-        return np.sum(confusion * np.outer(classes, decisions), axis=(-2, -1))
+    def rate(confusion: Traced) -> Traced:
+        column = position if confusion.shape[-1] > 1 else 0
+        return formula(*form.label_counts(confusion))[..., column]
 
-    return (
-        total(is_label, is_given),
-        total(~is_label, is_given),
-        total(is_label, ~is_given),
-        total(~is_label, ~is_given),
-    )
+    name = f"{formula.__name__} of {_label_repr(label)}"
+    return Utility(rate, form, name, batched=True, separable=target.multilabel)
+
+
+def _rate_of_decisions(
+    formula: Callable[..., Traced],
+    label: Label,
+    given: tuple[int, ...],
+    target: Target,
+    form: Form,
+) -> Utility:
+    """Return the rate for which any of the ``given`` decisions gives the label."""
+    is_given = np.isin(np.arange(len(target)), given)
+    listed = " or ".join(_label_repr(target.labels[j]) for j in given)
+    if formula is formulas.selection_rate:
+
+        def share(confusion: Traced) -> Traced:
+            return np.sum(formula(*form.label_counts(confusion)) * is_given, axis=-1)
+
+        return Utility(share, form, f"selection_rate of {listed}", batched=True)
+
+    if len(target) > MAX_CLASSES:
+        raise ValueError(
+            f"A {formula.__name__} with decisions= reads the full confusion matrix, "
+            f"which is limited to {MAX_CLASSES} classes, got {len(target)}."
+        )
+    is_label = np.arange(len(target)) == target.position(label)
+    # The cells of the matrix that make up each of tp, fp, fn and tn.
+    masks = [
+        np.outer(is_label, is_given),
+        np.outer(~is_label, is_given),
+        np.outer(is_label, ~is_given),
+        np.outer(~is_label, ~is_given),
+    ]
+
+    def rate(confusion: Traced) -> Traced:
+        return formula(*(np.sum(confusion * mask, axis=(-2, -1)) for mask in masks))
+
+    name = f"{formula.__name__} of {_label_repr(label)} by {listed}"
+    return Utility(rate, form, name, batched=True)
 
 
 def _denominator(

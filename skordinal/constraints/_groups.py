@@ -23,12 +23,12 @@ class Columns:
     """The values of the features that define groups, by feature.
 
     ``names`` are those of all the columns of their table. ``orders`` holds the
-    categories of each feature whose order is declared.
+    categories of each feature, or None if their order is not declared.
     """
 
     values: dict[Label, Array]
     names: list[str]
-    orders: dict[Label, list[Label]] = field(default_factory=dict)
+    orders: dict[Label, list[Label] | None] = field(default_factory=dict)
 
     @classmethod
     def read(cls, table: Data, features: list[Label], name: str) -> Self:
@@ -39,15 +39,13 @@ class Columns:
             _check_unambiguous(table, feature, name)
             column = find_column(table, feature, name)
             values[feature] = as_labels(column, f"feature {feature!r}")
-            order = declared_order(column)
-            if order:
-                orders[feature] = order
+            orders[feature] = declared_order(column)
         names = list(map(str, column_labels(table))) if features else []
         return cls(values, names, orders)
 
     def to_data(self) -> Plain:
         columns = [
-            [plain_label(feature), values, self.orders.get(feature)]
+            [plain_label(feature), values, self.orders[feature]]
             for feature, values in self.values.items()
         ]
         return {"columns": columns, "names": self.names}
@@ -59,8 +57,7 @@ class Columns:
         for stored_feature, column, order in data["columns"]:
             feature = Field(stored_feature).label()
             values[feature] = column
-            if order:
-                orders[feature] = order
+            orders[feature] = order
         return cls(values, data["names"], orders)
 
     def take(self, rows: Indices) -> Self:
@@ -87,13 +84,13 @@ class Groups:
         if not features:
             return cls([], [()], []), None
         for feature in features:
-            if feature not in columns.orders:
+            if columns.orders[feature] is None:
                 distinct, _ = distinct_labels(columns.values[feature])
                 cure = "make it an ordered Categorical"
                 check_spellings(distinct, f"feature {feature!r}", cure)
         values, membership = _combinations(
             [columns.values[feature] for feature in features],
-            [columns.orders.get(feature) for feature in features],
+            [columns.orders[feature] for feature in features],
         )
         if len(values) > MAX_GROUPS:
             raise ValueError(
