@@ -52,16 +52,6 @@ _SLOPES: dict[np.ufunc, Callable[[Value, Value], Value]] = {
     np.arccosh: lambda x, y: 1 / np.sqrt(x * x - 1),
     np.arctanh: lambda x, y: 1 / (1 - x * x),
 }
-# These ufuncs are flat between their jumps.
-_STEP_FUNCTIONS: tuple[np.ufunc, ...] = (
-    np.floor,
-    np.ceil,
-    np.rint,
-    np.trunc,
-    np.sign,
-    np.floor_divide,
-    np.heaviside,
-)
 _COMPARISONS: tuple[np.ufunc, ...] = (
     np.equal,
     np.not_equal,
@@ -75,8 +65,9 @@ _EXTREMES: tuple[np.ufunc, ...] = np.maximum, np.minimum, np.fmax, np.fmin
 # smaller one by rounding.
 _UFUNC_STEP = 1e-5
 
-# These functions have no slope.
+# These functions have no slope, or are flat between their jumps.
 _WITHOUT_SLOPE: tuple[Handler, ...] = (
+    *(np.floor, np.ceil, np.rint, np.trunc, np.sign, np.floor_divide, np.heaviside),
     *(np.all, np.any, np.argmax, np.argmin, np.argpartition, np.argsort, np.argwhere),
     *(np.allclose, np.isclose, np.array_equal, np.array_equiv, np.count_nonzero),
     *(np.nonzero, np.flatnonzero, np.searchsorted, np.digitize, np.round, np.around),
@@ -91,7 +82,7 @@ _MOVING: tuple[Handler, ...] = (
     *(np.delete, np.diag, np.diagflat, np.diagonal, np.expand_dims, np.flip),
     *(np.fliplr, np.flipud, np.moveaxis, np.ravel, np.repeat, np.roll, np.rollaxis),
     *(np.rot90, np.squeeze, np.swapaxes, np.take, np.take_along_axis, np.tile),
-    *(np.tril, np.triu),
+    *(np.reshape, np.transpose, np.tril, np.triu),
 )
 # These do the same to each of any number of arguments.
 _MOVING_EACH: tuple[Handler, ...] = np.atleast_1d, np.atleast_2d, np.atleast_3d
@@ -162,17 +153,6 @@ def _power(a: Traced, b: Traced) -> Traced:
     return _record_binary(z, a, to_base, b, to_exponent)
 
 
-def _mod(a: Traced, b: Traced) -> Traced:
-    x = value_of(a)
-    y = value_of(b)
-    return _record_binary(x % y, a, identity, b, lambda g: -g * (x // y))
-
-
-def _absolute(a: Tracer) -> Tracer:
-    x = a.value
-    return a.record(np.abs(x), lambda g: g * np.sign(x), ELEMENTWISE).mark_kink()
-
-
 def _elementwise_extreme(ufunc: np.ufunc, a: Traced, b: Traced) -> Traced:
     """Take a maximum or a minimum. Sides that tie share the slope."""
     x = value_of(a)
@@ -184,6 +164,10 @@ def _elementwise_extreme(ufunc: np.ufunc, a: Traced, b: Traced) -> Traced:
     )
     # With one traced side, it is taken for a guard against dividing by zero.
     return result.mark_kink() if type(a) is type(b) is Tracer else result
+
+
+def _absolute(a: Tracer) -> Traced:
+    return _elementwise_extreme(np.maximum, a, -a)
 
 
 def _where(condition: Traced, *sides: Traced) -> Traced:
@@ -273,8 +257,7 @@ def _without_slope(func: Handler, *args: Traced, **kwargs: Traced) -> Value:
 
 def _move_cells(func: Handler, a: Tracer, *args: object, **kwargs: object) -> Tracer:
     """Number the cells, and apply ``func`` to the numbers to see where they go."""
-    numbers = np.arange(1, a.size + 1).reshape(a.shape)
-    return _pick_cells(a, func(numbers, *args, **kwargs))
+    return a.pick(func(a.numbers, *args, **kwargs))
 
 
 def _move_each(func: Handler, *arrays: Traced) -> Traced:
@@ -293,46 +276,19 @@ def _join_arrays(
         shape = np.shape(value_of(part))
         numbers.append(np.arange(start, start + math.prod(shape)).reshape(shape))
         start += math.prod(shape)
-    return _pick_cells(concatenate_flat(parts), func(numbers, *args, **kwargs))
+    return concatenate_flat(parts).pick(func(numbers, *args, **kwargs))
 
 
-def _pick_cells(a: Tracer, numbers: Value) -> Tracer:
-    """Return the cells with these numbers, which count from 1.
-
-    The number 0 marks a cell that was blanked, as by np.triu, and gives the value 0.
-    """
-    cells = np.where(numbers == 0, a.size, numbers - 1).astype(np.intp)
-    return a.gather(cells, np.append(a.value, 0.0)[cells])
-
-
-def _reshape(a: Tracer, shape: int | Shape, order: str = "C") -> Tracer:
-    if order != "C":
-        return _move_cells(np.reshape, a, shape, order=order)
-    before = a.shape
-    return a.record(a.value.reshape(shape), lambda g: g.reshape(before))
-
-
-def _transpose(a: Tracer, axes: Shape | None = None) -> Tracer:
-    inverse = None if axes is None else np.argsort(np.mod(axes, a.ndim))
-    return a.record(a.value.transpose(axes), lambda g: g.transpose(inverse))
-
-
-def _keepdims_shape(shape: Shape, axis: Axis) -> Shape:
-    """Return the shape of a reduction that keeps its axes."""
-    if axis is None:
-        return (1,) * len(shape)
-    kept = list(shape)
-    for i in axis if isinstance(axis, tuple) else (axis,):
-        kept[i] = 1
-    return tuple(kept)
+def _with_axes(reduced: Value, axis: Axis, keepdims: bool) -> Value:
+    """Return the result of a reduction so that it broadcasts against the operand."""
+    return reduced if keepdims or axis is None else np.expand_dims(reduced, axis)
 
 
 def _sum(
     a: Tracer, axis: Axis = None, dtype: object = None, *, keepdims: bool = False
 ) -> Tracer:
     value = a.value.sum(axis, keepdims=keepdims)
-    kept = _keepdims_shape(a.shape, axis)
-    return a.record(value, lambda g: g.reshape(kept))
+    return a.record(value, lambda g: _with_axes(g, axis, keepdims))
 
 
 def _mean(
@@ -347,19 +303,18 @@ def _reduced_extreme(
 ) -> Tracer:
     """Take a maximum or a minimum along axes. Cells that tie share the slope."""
     x = a.value
-    kept = _keepdims_shape(a.shape, axis)
     value = ufunc.reduce(x, axis, keepdims=keepdims)
 
     def pullback(g: Value) -> Value:
-        ties = x == value.reshape(kept)
-        return np.where(ties, g.reshape(kept) / ties.sum(axis, keepdims=True), 0.0)
+        ties = x == _with_axes(value, axis, keepdims)
+        share = _with_axes(g, axis, keepdims) / ties.sum(axis, keepdims=True)
+        return np.where(ties, share, 0.0)
 
     return a.record(value, pullback).mark_kink()
 
 
 def _prod(a: Tracer, axis: Axis = None, *, keepdims: bool = False) -> Tracer:
     x = a.value
-    kept = _keepdims_shape(a.shape, axis)
 
     def pullback(g: Value) -> Value:
         # A cell's slope is the product of the other cells. It is found by division,
@@ -367,7 +322,7 @@ def _prod(a: Tracer, axis: Axis = None, *, keepdims: bool = False) -> Tracer:
         zero = x == 0
         others = (x + zero).prod(axis, keepdims=True) / (x + zero)
         no_other_is_zero = zero.sum(axis, keepdims=True) == zero
-        return g.reshape(kept) * others * no_other_is_zero
+        return _with_axes(g, axis, keepdims) * others * no_other_is_zero
 
     return a.record(x.prod(axis, keepdims=keepdims), pullback)
 
@@ -381,7 +336,7 @@ def _var(
 
 def _cumsum(a: Tracer, axis: int | None = None) -> Tracer:
     if axis is None:
-        return _cumsum(_reshape(a, -1), 0)
+        return _cumsum(a.reshape(-1), 0)
     return a.record(
         a.value.cumsum(axis), lambda g: np.flip(np.flip(g, axis).cumsum(axis), axis)
     )
@@ -389,11 +344,6 @@ def _cumsum(a: Tracer, axis: int | None = None) -> Tracer:
 
 def _sort(a: Tracer, axis: int | None = -1, **_: object) -> Tracer:
     order = np.argsort(a.value, axis)
-    return _move_cells(np.take_along_axis, a, order, axis).mark_kink()
-
-
-def _partition(a: Tracer, kth: int, axis: int | None = -1) -> Tracer:
-    order = np.argpartition(a.value, kth, axis)
     return _move_cells(np.take_along_axis, a, order, axis).mark_kink()
 
 
@@ -510,7 +460,6 @@ def _einsum(spec: str, *operands: Traced, optimize: object = False) -> Traced:
 
 _HANDLERS: dict[object, Handler] = {
     **{ufunc: partial(_unary, ufunc) for ufunc in _SLOPES},
-    **{ufunc: partial(_without_slope, ufunc) for ufunc in _STEP_FUNCTIONS},
     **{ufunc: partial(_compare, ufunc) for ufunc in _COMPARISONS},
     **{ufunc: partial(_elementwise_extreme, ufunc) for ufunc in _EXTREMES},
     np.add: _add,
@@ -519,7 +468,6 @@ _HANDLERS: dict[object, Handler] = {
     np.divide: _divide,
     np.power: _power,
     np.float_power: _power,
-    np.mod: _mod,
     np.absolute: _absolute,
     np.fabs: _absolute,
     np.matmul: _matmul,
@@ -549,16 +497,14 @@ _HANDLERS: dict[object, Handler] = {
     np.nanmin: partial(_skip_nan, np.min, np.inf),
     np.nansum: partial(_skip_nan, np.sum, 0),
     np.outer: lambda a, b: np.reshape(a, (-1, 1)) * np.reshape(b, -1),
-    np.partition: _partition,
+    np.partition: lambda a, kth, axis=-1: _sort(a, axis),
     np.prod: _prod,
     np.ptp: lambda *args, **kw: np.max(*args, **kw) - np.min(*args, **kw),
-    np.reshape: _reshape,
     np.sort: _sort,
     np.std: lambda *args, **kwargs: np.sqrt(_var(*args, **kwargs)),
     np.sum: _sum,
     np.tensordot: _tensordot,
     np.trace: lambda *args, **kwargs: np.diagonal(*args, **kwargs).sum(-1),
-    np.transpose: _transpose,
     np.var: _var,
     np.vdot: lambda a, b: np.reshape(a, -1) @ np.reshape(b, -1),
 }

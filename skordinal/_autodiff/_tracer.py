@@ -41,7 +41,7 @@ _METHODS = {
     *("all", "any", "argmax", "argmin", "argpartition", "argsort", "clip", "cumprod"),
     *("cumsum", "diagonal", "dot", "flatten", "max", "mean", "min", "nonzero", "prod"),
     *("ptp", "ravel", "repeat", "round", "searchsorted", "squeeze", "std", "swapaxes"),
-    *("take", "trace", "var"),
+    *("sum", "take", "trace", "var"),
 }
 
 
@@ -186,24 +186,29 @@ class Tracer(NDArrayOperatorsMixin):
         raise TypeError("a count that is turned into plain floats loses its gradient")
 
     def __getitem__(self, index: Index) -> "Tracer":
-        value = self.value[index]
         by_axis = index if type(index) is tuple else [index]
-        if all(type(part) in _BASIC_INDICES for part in by_axis):
-            return Tracer(value, self.tape, ((self.position, INDEXED, index),))
-        return self.gather(np.arange(self.size).reshape(self.shape)[index], value)
+        if not all(type(part) in _BASIC_INDICES for part in by_axis):
+            return self.pick(self.numbers[index])
+        return Tracer(self.value[index], self.tape, ((self.position, INDEXED, index),))
 
-    def gather(self, cells: Array, value: Value) -> "Tracer":
-        """Record ``value`` as the cells of this tracer at these flat indices.
+    @property
+    def numbers(self) -> Array:
+        """A number for each cell, counting from 1."""
+        return np.arange(1, self.size + 1).reshape(self.shape)
 
-        An index past the end stands for a constant.
+    def pick(self, numbers: Value) -> "Tracer":
+        """Return the cells with these `numbers`.
+
+        The number 0 marks a cell that was blanked, as by np.triu, and gives 0.
         """
-        size = self.size
-        shape = self.shape
+        cells = np.asarray(numbers, np.intp)
 
         def pullback(g: Value) -> Value:
-            return np.bincount(cells.ravel(), g.ravel(), size)[:size].reshape(shape)
+            sums = np.bincount(cells.ravel(), g.ravel(), self.size + 1)
+            return sums[1:].reshape(self.shape)
 
-        return self.record(value, pullback)
+        values = np.append(self.value.dtype.type(0), self.value)
+        return self.record(values[cells], pullback)
 
     def __len__(self) -> int:
         return len(self.value)
@@ -253,16 +258,13 @@ class Tracer(NDArrayOperatorsMixin):
     def item(self) -> Traced:
         return self.reshape(())
 
-    def reshape(self, *shape: int | Shape, order: str = "C") -> Traced:
-        return HANDLERS[np.reshape](self, shape[0] if len(shape) == 1 else shape, order)
+    def reshape(self, *shape: int | Shape, **options: Traced) -> "Tracer":
+        return self.pick(self.numbers.reshape(*shape, **options))
 
-    def transpose(self, *axes: int | Shape | None) -> Traced:
-        return HANDLERS[np.transpose](self, axes[0] if len(axes) == 1 else axes or None)
+    def transpose(self, *axes: Traced) -> "Tracer":
+        return self.pick(self.numbers.transpose(*axes))
 
     T = property(transpose)
-
-    def sum(self, *args: object, **kwargs: object) -> Traced:
-        return HANDLERS[np.sum](self, *args, **kwargs)
 
     def __getattr__(self, name: str) -> Handler:
         """Offer NumPy's functions as methods, which object arrays need for ufuncs."""
