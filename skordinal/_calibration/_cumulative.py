@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import eigh, pinvh, solveh_banded
 from scipy.sparse.linalg import LinearOperator, cg
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from skordinal._calibration._distributions import (
     DISTRIBUTIONS,
@@ -79,10 +79,6 @@ class CentredFeatures:
     @property
     def n_features(self) -> int:
         return len(self.centre)
-
-    def every(self, stride: int) -> Self:
-        """Return one row in ``stride``, measured from the same origin."""
-        return replace(self, X=self.X[::stride].copy())
 
     def scores(self, coef: Floats) -> Floats:
         """Return each row times the coefficients."""
@@ -194,13 +190,9 @@ def fit_cumulative_model(
 ) -> CumulativeFit:
     """Minimise the weighted negative log-likelihood plus ``alpha * |coef|^2 / 2``.
 
-    A rank with no weight gets no room between its thresholds, and so probability 0.
+    The weights are positive. A rank with no row gets no room between its thresholds,
+    and so probability 0.
     """
-    if not weights.all():
-        kept = weights > 0
-        X = X[kept]
-        ranks = ranks[kept]
-        weights = weights[kept]
     n_seen_up_to = np.cumsum(np.bincount(ranks, minlength=n_ranks) > 0)
     codes = n_seen_up_to[ranks] - 1
     if codes.any():
@@ -272,21 +264,18 @@ def fit_cumulative_link(
     class_shares = np.bincount(ranks, shares, n_ranks).astype(np.float64)
 
     mean = shares @ scores
-    spread = np.sqrt(shares @ (scores - mean) ** 2)
-    if spread <= 1e-12 * abs(mean):
-        # The scores are constant, but for rounding.
-        return 0.0, _marginal_thresholds(class_shares)
-    standardized = (scores - mean) / spread
-
+    centred = scores - mean
+    spread = np.sqrt(shares @ centred**2)
     # At slope 0, the likelihood's derivative is twice the covariance of the scores with
     # the classes' mid-ranks. The loss is convex, so the best slope has the same sign.
     mid_ranks = np.cumsum(class_shares) - class_shares / 2
-    if shares @ (standardized * mid_ranks[ranks]) <= 1e-11:
-        return 0.0, _marginal_thresholds(class_shares)
+    rises = shares @ (centred * mid_ranks[ranks]) > 1e-11 * spread
+    # Scores that fall, or are constant but for rounding, are left out of the fit.
+    scale = 1 / spread if rises and spread > 1e-12 * abs(mean) else 0.0
 
     is_negligible = class_shares[ranks] < _MIN_CLASS_SHARE
     fit = fit_cumulative_model(
-        standardized[:, None],
+        scale * centred[:, None],
         ranks,
         np.where(is_negligible, _MIN_CLASS_SHARE / np.bincount(ranks)[ranks], shares),
         n_ranks,
@@ -295,7 +284,7 @@ def fit_cumulative_link(
         max_iter=200,
         tol=1e-13,
     )
-    slope = max(float(fit.coef[0] / spread), 0.0)
+    slope = max(0.0, float(fit.coef[0] * scale))
     return slope, fit.thresholds + slope * mean
 
 
@@ -303,13 +292,6 @@ def cumulative_link_proba(scores: Floats, slope: float, thresholds: Floats) -> F
     """Return each class's probability under a fitted logit link."""
     edges = np.r_[-np.inf, thresholds, np.inf] - slope * scores[:, None]
     return mass_between(edges, expit(edges), expit(-edges))
-
-
-def _marginal_thresholds(class_shares: Floats) -> Floats:
-    """Return the thresholds at which a logit link gives every row these shares."""
-    floored = np.where(class_shares > 0, class_shares.clip(_MIN_CLASS_SHARE), 0)
-    cumulative = np.cumsum(floored)
-    return logit(cumulative[:-1] / cumulative[-1])
 
 
 @dataclass(frozen=True)
@@ -557,9 +539,10 @@ def _start_from_sample(likelihood: _Likelihood) -> _Point | None:
     if not np.bincount(codes, minlength=len(shares)).all():
         return None
     weights = likelihood.weights[::_SAMPLE_STRIDE]
+    X = likelihood.features.X[::_SAMPLE_STRIDE].copy()
     sample = replace(
         likelihood,
-        features=likelihood.features.every(_SAMPLE_STRIDE),
+        features=replace(likelihood.features, X=X),
         codes=codes,
         weights=weights / weights.sum(),
     )

@@ -61,11 +61,8 @@ def mass_between(edges: Floats, cdf: Floats, sf: Floats) -> Floats:
 
 
 class _Logistic(Distribution):
-    def quantile(self, p: Floats) -> Floats:
-        return logit(p)
-
-    def log_cdf(self, z: Floats) -> Floats:
-        return log_expit(z)
+    quantile = staticmethod(logit)
+    log_cdf = staticmethod(log_expit)
 
     def loss_terms(self, lower: Floats, upper: Floats) -> LossTerms:
         # F(u) - F(l) = F(u) F(-l) / (1 + r), with r = 1 / (exp(u - l) - 1)
@@ -122,11 +119,8 @@ class _FromDensity(Distribution):
 
 
 class _Normal(_FromDensity):
-    def quantile(self, p: Floats) -> Floats:
-        return ndtri(p)
-
-    def log_cdf(self, z: Floats) -> Floats:
-        return log_ndtr(z)
+    quantile = staticmethod(ndtri)
+    log_cdf = staticmethod(log_ndtr)
 
     def log_density(self, z: Floats) -> tuple[Floats, Floats]:
         return -(z**2 + np.log(2 * np.pi)) / 2, -z

@@ -222,14 +222,10 @@ def _subsample_classes(
 
 
 class Coefficients(NamedTuple):
-    """The slopes that all classes share, and a row of bias and slopes for each."""
+    """The slopes that all classes share, and a row of bias and slopes for each.
 
-    shared: Floats
-    by_class: Floats
-
-
-class _HessianBlocks(NamedTuple):
-    """The Hessian's diagonal blocks: that of the shared slopes, and each class's."""
+    A gradient has the same two parts, and so have the diagonal blocks of a Hessian.
+    """
 
     shared: Floats
     by_class: Floats
@@ -350,16 +346,16 @@ class _SoftmaxRegression:
         value = weights @ np.log(total) - np.vdot(self.truth, logits)
         return value, Coefficients(by_shared, error @ self.cross.T)
 
-    def hessian(self, coef: Coefficients) -> _HessianBlocks:
+    def hessian(self, coef: Coefficients) -> Coefficients:
         weights = self.truth.sum(axis=0)
         p = softmax(self.logits(coef), axis=0)
         own = self.own - np.einsum("dmn,mn->dn", self.own, p)[:, None]
         own = (own * np.sqrt(p * weights)).reshape(len(own), -1)
         variances = p * (1 - p) * weights
         by_class = [(self.cross * variance) @ self.cross.T for variance in variances]
-        return _HessianBlocks(own @ own.T, np.array(by_class))
+        return Coefficients(own @ own.T, np.array(by_class))
 
-    def fit(self, start: Coefficients, hessian: _HessianBlocks) -> Coefficients:
+    def fit(self, start: Coefficients, hessian: Coefficients) -> Coefficients:
         """Run L-BFGS in coordinates where the given Hessian blocks are the identity."""
         n_shared = len(start.shared)
         n_classes = len(start.by_class)

@@ -49,8 +49,6 @@ _MAX_LISTED_COLUMNS = 20
 _MIN_LENGTH = 1e-6
 # A column with a smaller part in such a combination is only there by rounding.
 _MIN_PART = 1e-4
-# Tall data is first tried on this many rows for each column, which usually clears it.
-_SAMPLE_ROWS_PER_FEATURE = 50
 
 
 class OrdinalLogisticRegression(ProbabilityClassifier):
@@ -143,10 +141,11 @@ class OrdinalLogisticRegression(ProbabilityClassifier):
         self._check_parameters()
         features = self._check_X(X, reset=True)
         grades = Grades.read(features, y, self.classes, sample_weight)
+        features, ranks, weights = _weighted_rows(features, grades)
         fit = fit_cumulative_model(
             features,
-            grades.codes,
-            grades.row_weights,
+            ranks,
+            weights,
             len(grades.target),
             DISTRIBUTIONS[self.link],
             alpha=self.alpha,
@@ -154,8 +153,7 @@ class OrdinalLogisticRegression(ProbabilityClassifier):
             tol=self.tol,
         )
         if self.alpha == 0 and features.shape[1] <= _MAX_SUMMARY_FEATURES:
-            counted, _, _ = _weighted_rows(features, grades)
-            collinearity = self._describe_collinearity(counted)
+            collinearity = self._describe_collinearity(features)
             if collinearity:
                 warn(
                     f"{collinearity}, so with alpha=0 their coefficients are "
@@ -252,7 +250,7 @@ class OrdinalLogisticRegression(ProbabilityClassifier):
         names = self._feature_names()
         test = None
         if link == "logit":
-            test = brant_test(features, codes, weights, names, self.scale_[seen])
+            test = brant_test(features, codes, weights, names)
         n_parameters = len(self.coef_) + len(thresholds)
         return OrdinalSummary(
             table=coefficient_table(
@@ -343,11 +341,7 @@ def _weighted_rows(features: Matrix, grades: Grades) -> tuple[Matrix, Indices, F
 
 def _collinear_columns(X: Matrix) -> Indices:
     """Return the columns that are constant, or a constant plus a sum of others."""
-    n_rows, n_features = X.shape
-    stride = n_rows // (_SAMPLE_ROWS_PER_FEATURE * n_features)
-    if stride > 1 and not len(_collinear_columns(X[::stride])):
-        return np.empty(0, dtype=np.intp)
-    ones = np.ones(n_rows)
+    ones = np.ones(X.shape[0])
     gram = CentredFeatures.of(X, ones).gram_with_intercept(ones)
     scale = inverse_roots(np.diag(gram))
     values, vectors = eigh(gram * scale * scale[:, None])

@@ -134,7 +134,7 @@ def encode(X: Data, encodings: Encodings) -> Data:
         levels = encodings[position]
         try:
             if levels is None:
-                columns[position] = _as_numbers(values)
+                columns[position] = np.array(list(map(_as_number, values.tolist())))
             else:
                 columns[position] = _as_codes(values, levels)
         except TypeError as error:
@@ -173,9 +173,7 @@ def round_to_bins(X: Data, n_bins: int) -> Data:
 
 
 def _columns(X: Foreign, positions: Iterable[int]) -> dict[int, Array]:
-    if is_frame(X):
-        return {position: as_array(column_at(X, position)) for position in positions}
-    return {position: X[:, position] for position in positions}
+    return {position: as_array(column_at(X, position)) for position in positions}
 
 
 def _with_columns(X: Foreign, columns: dict[int, Floats]) -> Data:
@@ -247,10 +245,6 @@ def _as_codes(values: Array, levels: list[Label]) -> Floats:
         for value in others:
             code_of[value] = by_meaning.get(_meaning(value), len(levels))
     return np.array([code_of.get(value, len(levels)) for value in cells], np.float64)
-
-
-def _as_numbers(values: Array) -> Floats:
-    return np.array([_as_number(value) for value in values.tolist()], dtype=np.float64)
 
 
 def _as_number(value: Foreign) -> float:

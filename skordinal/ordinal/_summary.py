@@ -14,6 +14,7 @@ from scipy.special import chdtrc, expit, ndtr, ndtri
 
 from skordinal._calibration._cumulative import (
     CentredFeatures,
+    CumulativeFit,
     fit_cumulative_model,
     invert_information,
 )
@@ -24,7 +25,7 @@ from skordinal._data._messages import (
     Table,
     short,
 )
-from skordinal._data._types import Array, Floats, Indices, Matrix, Plain
+from skordinal._data._types import Floats, Indices, Mask, Matrix, Plain
 from skordinal._stored import Stored
 
 # These keep a printed summary to a few screens. Its attributes hold everything.
@@ -168,24 +169,24 @@ def _format_p_value(value: float) -> str:
 
 
 def brant_test(
-    X: Matrix, codes: Indices, weights: Floats, names: list[str], classes: Array
+    X: Matrix, codes: Indices, weights: Floats, names: list[str]
 ) -> Plain | None:
     """Return the test's columns, overall and then by feature.
 
-    The weights are positive and count rows, and each of ``classes`` has a row. Two
+    The weights are positive and count rows, and every code from 0 up occurs. Two
     classes have one cut, and so no test. Neither have data past this module's limits,
     or features that separate some rows at a cut.
     """
-    n_cuts = len(classes) - 1
-    if not 2 < len(classes) <= _MAX_CLASSES or n_cuts * len(names) > _MAX_COEFFICIENTS:
+    n_cuts = int(codes.max())
+    if not 2 <= n_cuts < _MAX_CLASSES or n_cuts * len(names) > _MAX_COEFFICIENTS:
         return None
-    fitted = _fit_cuts(X, codes, weights, classes)
-    if fitted is None:
+    fits = [_fit_cut(X, codes > cut, weights) for cut in range(n_cuts)]
+    if any(fit.outcome != "converged" for fit in fits):
         return None
-    coef, logits = fitted
+    logits = np.array([X @ fit.coef - fit.thresholds[0] for fit in fits])
     covariance = _covariance(CentredFeatures.of(X, weights), logits, weights)
     # The hypothesis is that the coefficients do not change from one cut to the next.
-    changes = np.diff(coef, axis=0)
+    changes = np.diff([fit.coef for fit in fits], axis=0)
     covariance = np.diff(np.diff(covariance, axis=0), axis=2)
 
     statistics = [_wald(changes.ravel(), covariance.reshape(changes.size, -1))]
@@ -201,27 +202,18 @@ def brant_test(
     }
 
 
-def _fit_cuts(
-    X: Matrix, codes: Indices, weights: Floats, classes: Array
-) -> tuple[Floats, Floats] | None:
-    """Return each cut's coefficients and log odds, unless a cut has no maximum."""
-    fits = [
-        fit_cumulative_model(
-            X,
-            (codes > cut).astype(np.intp),
-            weights,
-            2,
-            DISTRIBUTIONS["logit"],
-            alpha=0,
-            max_iter=100,
-            tol=1e-10,
-        )
-        for cut in range(len(classes) - 1)
-    ]
-    if any(fit.outcome != "converged" for fit in fits):
-        return None
-    coef = np.array([fit.coef for fit in fits])
-    return coef, np.array([X @ fit.coef - fit.thresholds[0] for fit in fits])
+def _fit_cut(X: Matrix, is_above: Mask, weights: Floats) -> CumulativeFit:
+    """Return an unpenalised logistic regression."""
+    return fit_cumulative_model(
+        X,
+        is_above.astype(np.intp),
+        weights,
+        2,
+        DISTRIBUTIONS["logit"],
+        alpha=0,
+        max_iter=100,
+        tol=1e-10,
+    )
 
 
 def _covariance(features: CentredFeatures, logits: Floats, weights: Floats) -> Floats:
