@@ -10,7 +10,7 @@ from typing import Literal, Self, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.linalg import eigh, pinvh, solveh_banded
+from scipy.linalg import cho_solve_banded, cholesky_banded, eigh, pinvh
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import expit
 
@@ -41,7 +41,7 @@ _SLOPE_PRECISION = 1e-3
 _MIN_CLASS_SHARE = 1e-12
 # Past this width, products with the Hessian are cheaper than forming it.
 _MAX_DENSE_FEATURES = 300
-# Past this many thresholds, a banded solve is cheaper than inverting the Hessian.
+# The same holds past this many thresholds, if there is only one feature.
 _MAX_DENSE_THRESHOLDS = 32
 # Curvature below this, on a Hessian with a unit diagonal, is rounding error.
 _MIN_CURVATURE = 1e-13
@@ -146,8 +146,6 @@ def _shift_full_columns(X: Csr) -> tuple[Csr, Floats]:
     n_rows, n_features = X.shape
     shift = np.zeros(n_features)
     full = np.flatnonzero(np.bincount(X.indices, minlength=n_features) > n_rows / 2)
-    if not len(full):
-        return X, shift
     shift[full] = _rough_medians(X[:, full].toarray())
     ones = sp.csr_array(np.ones((n_rows, 1)))
     return X - ones @ sp.csr_array(shift[None]), shift
@@ -253,13 +251,10 @@ def fit_cumulative_link(
 ) -> tuple[float, Floats]:
     """Return the likeliest slope and thresholds of a logit link on one score per row.
 
-    The slope is never negative. Out of fold, a useless regressor runs against the
-    labels, but its refit on all rows will not.
+    The weights are positive. The slope is never negative: out of fold, a useless
+    regressor runs against the labels, but its refit on all rows will not.
     """
-    kept = weights > 0
-    scores = scores[kept].astype(np.float64)
-    ranks = ranks[kept]
-    weights = weights[kept]
+    scores = scores.astype(np.float64)
     shares = weights / weights.sum()
     class_shares = np.bincount(ranks, shares, n_ranks).astype(np.float64)
 
@@ -389,24 +384,18 @@ class _Likelihood:
     def hessian(self, point: _Point) -> Floats:
         """Return the Hessian as a dense matrix."""
         curvature = self._curvature(point.terms)
-        features, mixed = self._feature_blocks(curvature)
+        penalty = self.alpha * np.eye(self.n_features)
+        features = penalty + self.features.gram(curvature.scores)
+        mixed = self.features.sums(curvature.mixed)
         return np.block([[features, mixed.T], [mixed, curvature.thresholds.toarray()]])
 
     def inverse_hessian(self, point: _Point) -> _InverseHessian:
         """Return a solver for the Hessian, of the kind that its shape makes cheap."""
-        if is_sparse(self.features.X) or self.n_features > _MAX_DENSE_FEATURES:
+        is_long = self.n_features == 1 and self.n_thresholds > _MAX_DENSE_THRESHOLDS
+        is_wide = self.n_features > _MAX_DENSE_FEATURES
+        if is_long or is_wide or is_sparse(self.features.X):
             return self._conjugate_gradient_inverse(self._curvature(point.terms))
-        if self.n_features == 1 and self.n_thresholds > _MAX_DENSE_THRESHOLDS:
-            curvature = self._curvature(point.terms)
-            features, mixed = self._feature_blocks(curvature)
-            return _banded_inverse(features[0, 0], mixed[:, 0], curvature.thresholds)
         return _dense_inverse(self.hessian(point))
-
-    def _feature_blocks(self, curvature: _Curvature) -> tuple[Floats, Floats]:
-        """Return the Hessian's coefficient block and its block with the thresholds."""
-        penalty = self.alpha * np.eye(self.n_features)
-        features = penalty + self.features.gram(curvature.scores)
-        return features, self.features.sums(curvature.mixed)
 
     def _sum_by_threshold(self, lower: Floats, upper: Floats) -> Floats:
         """Sum over the rows that have each threshold as their lower or upper edge."""
@@ -436,9 +425,23 @@ class _Likelihood:
         return _Curvature((lower + upper).clip(0), mixed, thresholds)
 
     def _conjugate_gradient_inverse(self, curvature: _Curvature) -> _InverseHessian:
-        """Return a solver that only multiplies by the Hessian, and never forms it."""
+        """Return a solver that only multiplies by the Hessian, and never forms it.
+
+        Neighbouring thresholds are tied closely, which would take a step for each. So
+        their tridiagonal block is solved exactly, as the preconditioner.
+        """
         feature_diagonal = self.features.sums_of_squares(curvature.scores) + self.alpha
         scale = inverse_roots(np.r_[feature_diagonal, curvature.thresholds.diagonal()])
+        _, own_scale = self.split(scale)
+        # The scaled diagonal is 1, and a little more keeps it definite in rounding.
+        bands = np.full((2, len(own_scale)), 1 + _MIN_CURVATURE)
+        bands[0, 1:] = curvature.thresholds.diagonal(1) * own_scale[:-1] * own_scale[1:]
+        factor = cholesky_banded(bands), False
+
+        def precondition(residual: Floats) -> Floats:
+            coef, thresholds = self.split(residual)
+            solved = cho_solve_banded(factor, thresholds, check_finite=False)
+            return np.concatenate([coef, solved])
 
         def product(direction: Floats) -> Floats:
             coef, thresholds = self.split(scale * direction)
@@ -450,10 +453,11 @@ class _Likelihood:
 
         def solve(gradient: Floats) -> Floats:
             hessian = LinearOperator((len(scale),) * 2, product, dtype=np.float64)
+            M = LinearOperator(hessian.shape, precondition, dtype=np.float64)
             scaled = scale * gradient
             # Far from the optimum a rough step is as good as an exact one.
             rtol = float(np.clip(np.linalg.norm(scaled), 1e-5, 1e-2))
-            solution, _ = cg(hessian, scaled, rtol=rtol, atol=1e-14, maxiter=1000)
+            solution, _ = cg(hessian, scaled, rtol=rtol, atol=1e-14, maxiter=1000, M=M)
             return scale * solution
 
         return solve
@@ -465,30 +469,6 @@ def _dense_inverse(hessian: Floats) -> _InverseHessian:
     scale = inverse_roots(np.diag(hessian))
     inverse = pinvh(hessian * scale * scale[:, None], rtol=_MIN_CURVATURE)
     return lambda gradient: scale * (inverse @ (scale * gradient))
-
-
-def _banded_inverse(corner: float, mixed: Floats, thresholds: Csr) -> _InverseHessian:
-    """Return a solver for one feature, whose cost is linear in the thresholds.
-
-    The Hessian is ``[[corner, mixed], [mixed, thresholds]]``. Eliminating its
-    tridiagonal block leaves one equation for the coefficient: the Schur complement.
-    """
-    scale = inverse_roots(np.r_[corner, thresholds.diagonal()])
-    # The scaled diagonal is 1, and a little more keeps it definite despite rounding.
-    diagonal = 1 + _MIN_CURVATURE
-    bands = np.full((2, len(mixed)), diagonal)
-    bands[0, 1:] = thresholds.diagonal(1) * scale[1:-1] * scale[2:]
-    border = mixed * scale[0] * scale[1:]
-    solved_border = solveh_banded(bands, border)
-    complement = max(diagonal - border @ solved_border, _MIN_CURVATURE)
-
-    def solve(gradient: Floats) -> Floats:
-        scaled = scale * gradient
-        solved = solveh_banded(bands, scaled[1:])
-        coef = (scaled[0] - border @ solved) / complement
-        return scale * np.r_[coef, solved - coef * solved_border]
-
-    return solve
 
 
 def _newton(likelihood: _Likelihood, max_iter: int, tol: float) -> CumulativeFit:

@@ -148,8 +148,6 @@ class _UnlabelledBatch:
         averages 1 on them. Well below 1, the likelihood rises as the class shrinks.
         """
         is_small = prior < _MAX_COLLAPSED_SHARE * self.old
-        if not is_small.any():
-            return is_small
         scales = 1 / (self.proba @ (prior / self.old))
         n_rows = len(scales)
         mean = scales @ self.proba / (n_rows * self.old)

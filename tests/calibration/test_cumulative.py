@@ -50,10 +50,11 @@ def test_scores_that_do_not_rise_give_a_flat_link_at_the_class_shares(scores):
 
 
 @pytest.mark.parametrize("rank", [0, 2, 4])
-def test_a_class_of_negligible_weight_leaves_the_link_as_no_weight_does(rank):
+def test_a_class_of_negligible_weight_leaves_the_link_as_no_rows_do(rank):
     scores, ranks = graded(500, 5)
     tiny = fit_cumulative_link(scores, ranks, np.where(ranks == rank, 1e-40, 1), 5)
-    none = fit_cumulative_link(scores, ranks, np.where(ranks == rank, 0.0, 1), 5)
+    kept = ranks != rank
+    none = fit_cumulative_link(scores[kept], ranks[kept], np.ones(kept.sum()), 5)
     expected = cumulative_link_proba(scores, *none)
     assert_array_equal(expected[:, rank], 0)
     assert_allclose(cumulative_link_proba(scores, *tiny), expected, atol=1e-5)
