@@ -144,8 +144,8 @@ def multinomial_rows(
     ``weights[j]`` holds class j's slopes on every p, on every root, on every low log,
     then its slope on its own high log, and its bias.
 
-    ``scratch`` has ``4 * len(seen) + 1`` rows of `TILE_ROWS` values: each class's p,
-    then the roots, the low logs and the logits, and one row for the softmax.
+    ``scratch`` has ``4 * len(seen) + 2`` rows of `TILE_ROWS` values: each class's p,
+    then the roots, the low logs and the logits, and two rows for the softmax.
     """
     n = len(seen)
     for first in range(0, len(proba), TILE_ROWS):
@@ -174,38 +174,27 @@ def multinomial_rows(
                 low = scratch[2 * n + other]
                 for i in range(size):
                     logits[i] += by_p * p[i] + by_root * root[i] + by_low * low[i]
-        _softmax_columns(scratch[3 * n : 4 * n], scratch[4 * n], size)
-        for j in range(n):
-            for i in range(size):
-                out[first + i, seen[j]] = scratch[3 * n + j, i]
+        _write_softmax(scratch[3 * n :], seen, out[first : first + size])
 
 
 @helper
-def _softmax_columns(logits: Array, scratch: Array, size: int) -> None:
-    """Replace each of the first ``size`` columns by its softmax."""
-    largest = scratch
-    for i in range(size):
-        largest[i] = -np.inf
-    for j in range(len(logits)):
-        for i in range(size):
+def _write_softmax(logits: Array, seen: Array, out: Array) -> None:
+    """Write the softmax of column i to row i of ``out``. The last two rows are free."""
+    largest = logits[-2]
+    totals = logits[-1]
+    largest[:] = -np.inf
+    totals[:] = 0
+    for j in range(len(seen)):
+        for i in range(len(out)):
             largest[i] = max(largest[i], logits[j, i])
-    for j in range(len(logits)):
-        for i in range(size):
+    for j in range(len(seen)):
+        for i in range(len(out)):
             logits[j, i] = exp(max(logits[j, i] - largest[i], -700.0), _EXP_SERIES)
-
-    totals = scratch
-    for i in range(size):
-        totals[i] = 0
-    for j in range(len(logits)):
-        for i in range(size):
             totals[i] += logits[j, i]
-
-    reciprocals = scratch
-    for i in range(size):
-        reciprocals[i] = 1 / totals[i]
-    for j in range(len(logits)):
-        for i in range(size):
-            logits[j, i] *= reciprocals[i]
+    for i in range(len(out)):
+        reciprocal = 1 / totals[i]
+        for j in range(len(seen)):
+            out[i, seen[j]] = logits[j, i] * reciprocal
 
 
 def _pooled_cells_in_numpy(

@@ -80,7 +80,7 @@ class MultinomialCalibrator:
     def transform(self, proba: Matrix) -> Array:
         """Calibrate each row on its own."""
         calibrated = np.zeros(proba.shape, proba.dtype)
-        scratch = np.empty((4 * len(self.seen) + 1, TILE_ROWS))
+        scratch = np.empty((4 * len(self.seen) + 2, TILE_ROWS))
         values = read_only(np.ascontiguousarray(dense(proba)))
         multinomial_rows(values, self.seen, self._kernel_weights, scratch, calibrated)
         if self.keeps_unseen and len(self.seen) < self.n_classes:
