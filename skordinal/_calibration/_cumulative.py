@@ -265,12 +265,13 @@ def fit_cumulative_link(
     # the classes' mid-ranks. The loss is convex, so the best slope has the same sign.
     mid_ranks = np.cumsum(class_shares) - class_shares / 2
     rises = shares @ (centred * mid_ranks[ranks]) > 1e-11 * spread
-    # Scores that fall, or are constant but for rounding, are left out of the fit.
-    scale = 1 / spread if rises and spread > 1e-12 * abs(mean) else 0.0
+    if not rises or spread <= 1e-12 * abs(mean):
+        # Scores that fall, or are constant but for rounding, all become 0.
+        spread = np.inf
 
     is_negligible = class_shares[ranks] < _MIN_CLASS_SHARE
     fit = fit_cumulative_model(
-        scale * centred[:, None],
+        centred[:, None] / spread,
         ranks,
         np.where(is_negligible, _MIN_CLASS_SHARE / np.bincount(ranks)[ranks], shares),
         n_ranks,
@@ -279,7 +280,7 @@ def fit_cumulative_link(
         max_iter=200,
         tol=1e-13,
     )
-    slope = max(0.0, float(fit.coef[0] * scale))
+    slope = max(0.0, float(fit.coef[0] / spread))
     return slope, fit.thresholds + slope * mean
 
 
