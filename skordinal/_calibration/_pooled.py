@@ -19,7 +19,7 @@ from skordinal._calibration._compiled import (
     add_to_histogram,
     pooled_cells,
 )
-from skordinal._data._containers import float_dtype, is_sparse
+from skordinal._data._containers import is_sparse
 from skordinal._data._plain import Field
 from skordinal._data._types import Array, Csr, Matrix, Plain
 from skordinal._kernels._cells import cell_blocks, values_at
@@ -67,9 +67,9 @@ class PooledCalibrator:
     def transform(self, proba: Matrix) -> Matrix:
         """Calibrate each row on its own, into float32."""
         values = np.empty(proba.size, dtype=np.float32)
-        dtype = float_dtype(proba)
-        limits = np.array([0, 1, MIN_PROBABILITY, np.finfo(dtype).epsneg], dtype)
         for _, entries, cells in cell_blocks(proba):
+            dtype = cells.values.dtype
+            limits = np.array([0, 1, MIN_PROBABILITY, np.finfo(dtype).epsneg], dtype)
             pooled_cells(
                 cells.starts,
                 cells.labels,

@@ -200,19 +200,19 @@ class Constraint(BaseConstraint):
             raise ValueError(
                 f"decisions= needs one class per row, but y is multi-label: {self!r}."
             )
-        is_listed = isinstance(self.decisions, list | tuple | np.ndarray)
-        if not is_listed or len(self.decisions) == 0:
+        decisions = self.decisions
+        if not isinstance(decisions, list | tuple | np.ndarray) or len(decisions) == 0:
             raise ValueError(
                 "decisions must be a list of one or more classes or actions, got "
-                f"{self.decisions!r}."
+                f"{decisions!r}."
             )
-        for decision in self.decisions:
+        for decision in decisions:
             if decision not in target.labels:
                 raise ValueError(
                     f"decisions must be among {target.labels[:30]}, got "
                     f"{_label_repr(decision)}."
                 )
-        return tuple(dict.fromkeys(map(target.position, self.decisions)))
+        return tuple(dict.fromkeys(map(target.position, decisions)))
 
 
 def metric_bound(metric: Definition, target: Target, form: Form) -> Bound:
