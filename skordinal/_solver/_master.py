@@ -5,19 +5,19 @@ rules against tangent planes of the objective and of each margin. Its duals make
 gradient, from which the oracle offers the next rule. This is column generation, with
 the planes added as in Kelley's cutting-plane method.
 
-Both programmes maximise ``t[0] + penalty * sum(t[1:])``. Here ``t[0]`` lies below every
+The programme maximises ``t[0] + penalty * sum(t[1:])``. Here ``t[0]`` lies below every
 plane of the objective, and ``t[i]`` below 0 and below every plane of margin ``i - 1``.
 """
 
 from collections.abc import Iterator
-from itertools import compress
-from typing import NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import linprog
 
-from skordinal._data._types import Floats, Indices
+from skordinal._data._types import Floats, Indices, Matrix
 from skordinal._solver._oracle import Goal, Mixture, Oracle, Vertex
 from skordinal.constraints._bounds import Bound
 from skordinal.metrics._form import Confusion
@@ -60,195 +60,151 @@ class Optimum(NamedTuple):
     slopes: Confusion
 
 
-class Programme(Protocol):
-    """Stores rules, and mixes them."""
+@dataclass
+class _Column:
+    """What a rule adds to the layers of the stack that one party counts in."""
 
-    # The functions that it models exactly, and needs no planes of.
-    exact: set[int]
-
-    def solve(self, planes: list[TangentPlane]) -> Optimum | None:
-        """Return the best mixture of the stored rules, or None if HiGHS fails."""
-
-    def offer(self, rule: Vertex, optimum: Optimum, tol: float) -> bool:
-        """Store a rule if it could improve on the optimum; return whether it did."""
+    rule: Vertex
+    party: int
+    counts: Confusion
+    n_idle_solves: int = 0
 
 
-class JointProgramme:
-    """Gives each rule one share, for all the groups."""
+class Programme:
+    """Stores rules, and lets each *party* mix its own parts of them.
 
-    def __init__(self, oracle: Oracle, goal: Goal, start: Mixture) -> None:
-        self.exact: set[int] = set()
-        self._oracle = oracle
-        self._goal = goal
-        self._rules = list(start.weights)
-        self._confusions = [oracle.evaluate(rule).confusion for rule in self._rules]
-
-    def solve(self, planes: list[TangentPlane]) -> Optimum | None:
-        n_rules = len(self._rules)
-        n_margins = len(self._goal.margins)
-        confusions = np.array(self._confusions)
-        functions, offsets, gradients = map(np.array, zip(*planes, strict=True))
-        heights = offsets[:, None] + (
-            gradients.reshape(len(planes), -1) @ confusions.reshape(n_rules, -1).T
-        )
-        # The variables are the rules' shares, and then t.
-        result = linprog(
-            -np.r_[np.zeros(n_rules), 1, np.full(n_margins, self._goal.penalty)],
-            A_ub=np.hstack([-heights, np.eye(1 + n_margins)[functions]]),
-            b_ub=np.zeros(len(planes)),
-            A_eq=[np.r_[np.ones(n_rules), np.zeros(1 + n_margins)]],
-            b_eq=[1],
-            bounds=[(0, None)] * n_rules + [(None, None)] + [(None, 0)] * n_margins,
-            options=_OPTIONS,
-        )
-        if not result.success:
-            return None
-        used = np.flatnonzero(result.x[:n_rules] > _MIN_SHARE)
-        shares = result.x[used] / result.x[used].sum()
-        mixture = Mixture(
-            {self._rules[i]: share for i, share in zip(used, shares, strict=True)},
-            np.tensordot(shares, confusions[used], axes=1),
-        )
-        slopes = _priced_slopes(planes, -result.ineqlin.marginals)
-        return Optimum(mixture, -result.fun, slopes)
-
-    def offer(self, rule: Vertex, optimum: Optimum, tol: float) -> bool:
-        confusion = self._oracle.evaluate(rule).confusion
-        change = confusion - optimum.mixture.confusion
-        if np.vdot(optimum.slopes.sum(axis=0), change) <= tol:
-            return False
-        self._rules.append(rule)
-        self._confusions.append(confusion)
-        return True
-
-
-class GroupProgramme:
-    """Lets each group mix its own parts of the stored rules.
-
-    The steps then do not multiply with the number of groups. A column is one group's
-    part of a rule: its objective's counts and its observed ones. A gap needs no planes,
-    as every group's rate must lie in one window, whose lower edge is a variable.
+    A few groups are one party, which gives each rule one share for all of them. Many
+    groups are a party each, so that the steps do not multiply with their number. A gap
+    then needs no planes, as every group's rate must lie in one of the ``windows``,
+    whose lower edge is a variable.
     """
 
     def __init__(self, oracle: Oracle, goal: Goal, start: Mixture) -> None:
         self._oracle = oracle
         self._goal = goal
-        self._n_groups = oracle.layers.n_groups
-        observed = oracle.layers.groups(start.confusion)
-        self._windows = {i + 1: _Window(b, observed) for i, b in goal.gaps.items()}
-        self.exact = set(self._windows)
-        self._groups: list[int] = []
-        self._values: list[Floats] = []
-        self._counts: list[Confusion] = []
-        self._idle_solves: list[int] = []
-        for rule in start.weights:
-            self._store(rule, oracle.parts(rule), np.arange(self._n_groups))
+        self._shape = start.confusion.shape
+        n_groups = oracle.layers.n_groups
+        self._is_apart = (
+            n_groups >= _MIN_GROUPS_APART and start.confusion.size <= _MAX_COUNTS_APART
+        )
+        # The layers of the stack that each party counts in.
+        self._layers = [list(range(len(start.confusion)))]
+        self.windows: dict[int, _Window] = {}
+        if self._is_apart:
+            self._layers = [[0, 1 + group] for group in range(n_groups)]
+            observed = oracle.layers.groups(start.confusion)
+            self.windows = {i + 1: _Window(b, observed) for i, b in goal.gaps.items()}
+        self._columns = [c for rule in start.weights for c in self._columns_of(rule)]
 
     def solve(self, planes: list[TangentPlane]) -> Optimum | None:
-        self._drop_idle_columns()
-        groups = np.array(self._groups)
-        counts = np.array(self._counts)
-        n_columns = len(groups)
-        n_functions = 1 + len(self._goal.margins)
+        """Return the best mixture of the stored rules, or None if HiGHS fails."""
+        if self._is_apart:
+            self._columns = [
+                c for c in self._columns if c.n_idle_solves <= _MAX_IDLE_SOLVES
+            ]
+        parties = np.array([column.party for column in self._columns])
+        counts = np.array([column.counts for column in self._columns])
+        n_columns = len(parties)
+        n_parties = len(self._layers)
         # The variables are the columns' shares, then t, then the windows' lower edges.
-        inequalities, limits = self._inequalities(planes, counts, groups)
-        n_variables = inequalities.shape[1]
-        costs = np.zeros(n_variables)
-        costs[n_columns] = -1
-        costs[n_columns + 1 : n_columns + n_functions] = -self._goal.penalty
-        cells = np.ones(n_columns), (groups, np.arange(n_columns))
-        bounds: list[tuple[int | None, int | None]] = [(0, None)] * n_columns
-        bounds += [(None, None)]
-        bounds += [(None, 0)] * (n_functions - 1)
-        bounds += [(None, None)] * (n_variables - len(bounds))
+        inequalities, limits = self._inequalities(planes, counts, parties)
+        n_margins = len(self._goal.margins)
+        n_edges = inequalities.shape[1] - n_columns - 1 - n_margins
+        worth = np.r_[np.zeros(n_columns), 1, np.full(n_margins, self._goal.penalty)]
+        ranges = [(0, None)] * n_columns + [(None, None)] + [(None, 0)] * n_margins
+        in_party = np.zeros((n_parties, inequalities.shape[1]))
+        in_party[parties, np.arange(n_columns)] = 1
         result = linprog(
-            costs,
+            -np.r_[worth, np.zeros(n_edges)],
             A_ub=inequalities,
             b_ub=limits,
-            A_eq=sp.csr_array(cells, (self._n_groups, n_variables)),
-            b_eq=np.ones(self._n_groups),
-            bounds=bounds,
+            A_eq=in_party,
+            b_eq=np.ones(n_parties),
+            bounds=ranges + [(None, None)] * n_edges,
             options=_OPTIONS,
         )
         if not result.success:
             return None
         shares = np.where(result.x > _MIN_SHARE, result.x, 0)[:n_columns]
-        shares /= np.bincount(groups, shares)[groups]
-        self._idle_solves = np.where(
-            shares > 0, 0, np.add(self._idle_solves, 1)
-        ).tolist()
-        self._mixed = np.zeros((self._n_groups, *counts.shape[1:]))
-        np.add.at(self._mixed, groups, shares[:, None, None, None] * counts)
-        observed = self._mixed[:, 1]
-        confusion = self._oracle.layers.join(self._mixed[:, 0].sum(axis=0), observed)
-        mixture = Mixture(self._whole_rules(shares, groups), confusion)
-        slopes = self._slopes(planes, -result.ineqlin.marginals, observed)
+        shares /= np.bincount(parties, shares)[parties]
+        for column, share in zip(self._columns, shares, strict=True):
+            column.n_idle_solves = 0 if share else column.n_idle_solves + 1
+        self._mixed = np.empty((n_parties, *counts.shape[1:]))
+        confusion = np.zeros(self._shape)
+        for party, layers in enumerate(self._layers):
+            used = (parties == party) & (shares > 0)
+            self._mixed[party] = np.tensordot(shares[used], counts[used], axes=1)
+            confusion[layers] += self._mixed[party]
+        mixture = Mixture(self._whole_rules(shares, parties), confusion)
+        slopes = self._slopes(planes, -result.ineqlin.marginals, confusion)
         return Optimum(mixture, -result.fun, slopes)
 
     def offer(self, rule: Vertex, optimum: Optimum, tol: float) -> bool:
-        parts = self._oracle.parts(rule)
-        groups = np.arange(self._n_groups)
-        gains = _heights(optimum.slopes.sum(axis=0), parts - self._mixed, groups)
+        """Store a rule if it could improve on the optimum; return whether it did."""
+        columns = self._columns_of(rule)
+        changes = np.array([column.counts for column in columns]) - self._mixed
+        gains = np.sum(optimum.slopes.sum(axis=0)[self._layers] * changes, (1, 2, 3))
         if gains[gains > 0].sum() <= tol:
             return False
-        self._store(rule, parts, groups[gains > tol / self._n_groups])
+        self._columns += [c for c in columns if gains[c.party] > tol / len(columns)]
         return True
 
+    def _columns_of(self, rule: Vertex) -> list[_Column]:
+        if not self._is_apart:
+            return [_Column(rule, 0, self._oracle.evaluate(rule).confusion)]
+        return [_Column(rule, *part) for part in enumerate(self._oracle.parts(rule))]
+
     def _inequalities(
-        self, planes: list[TangentPlane], counts: Confusion, groups: Indices
-    ) -> tuple[sp.sparray, list[float]]:
+        self, planes: list[TangentPlane], counts: Confusion, parties: Indices
+    ) -> tuple[Matrix, list[float]]:
         """Return a row for each plane, and for each window's upper and lower edges."""
-        n_functions = 1 + len(self._goal.margins)
-        heights = [_heights(plane.gradient, counts, groups) for plane in planes]
-        on_shares = [-np.array(heights)]
+        functions, offsets, gradients = map(np.array, zip(*planes, strict=True))
+        heights = np.empty((len(planes), len(parties)))
+        for party, layers in enumerate(self._layers):
+            own = parties == party
+            slopes = gradients.take(layers, axis=1).reshape(len(planes), -1)
+            heights[:, own] = slopes @ counts[own].reshape(own.sum(), -1).T
+        # A party's shares sum to 1, so the first one's columns can carry the offsets.
+        heights[:, parties == 0] += offsets[:, None]
+        on_t = np.eye(1 + len(self._goal.margins))
+        on_planes = np.hstack([-heights, on_t[functions]])
+        limits = [0.0] * len(planes)
+        if not self.windows:
+            return on_planes, limits
+
+        rows = [on_planes]
         on_edges = [np.zeros((len(planes), 0))]
-        functions = [plane.function for plane in planes]
-        limits = [plane.offset for plane in planes]
-        for i, window in self._windows.items():
-            rates = window.rates(counts[:, 1], groups)
-            on_shares += [rates, -rates]
+        for i, window in self.windows.items():
+            rates = window.rates(counts[:, 1], parties)
+            # Only an upper edge has a t.
+            rows.append(sp.bmat([[rates, on_t[[i] * window.size]], [-rates, None]]))
             on_edges.append(sp.vstack([-window.edges, window.edges]))
-            # A lower edge has no t, which is what the last row of the eye stands for.
-            functions += [i] * window.size + [n_functions] * window.size
             limits += [window.width] * window.size + [0] * window.size
-        blocks = [
-            sp.vstack(list(map(sp.csr_array, on_shares))),
-            np.eye(n_functions + 1, n_functions)[functions],
-            sp.block_diag(on_edges),
-        ]
-        return sp.hstack(blocks), limits
+        return sp.hstack([sp.vstack(rows), sp.block_diag(on_edges)]), limits
 
     def _slopes(
-        self, planes: list[TangentPlane], duals: Floats, observed: Confusion
+        self, planes: list[TangentPlane], duals: Floats, confusion: Confusion
     ) -> Confusion:
-        slopes = _priced_slopes(planes, duals[: len(planes)])
+        """Sum the gradients times their duals: the objective's, and the margins'."""
+        slopes = np.zeros((2, *confusion.shape))
+        for plane, dual in zip(planes, duals, strict=False):
+            slopes[min(plane.function, 1)] += dual * plane.gradient
         start = len(planes)
-        for window in self._windows.values():
+        for window in self.windows.values():
             stop = start + 2 * window.size
             upper, lower = duals[start:stop].reshape(2, -1)
-            slopes[1, 1:] += window.gradient(lower - upper, observed)
+            slopes[1, 1:] += window.gradient(lower - upper, confusion[1:])
             start = stop
         return slopes
 
-    def _store(self, rule: Vertex, parts: Confusion, groups: Indices) -> None:
-        self._groups += groups.tolist()
-        self._values += list(rule.values[groups])
-        self._counts += list(parts[groups])
-        self._idle_solves += [0] * len(groups)
+    def _whole_rules(self, shares: Floats, parties: Indices) -> dict[Vertex, float]:
+        """Join the parties' parts into rules with one share for all the groups.
 
-    def _drop_idle_columns(self) -> None:
-        is_kept = [n_solves <= _MAX_IDLE_SOLVES for n_solves in self._idle_solves]
-        self._groups = list(compress(self._groups, is_kept))
-        self._values = list(compress(self._values, is_kept))
-        self._counts = list(compress(self._counts, is_kept))
-        self._idle_solves = list(compress(self._idle_solves, is_kept))
-
-    def _whole_rules(self, shares: Floats, groups: Indices) -> dict[Vertex, float]:
-        """Join the groups' parts into rules with one share for all the groups.
-
-        Each group's shares are laid along [0, 1], and a rule ends where any share does.
+        Each party's shares are laid along [0, 1], and a rule ends where any share does.
         """
-        used = [np.flatnonzero(shares * (groups == g)) for g in range(self._n_groups)]
+        if not self._is_apart:
+            return {self._columns[i].rule: shares[i] for i in np.flatnonzero(shares)}
+        used = [np.flatnonzero(shares * (parties == p)) for p in np.unique(parties)]
         ends = [np.cumsum(shares[columns])[:-1] for columns in used]
         edges = np.unique(np.r_[0, np.minimum(np.concatenate(ends), 1), 1])
         middles = (edges[1:] + edges[:-1]) / 2
@@ -256,8 +212,9 @@ class GroupProgramme:
             columns[np.searchsorted(own_ends, middles)]
             for columns, own_ends in zip(used, ends, strict=True)
         ]
-        values = np.array(self._values)[np.transpose(picks)]
-        return dict(zip(map(Vertex, values), np.diff(edges).tolist(), strict=True))
+        values = np.array([c.rule.values[c.party] for c in self._columns])
+        rules = map(Vertex, values[np.transpose(picks)])
+        return dict(zip(rules, np.diff(edges).tolist(), strict=True))
 
 
 class _Window:
@@ -302,20 +259,6 @@ class _Window:
         return Utility(total, self._form, "priced rates", True).tangent(observed)[1]
 
 
-def _priced_slopes(planes: list[TangentPlane], duals: Floats) -> Confusion:
-    """Sum the planes' gradients times their duals: the objective's, the margins'."""
-    slopes = np.zeros((2, *planes[0].gradient.shape))
-    for plane, dual in zip(planes, duals, strict=True):
-        slopes[min(plane.function, 1)] += dual * plane.gradient
-    return slopes
-
-
-def _heights(gradient: Confusion, counts: Confusion, groups: Indices) -> Floats:
-    """Return what each column gains under a gradient on the solver's stack."""
-    on_objective = np.sum(gradient[0] * counts[:, 0], axis=(1, 2))
-    return on_objective + np.sum(gradient[1 + groups] * counts[:, 1], axis=(1, 2))
-
-
 class Master:
     """Finds better mixtures, and keeps its rules and planes from step to step."""
 
@@ -325,12 +268,7 @@ class Master:
         self._tol = max(tol, _ROUNDING)
         self._functions = [goal.objective, *goal.margins]
         self._planes: list[TangentPlane] = []
-        self._programme: Programme
-        has_many_groups = oracle.layers.n_groups >= _MIN_GROUPS_APART
-        if has_many_groups and start.confusion.size <= _MAX_COUNTS_APART:
-            self._programme = GroupProgramme(oracle, goal, start)
-        else:
-            self._programme = JointProgramme(oracle, goal, start)
+        self._programme = Programme(oracle, goal, start)
 
     def best_mixture(self, current: Mixture) -> Mixture:
         """Return a mixture of stored rules, better than ``current`` if any is."""
@@ -368,7 +306,7 @@ class Master:
         """
         planes = []
         for i, function in enumerate(self._functions):
-            if i in self._programme.exact:
+            if i in self._programme.windows:
                 continue
             stored = [plane.at(point) for plane in self._planes if plane.function == i]
             modelled = min(stored, default=np.inf)
