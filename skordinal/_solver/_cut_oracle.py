@@ -4,7 +4,7 @@ After one sort, running sums count any rule without a pass over the rows. The be
 under a gradient is exact, as it reads the counts and does not trust the probabilities.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from typing import Self
@@ -23,6 +23,7 @@ from skordinal._streaming._streamed import pad_columns
 from skordinal.constraints._base import metrics_of
 from skordinal.metrics._definitions import without_actions
 from skordinal.metrics._form import MATRIX, Confusion
+from skordinal.metrics._utility import Utility
 
 # With three classes or more, cuts are tried at this many places, evenly by weight. More
 # would place them more finely, and make every step slower.
@@ -150,9 +151,6 @@ class CutOracle(SampleOracle):
         places = [_best_places(group.expected @ gains) for group in self._groups]
         return Vertex(np.array(places))
 
-    def evaluate(self, rule: Vertex) -> Mixture:
-        return Mixture({rule: 1.0}, self._count(rule.values))
-
     def parts(self, rule: Vertex) -> Confusion:
         return np.stack(self._count_by_group(rule.values), axis=1)
 
@@ -247,52 +245,58 @@ class CutOracle(SampleOracle):
 
     def _place_pair(self, goal: Goal, single: Mixture, first: int) -> Mixture:
         """Find the best places for two neighbouring cuts of the only group."""
-        (rule,) = single.weights
-        edges = np.r_[0, rule.values[0], len(self._groups[0].weight) - 1]
-        options = np.arange(edges[first], edges[first + 3] + 1)
+        cuts = slice(first, first + 2)
+        options = self._options(single, 0, cuts)
         functions = [goal.objective, *goal.margins]
-
-        def with_pairs(lower: Indices, upper: Indices) -> Indices:
-            places = np.repeat(rule.values[None], len(lower), axis=0)
-            places[:, 0, first] = lower
-            places[:, 0, first + 1] = upper
-            return places
-
-        def values(lower: Indices, upper: Indices) -> Floats:
-            parts = []
-            for batch in row_slices(len(lower), _SWEEP_CELLS // single.confusion.size):
-                counts = self._count(with_pairs(lower[batch], upper[batch]))
-                counts = np.asfortranarray(counts)
-                parts.append([function.each(counts) for function in functions])
-            return np.hstack(parts)
-
-        by_lower = values(options, np.full_like(options, options[-1]))
-        by_upper = values(np.full_like(options, options[0]), options)
+        up_to_last = np.column_stack([options, np.full_like(options, options[-1])])
+        from_first = np.column_stack([np.full_like(options, options[0]), options])
+        by_lower = self._try(functions, single, 0, cuts, up_to_last)
+        by_upper = self._try(functions, single, 0, cuts, from_first)
         # Both hold the widest pair, which must be counted once.
         a, b = best_pair(by_lower, by_upper - by_lower[:, :1], goal.penalty)
-        placed = self.evaluate(Vertex(with_pairs(options[[a]], options[[b]])[0]))
-        return max(single, placed, key=goal.of)
+        (places,) = _moved(single, 0, cuts, options[None, [a, b]])
+        return max(single, self.evaluate(Vertex(places)), key=goal.of)
 
     def _sweep(self, goal: Goal, single: Mixture, group: int, cuts: slice) -> Mixture:
         """Try the places between their neighbours for some cuts of one group."""
-        (rule,) = single.weights
-        edges = np.r_[0, rule.values[group], len(self._groups[group].weight) - 1]
-        options = np.arange(edges[cuts.start], edges[cuts.stop + 1] + 1)
+        options = self._options(single, group, cuts)
         if len(self._groups) >= _MIN_GROUPS_TO_SKIP:
-            options = _denser_near(options, rule.values[group, cuts.start])
-        best = single
+            options = _denser_near(options, single.values[0, group, cuts.start])
+        (values,) = self._try([goal], single, group, cuts, options[:, None])
         # A move must gain more than rounding, or the sweeps might never settle.
-        best_value = goal.of(single) + 1e-12
-        batch_size = _SWEEP_CELLS // single.confusion.size + 1
-        for batch in row_slices(len(options), batch_size):
-            places = np.repeat(rule.values[None], len(options[batch]), axis=0)
-            places[:, group, cuts] = options[batch, None]
+        if values.max() <= goal.of(single) + 1e-12:
+            return single
+        (places,) = _moved(single, group, cuts, options[[values.argmax()], None])
+        return self.evaluate(Vertex(places))
+
+    def _options(self, single: Mixture, group: int, cuts: slice) -> Indices:
+        """Return the places from the cut below some cuts to the one above them."""
+        edges = np.r_[0, single.values[0, group], len(self._groups[group].weight) - 1]
+        return np.arange(edges[cuts.start], edges[cuts.stop + 1] + 1)
+
+    def _try(
+        self,
+        functions: Sequence[Goal | Utility],
+        single: Mixture,
+        group: int,
+        cuts: slice,
+        options: Indices,
+    ) -> Floats:
+        """Return each function's value for each of the rules that `_moved` gives."""
+        parts = []
+        for batch in row_slices(len(options), _SWEEP_CELLS // single.confusion.size):
             # With the rules' axis innermost, sums over classes are long vector adds.
-            values = goal.each(np.asfortranarray(self._count(places)))
-            if values.max() > best_value:
-                best = self.evaluate(Vertex(places[values.argmax()].copy()))
-                best_value = values.max()
-        return best
+            counts = self._count(_moved(single, group, cuts, options[batch]))
+            counts = np.asfortranarray(counts)
+            parts.append([function.each(counts) for function in functions])
+        return np.hstack(parts)
+
+
+def _moved(single: Mixture, group: int, cuts: slice, options: Indices) -> Indices:
+    """Return a copy of a rule for each row of options, with some cuts put there."""
+    places = np.repeat(single.values, len(options), axis=0)
+    places[:, group, cuts] = options
+    return places
 
 
 def cut_between(below: Floats, above: Floats, middle: Floats) -> Floats:

@@ -220,9 +220,6 @@ class TagOracle(SampleOracle):
         given, expected, _ = self._places.sums
         return Vertex(self._places.best(expected - given / 2))
 
-    def evaluate(self, rule: Vertex) -> Mixture:
-        return Mixture({rule: 1.0}, self._count(rule.values))
-
     def parts(self, rule: Vertex) -> Confusion:
         return self._count(rule.values)[None, [0, -1]]
 
