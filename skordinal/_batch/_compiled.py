@@ -4,26 +4,29 @@ Kernels allocate nothing, so each has a Python function that makes its arrays. D
 sparse probabilities go through the same loops, and a sparse row costs what it stores.
 """
 
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
-import scipy.sparse as sp
 
 from skordinal._data._types import Array, Csr, Floats, Indices, Matrix
 from skordinal._data._validation import Budget, budget_range
 from skordinal._kernels._cells import (
     Cells,
     cells_of,
+    decide_in_spans,
     label_at,
     pattern_of,
     spans,
     value_of,
 )
 from skordinal._kernels._jit import helper, kernel
-from skordinal._kernels._sets import Heap, pop, push
 
 # The current decisions: where each row's labels start, and the labels.
 Held: TypeAlias = tuple[Array, Array]
+# Keys and their labels, for kernels, which cannot use `heapq` as they allocate nothing.
+# The smallest key comes first, and the caller tracks the size.
+Heap: TypeAlias = tuple[Array, Array]
 
 # Columns of a label's state in a sweep. Adding a row gains ``slope * p + offset``.
 _HITS, _CHOSEN, _SLOPE, _OFFSET = range(4)
@@ -50,7 +53,7 @@ def sweep_rows(
     Of the labels with a probability of 0, a row weighs only those that it has and the
     *spares*, which are the few that gained the most when the sweep began.
     """
-    n_rows, n_labels = proba.shape
+    n_labels = proba.shape[1]
     cells = cells_of(proba)
     held = pattern_of(decisions)
     by_label = np.empty((0, 4)) if curves is None else np.ascontiguousarray(curves.T)
@@ -67,20 +70,8 @@ def sweep_rows(
     scratch = heap, last_row, spares
 
     n_candidates = np.diff(cells.starts) + np.diff(decisions.indptr) + len(spares)
-    sizes = np.zeros(n_rows + 1, np.int64)
-    parts = []
-    for span in spans(n_candidates):
-        capacity = np.minimum(n_candidates[slice(*span)], max_labels).sum()
-        out = np.empty(capacity, np.int32)
-        results = sizes[1:], out
-        n_filled = _sweep(cells, held, by_label, state, budget, span, scratch, results)
-        parts.append(out[:n_filled].copy())
-    labels = np.concatenate(parts)
-    swept = sp.csr_array(
-        (np.ones(len(labels), bool), labels, np.cumsum(sizes)), shape=proba.shape
-    )
-    swept.sort_indices()
-    return swept
+    sweep = partial(_sweep, cells, held, by_label, state, budget, scratch)
+    return decide_in_spans(sweep, n_candidates, max_labels, n_labels)
 
 
 @kernel
@@ -102,15 +93,15 @@ def _sweep(
     curves: Array,
     state: Array,
     budget: tuple[int, int],
-    span: tuple[int, int],
     scratch: tuple[Heap, Array, Array],
-    results: tuple[Array, Array],
+    span: tuple[int, int],
+    sizes: Array,
+    out: Array,
 ) -> int:
     """Write each row's number of labels, and the labels. Return how many in all."""
     held_starts, held_labels = held
     # ``last_row`` is the last row to which each label was offered.
     heap, last_row, spares = scratch
-    sizes, out = results
     n_filled = 0
     for row in range(span[0], span[1]):
         # Take the row out of the labels that it holds, and offer those and the spares.
@@ -190,10 +181,45 @@ def _offer(
             return size
         # A label that gains nothing was kept only to reach the minimum.
         if size == max_labels or (size > 0 and heap[0][0] <= 0):
-            pop(heap, size)
+            _pop(heap, size)
             size -= 1
-    push(heap, size, gain, label)
+    _push(heap, size, gain, label)
     return size + 1
+
+
+@helper
+def _push(heap: Heap, size: int, key: float, label: int) -> None:
+    """Add an entry to a heap that has ``size`` of them."""
+    keys, labels = heap
+    at = size
+    while at and keys[(at - 1) // 2] > key:
+        parent = (at - 1) // 2
+        keys[at] = keys[parent]
+        labels[at] = labels[parent]
+        at = parent
+    keys[at] = key
+    labels[at] = label
+
+
+@helper
+def _pop(heap: Heap, size: int) -> None:
+    """Remove the first entry from a heap that has ``size`` of them."""
+    keys, labels = heap
+    size -= 1
+    key = keys[size]
+    label = labels[size]
+    at = 0
+    while 2 * at + 1 < size:
+        child = 2 * at + 1
+        if child + 1 < size and keys[child + 1] < keys[child]:
+            child += 1
+        if keys[child] >= key:
+            break
+        keys[at] = keys[child]
+        labels[at] = labels[child]
+        at = child
+    keys[at] = key
+    labels[at] = label
 
 
 def best_changes(

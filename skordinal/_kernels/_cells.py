@@ -1,6 +1,6 @@
-"""The stored cells of a dense or CSR matrix, in a form that one loop can read."""
+"""The cells of a dense or CSR matrix and its decisions, as the loops read them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -38,6 +38,33 @@ class CellBlock(NamedTuple):
     rows: slice
     entries: slice
     cells: Cells
+
+
+class Selection(NamedTuple):
+    """Row i chose the labels ``chosen[ends[i] : ends[i + 1]]``."""
+
+    ends: Array
+    chosen: Array
+
+    @classmethod
+    def empty(cls, n_rows: int, capacity: int) -> "Selection":
+        """Make room for a kernel to write up to ``capacity`` choices."""
+        ends = np.empty(n_rows + 1, np.int64)
+        ends[0] = 0
+        return cls(ends, np.empty(capacity, np.int32))
+
+    def where(self, kept: Array) -> "Selection":
+        """Keep the choices for which a mask is true."""
+        before = np.concatenate([[0], np.cumsum(kept)])
+        return Selection(before[self.ends], self.chosen[: len(kept)][kept])
+
+    def to_csr(self, n_labels: int) -> Csr:
+        """Return the choices as a boolean matrix."""
+        size = self.ends[-1]
+        parts = np.ones(size, dtype=bool), self.chosen[:size].copy(), self.ends
+        matrix = sp.csr_array(parts, shape=(len(self.ends) - 1, n_labels))
+        matrix.sort_indices()
+        return matrix
 
 
 def cells_of(matrix: Matrix) -> Cells:
@@ -79,9 +106,14 @@ def _read_block(matrix: Matrix, rows: slice, dtype: DTypeLike) -> CellBlock:
     return CellBlock(rows, entries, Cells(values, starts, labels))
 
 
+def row_of_each(ends: Array) -> Array:
+    """Return the row of each choice, or of each stored cell of a CSR matrix."""
+    return np.repeat(np.arange(len(ends) - 1), np.diff(ends))
+
+
 def values_at(matrix: Matrix, pattern: Csr) -> Csr:
     """Return a matrix's values in the cells that another one stores."""
-    rows = np.repeat(np.arange(pattern.shape[0]), np.diff(pattern.indptr))
+    rows = row_of_each(pattern.indptr)
     values = np.ravel(matrix[rows, pattern.indices]) if pattern.nnz else np.empty(0)
     return sp.csr_array((values, pattern.indices, pattern.indptr), shape=pattern.shape)
 
@@ -101,6 +133,26 @@ def spans(sizes: Indices) -> Iterator[tuple[int, int]]:
     span_of_row = np.cumsum(sizes + 1) // _SPAN_CELLS
     inner_edges = np.flatnonzero(np.diff(span_of_row)) + 1
     return pairwise([0, *inner_edges.tolist(), len(sizes)])
+
+
+def decide_in_spans(
+    decide: Callable[[tuple[int, int], Array, Array], int],
+    n_candidates: Indices,
+    most: int,
+    n_labels: int,
+) -> Csr:
+    """Return the decisions of a kernel that gives a row up to ``most`` candidates.
+
+    ``decide(span, sizes, out)`` writes each row's number of labels to ``sizes[row]``
+    and the span's labels to ``out``, and returns how many those are.
+    """
+    sizes = np.zeros(len(n_candidates) + 1, np.int64)
+    parts = []
+    for span in spans(n_candidates):
+        out = np.empty(np.minimum(n_candidates[slice(*span)], most).sum(), np.int32)
+        n_filled = decide(span, sizes[1:], out)
+        parts.append(out[:n_filled].copy())
+    return Selection(np.cumsum(sizes), np.concatenate(parts)).to_csr(n_labels)
 
 
 @helper

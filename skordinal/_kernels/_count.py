@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from numba import uintp
 
 from skordinal._data._types import Array
-from skordinal._kernels._cells import Cells
+from skordinal._kernels._cells import Cells, row_of_each
 from skordinal._kernels._jit import deferred_kernel, helper
 from skordinal._kernels._simd import prefetch
 
@@ -18,11 +18,6 @@ _PREFETCH_CELLS = 16
 
 # The value of ``chosen`` that puts every row in class 0.
 ONE_CLASS = np.empty(0, dtype=np.int32)
-
-
-def row_of_each(ends: Array) -> Array:
-    """Return the row of each choice, or of each stored cell of a CSR matrix."""
-    return np.repeat(np.arange(len(ends) - 1), np.diff(ends))
 
 
 def rows_and_labels_of(starts: Array, labels: Array) -> tuple[Array, Array]:
@@ -36,45 +31,30 @@ def _weights_of(rows: Array, weights: Array) -> Array:
 
 
 def _count_against_bits_in_numpy(
-    ends: Array, chosen: Array, bits: Array, weights: Array, tallies: Array, out: Array
+    ends: Array, chosen: Array, bits: Array, weights: Array, out: Array
 ) -> None:
-    n_tallies, n_labels, _ = tallies.shape
     rows = row_of_each(ends)
     labels = chosen[: len(rows)]
-    hits = np.unpackbits(bits, bitorder="little")[rows * n_labels + labels]
-    places = ((rows % n_tallies) * n_labels + labels) * 2 + hits
-    np.add.at(tallies.reshape(-1), places, _weights_of(rows, weights))
-    for tally in tallies:
-        out[0] += tally[:, 0] + tally[:, 1]
-        out[1] += tally[:, 1]
+    hits = np.unpackbits(bits, bitorder="little")[rows * len(out) + labels]
+    np.add.at(out.reshape(-1), 2 * labels + hits, _weights_of(rows, weights))
 
 
 @deferred_kernel(_count_against_bits_in_numpy)
 def count_against_bits(
-    ends: Array, chosen: Array, bits: Array, weights: Array, tallies: Array, out: Array
+    ends: Array, chosen: Array, bits: Array, weights: Array, out: Array
 ) -> None:
-    """Add decisions to ``out[0]`` and hits to ``out[1]``, against packed labels.
-
-    ``tallies[i, label]`` is scratch space that sums misses and hits. Rows take turns
-    over i, whose range is a power of 2, so that no addition waits for the one before.
-    """
-    n_tallies, n_labels, _ = tallies.shape
+    """Add a label's misses and hits to ``out[label]``, against packed labels."""
     at = uintp(0)
     for row in range(len(ends) - 1):
         weight = weights[row] if len(weights) else 1.0
-        turn = uintp(row & (n_tallies - 1))
-        start = uintp(row * n_labels)
+        start = uintp(row * len(out))
         end = uintp(ends[row + 1])
         while at < end:
             label = uintp(chosen[at])
             cell = start + label
             hit = (bits[cell >> uintp(3)] >> (cell & uintp(7))) & uintp(1)
-            tallies[turn, label, hit] += weight
+            out[label, hit] += weight
             at += uintp(1)
-    for i in range(n_tallies):
-        for j in range(n_labels):
-            out[0, j] += tallies[i, j, 0] + tallies[i, j, 1]
-            out[1, j] += tallies[i, j, 1]
 
 
 def _count_against_sparse_in_numpy(
@@ -162,19 +142,6 @@ def sum_rows_by_class(chosen: Array, values: Array, weights: Array, out: Array) 
             target[j] += weight * values[row, j]
 
 
-def _fold_into_in_numpy(values: Array, out: Array) -> None:
-    out += np.bincount(np.flatnonzero(values) % len(out), minlength=len(out))
-
-
-@deferred_kernel(_fold_into_in_numpy)
-def fold_into(values: Array, out: Array) -> None:
-    """Add the boolean ``values[i]`` to ``out[i % len(out)]``."""
-    for start in range(0, len(values), len(out)):
-        part = values[start : start + len(out)]
-        for j in range(len(part)):
-            out[j] += part[j]
-
-
 def _sum_sparse_rows_in_numpy(
     indptr: Array, indices: Array, data: Array, weights: Array, out: Array
 ) -> None:
@@ -259,20 +226,6 @@ def _slot(layout: Array, label: int, root: float) -> int:
     return layout[label, 1] - int(np.ceil(root * layout[label, 0]))
 
 
-def _count_classes_in_numpy(
-    codes: Array, chosen: Array, weights: Array, out: Array
-) -> None:
-    np.add.at(out, (codes, chosen), _weights_of(np.arange(len(codes)), weights))
-
-
-@deferred_kernel(_count_classes_in_numpy)
-def count_classes(codes: Array, chosen: Array, weights: Array, out: Array) -> None:
-    """Add each row to ``out[true, chosen]``."""
-    for row in range(len(codes)):
-        weight = weights[row] if len(weights) else 1.0
-        out[uintp(codes[row]), uintp(chosen[row])] += weight
-
-
 def mark_chosen_in_numpy(ends: Array, chosen: Array, out: Array) -> None:
     out[row_of_each(ends), chosen[: ends[-1]]] = 1
 
@@ -283,23 +236,6 @@ def mark_chosen(ends: Array, chosen: Array, out: Array) -> None:
     for row in range(len(ends) - 1):
         for at in range(ends[row], ends[row + 1]):
             out[row, uintp(chosen[uintp(at)])] = 1
-
-
-def _set_bits_in_numpy(
-    indptr: Array, indices: Array, n_labels: int, bits: Array
-) -> None:
-    is_stored = np.zeros(8 * len(bits), dtype=bool)
-    is_stored[row_of_each(indptr) * n_labels + indices[indptr[0] : indptr[-1]]] = True
-    bits |= np.packbits(is_stored, bitorder="little")
-
-
-@deferred_kernel(_set_bits_in_numpy)
-def set_bits(indptr: Array, indices: Array, n_labels: int, bits: Array) -> None:
-    """Set the bit of each cell that a CSR matrix stores."""
-    for row in range(len(indptr) - 1):
-        for at in range(indptr[row], indptr[row + 1]):
-            cell = uintp(row * n_labels + indices[uintp(at)])
-            bits[cell >> uintp(3)] |= uintp(1) << (cell & uintp(7))
 
 
 def _mark_ones_in_numpy(values: Array, out: Array) -> bool:
@@ -317,24 +253,6 @@ def mark_ones(values: Array, out: Array) -> bool:
     return is_binary
 
 
-def _columns_rise_in_numpy(indptr: Array, indices: Array) -> bool:
-    rises = np.diff(indices[: indptr[-1]]) > 0
-    return bool(np.all(rises | (np.diff(row_of_each(indptr)) > 0)))
-
-
-@deferred_kernel(_columns_rise_in_numpy)
-def columns_rise(indptr: Array, indices: Array) -> bool:
-    """Return whether each CSR row's columns rise, so that none is there twice."""
-    for row in range(len(indptr) - 1):
-        columns = indices[indptr[row] : indptr[row + 1]]
-        rising = True
-        for i in range(len(columns) - 1):
-            rising &= columns[uintp(i)] < columns[uintp(i + 1)]
-        if not rising:
-            return False
-    return True
-
-
 def _has_duplicates_in_numpy(indptr: Array, indices: Array, stored_in: Array) -> bool:
     cells = row_of_each(indptr) * len(stored_in) + indices[: indptr[-1]]
     return not np.diff(np.sort(cells)).all()
@@ -343,10 +261,15 @@ def _has_duplicates_in_numpy(indptr: Array, indices: Array, stored_in: Array) ->
 @deferred_kernel(_has_duplicates_in_numpy)
 def has_duplicates(indptr: Array, indices: Array, stored_in: Array) -> bool:
     """Return whether a CSR row stores a column twice. ``stored_in`` starts at -1."""
-    found = False
     for row in range(len(indptr) - 1):
-        for at in range(indptr[row], indptr[row + 1]):
-            label = uintp(indices[uintp(at)])
-            found |= stored_in[label] == row
-            stored_in[label] = row
-    return found
+        columns = indices[indptr[row] : indptr[row + 1]]
+        # Columns usually rise, and this test of that vectorises.
+        rises = True
+        for i in range(len(columns) - 1):
+            rises &= columns[uintp(i)] < columns[uintp(i + 1)]
+        if not rises:
+            for label in columns:
+                if stored_in[uintp(label)] == row:
+                    return True
+                stored_in[uintp(label)] = row
+    return False

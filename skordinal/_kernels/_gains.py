@@ -119,9 +119,12 @@ class Gains:
 
 
 def gain_matrices(matrices: Array, dtype: DTypeLike) -> Array:
-    """Return a stack of matrix rules, scaled, cast and padded for the kernels."""
+    """Return a stack of matrix rules, scaled, cast and padded for the kernels.
+
+    The padding is NaN, which is never the largest gain and sorts last.
+    """
     peaks = np.abs(matrices).max(axis=(1, 2), keepdims=True)
-    return pad(_rescaled(matrices, peaks, dtype), 0)
+    return pad(_rescaled(matrices, peaks, dtype), np.nan)
 
 
 def _largest_indices(values: Array, size: int) -> Array:

@@ -14,8 +14,7 @@ import numpy as np
 from numba import uintp
 
 from skordinal._data._types import Array
-from skordinal._kernels._cells import tiles
-from skordinal._kernels._count import row_of_each
+from skordinal._kernels._cells import row_of_each, tiles
 from skordinal._kernels._jit import deferred_kernel, helper
 from skordinal._kernels._simd import (
     LANES,
@@ -329,15 +328,13 @@ def _select_flips_in_numpy(
     indptr: Array,
     indices: Array,
     data: Array,
-    table: Array,
-    cuts: Array,
-    which: Array,
+    ab: Array,
+    cut: float,
     ends: Array,
     chosen: Array,
 ) -> None:
-    rules = which[row_of_each(indptr)] if len(which) else 0
-    b = table[rules, 2 * indices + 1]
-    flips = (data * table[rules, 2 * indices] + b >= cuts[rules]) != (b >= cuts[rules])
+    b = ab[2 * indices + 1]
+    flips = (data * ab[2 * indices] + b >= cut) != (b >= cut)
     ends[:] = np.r_[0, np.cumsum(flips)][indptr]
     chosen[: ends[-1]] = indices[flips]
 
@@ -347,18 +344,17 @@ def select_flips(
     indptr: Array,
     indices: Array,
     data: Array,
-    table: Array,
-    cuts: Array,
-    which: Array,
+    ab: Array,
+    cut: float,
     ends: Array,
     chosen: Array,
 ) -> None:
-    """List the stored labels whose decision is not what a probability of 0 gets."""
+    """List the stored labels whose decision is not what a probability of 0 gets.
+
+    There is one rule, whose a and b are interleaved in ``ab``.
+    """
     end = 0
     for row in range(len(ends) - 1):
-        rule = which[row] if len(which) else 0
-        ab = table[rule]
-        cut = cuts[rule]
         for at in range(indptr[row], indptr[row + 1]):
             label = indices[uintp(at)]
             a = ab[uintp(2 * label)]
@@ -370,67 +366,41 @@ def select_flips(
 
 
 def _select_class_in_numpy(
-    proba: Array,
-    matrices: Array,
-    which: Array,
-    gains: Array,
-    chosen: Array,
-    every_gain: Array,
+    proba: Array, matrices: Array, which: Array, gains: Array, chosen: Array
 ) -> None:
-    n_classes = proba.shape[1]
-    for rows in tiles(len(proba), n_classes):
-        own = matrices[which[rows] if len(which) else 0, :, :n_classes]
+    n_decisions = np.count_nonzero(~np.isnan(matrices[0, 0]))
+    for rows in tiles(len(proba), matrices.shape[1]):
+        own = matrices[which[rows] if len(which) else 0, :, :n_decisions]
         # A sum along any axis but the last adds in order, as the kernel does.
         totals = np.add.reduce(np.multiply(proba[rows, :, None], own, order="C"), 1)
         chosen[rows] = totals.argmax(axis=1)
-        if len(every_gain):
-            every_gain.reshape(proba.shape)[rows] = totals
+        if len(gains) == len(proba):
+            gains[rows, :n_decisions] = totals
 
 
 @deferred_kernel(_select_class_in_numpy)
 def select_class(
-    proba: Array,
-    matrices: Array,
-    which: Array,
-    gains: Array,
-    chosen: Array,
-    every_gain: Array,
+    proba: Array, matrices: Array, which: Array, gains: Array, chosen: Array
 ) -> None:
-    """Choose ``argmax(p @ G)``, with the rows of G padded to whole vectors.
+    """Choose ``argmax(p @ G)``, with the rows of G padded to whole vectors by NaN.
 
-    ``gains`` has four rows of room, then one with 0 for a class and -inf for padding.
-    Four rows are summed together, so that no addition waits for the one before it.
-    ``every_gain`` gets the rows of ``p @ G``, unless it is empty.
+    ``gains`` gets ``p @ G``. It has a padded row for each row or, as scratch, for
+    ``LANES`` of them. So many take turns at a part of G while it is in the cache.
     """
     n_classes, width = matrices.shape[1:]
-    last = len(proba) - 1
-    size = n_classes * width
-    for first in range(0, len(proba), 4):
-        rows = first, min(first + 1, last), min(first + 2, last), min(first + 3, last)
-        p0, p1, p2, p3 = proba[rows[0]], proba[rows[1]], proba[rows[2]], proba[rows[3]]
-        # Where each of the four rows' matrix starts.
-        r0 = r1 = r2 = r3 = 0
-        if len(which):
-            r0 = which[rows[0]] * size
-            r1 = which[rows[1]] * size
-            r2 = which[rows[2]] * size
-            r3 = which[rows[3]] * size
+    for first in range(0, len(proba), LANES):
+        size = min(LANES, len(proba) - first)
+        tile = gains[first if len(gains) == len(proba) else 0 :]
         for j in range(0, width, LANES):
-            g0 = g1 = g2 = g3 = load(gains, 4 * width + j)
-            for i in range(n_classes):
-                at = i * width + j
-                g0 = multiply_add(splat(gains, p0[i]), load(matrices, r0 + at), g0)
-                g1 = multiply_add(splat(gains, p1[i]), load(matrices, r1 + at), g1)
-                g2 = multiply_add(splat(gains, p2[i]), load(matrices, r2 + at), g2)
-                g3 = multiply_add(splat(gains, p3[i]), load(matrices, r3 + at), g3)
-            store(gains, j, g0)
-            store(gains, width + j, g1)
-            store(gains, 2 * width + j, g2)
-            store(gains, 3 * width + j, g3)
-        for i in range(4):
-            chosen[rows[i]] = _argmax(gains[i], width)
-            if len(every_gain):
-                _append(gains[i], n_classes, every_gain, rows[i] * n_classes)
+            for row in range(first, first + size):
+                at = j + (which[row] * n_classes * width if len(which) else 0)
+                total = splat(gains, 0)
+                for i in range(n_classes):
+                    p = splat(gains, proba[uintp(row), i])
+                    total = multiply_add(p, load(matrices, at + i * width), total)
+                store(tile[row - first], j, total)
+        for i in range(size):
+            chosen[first + i] = _argmax(tile[i], width)
 
 
 @helper
@@ -474,10 +444,10 @@ def _lower_bound_of_kth(gains: Array, best: Array, k: int) -> float:
 
 @helper
 def _argmax(gains: Array, size: int) -> int:
-    """Return the first position of the largest gain."""
-    best = load(gains, 0)
-    for i in range(LANES, size, LANES):
-        best = maximum(best, load(gains, i))
+    """Return the first position of the largest gain that is not NaN."""
+    best = splat(gains, -np.inf)
+    for i in range(0, size, LANES):
+        best = maximum(load(gains, i), best)
     value = largest(best)
     first = 0
     for i in range(size - LANES, -1, -LANES):
@@ -541,17 +511,23 @@ def _keep_chosen(
 
 @helper
 def _keep_best(gains: Array, labels: Array, size: int, k: int) -> int:
-    """Move the k best candidates to the front, through a heap with the worst on top."""
-    for i in range(k // 2 - 1, -1, -1):
-        _sink(gains, labels, k, i, gains[i], labels[i])
+    """Move the k best candidates to the front."""
+    heapify(gains, labels, k)
     for i in range(k, size):
         if _beats(gains[uintp(i)], labels[uintp(i)], gains[0], labels[0]):
-            _sink(gains, labels, k, 0, gains[i], labels[i])
+            sink(gains, labels, k, 0, gains[i], labels[i])
     return k
 
 
 @helper
-def _sink(
+def heapify(gains: Array, labels: Array, size: int) -> None:
+    """Order the first candidates as a heap with the worst on top."""
+    for i in range(size // 2 - 1, -1, -1):
+        sink(gains, labels, size, i, gains[i], labels[i])
+
+
+@helper
+def sink(
     gains: Array, labels: Array, size: int, at: int, gain: float, label: int
 ) -> None:
     """Put a candidate in the heap at ``at``, or below it if it beats a child."""

@@ -156,7 +156,7 @@ def multiply_add(context: Llvm, builder: Llvm, signature: Llvm, args: Llvm) -> L
 
 @_operation(lambda left, right: left(left, left))
 def maximum(context: Llvm, builder: Llvm, signature: Llvm, args: Llvm) -> Llvm:
-    """Return the larger value in each lane."""
+    """Return the larger value in each lane, or the right one if either is NaN."""
     return _larger(builder, *args)
 
 

@@ -3,8 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Generic, Self, TypeVar, cast
+from typing import Generic, Self, TypeVar
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from skordinal._data._containers import (
     stacked,
 )
 from skordinal._data._plain import Field
-from skordinal._data._target import Target, one_hot
+from skordinal._data._target import Target
 from skordinal._data._types import (
     Array,
     Csr,
@@ -28,16 +27,16 @@ from skordinal._data._types import (
     Plain,
 )
 from skordinal._data._validation import Budget
+from skordinal._kernels._cells import Selection
 from skordinal._kernels._gains import FIRST_RULE, Gains, gain_matrices
 from skordinal._kernels._sets import best_sets
 from skordinal._rules._base import Query, Rules
 from skordinal._rules._public import (
     drawn,
 )
-from skordinal._streaming._blocks import ClassBlock, DenseBlock, host_block
+from skordinal._streaming._blocks import ClassBlock, DecidingBlock, host_block, mark
 from skordinal._streaming._counting import CountableRows
 from skordinal._streaming._streamed import (
-    pad_columns,
     row_blocks,
     rows_of,
     threaded_map,
@@ -59,10 +58,11 @@ _MIN_BLOCK_ROWS = 256
 class GainForm(ABC, Generic[Packed]):
     """The gains that are best for one form of counts, and how kernels apply them.
 
-    One rule's gains have two axes. ``which`` is each row's rule in a layout.
+    One rule's gains have two axes. ``block`` wraps the probabilities to apply them to.
     """
 
     by_class: bool
+    block: Callable[[Matrix], DecidingBlock[Packed]]
 
     @abstractmethod
     def untuned(self, n_labels: int) -> Floats:
@@ -90,22 +90,12 @@ class GainForm(ABC, Generic[Packed]):
     def lay_out(self, gains: Floats, k: Budget, dtype: Dtype) -> Packed:
         """Prepare a stack of rules for probabilities of this dtype."""
 
-    @abstractmethod
-    def decide(self, proba: Matrix, layout: Packed, which: Indices) -> Csr: ...
-
-    @abstractmethod
-    def choose(self, proba: Matrix, layout: Packed, which: Indices) -> Indices: ...
-
-    @abstractmethod
-    def rank(
-        self, proba: Matrix, layout: Packed, which: Indices, n_labels: int
-    ) -> Indices: ...
-
 
 class _LabelGains(GainForm[Gains]):
     """Label j gains ``a[j] * p[j] + b[j]``. A rule's two rows are a and b."""
 
     by_class = False
+    block = staticmethod(host_block)
 
     def untuned(self, n_labels: int) -> Floats:
         return np.outer([1, -0.5], np.ones(n_labels))
@@ -135,24 +125,12 @@ class _LabelGains(GainForm[Gains]):
     def lay_out(self, gains: Floats, k: Budget, dtype: Dtype) -> Gains:
         return Gains(k, gains[:, 0], gains[:, 1], dtype)
 
-    def decide(self, proba: Matrix, layout: Gains, which: Indices) -> Csr:
-        return host_block(proba).decide(layout, which)
-
-    def choose(self, proba: Matrix, layout: Gains, which: Indices) -> Indices:
-        if is_sparse(proba):
-            return self.decide(proba, layout, which).indices
-        return DenseBlock(proba).select(layout, which).chosen
-
-    def rank(
-        self, proba: Matrix, layout: Gains, which: Indices, n_labels: int
-    ) -> Indices:
-        return host_block(proba).rank(layout.top(n_labels), which)
-
 
 class _MatrixGains(GainForm[Array]):
     """The decisions gain ``p @ G``, with a row of G for each true class."""
 
     by_class = True
+    block = ClassBlock
 
     def untuned(self, n_labels: int) -> Floats:
         return np.eye(n_labels)
@@ -180,20 +158,7 @@ class _MatrixGains(GainForm[Array]):
         return rows.count(gain_matrices(gains[None], dtype))
 
     def lay_out(self, gains: Floats, k: Budget, dtype: Dtype) -> Array:
-        # The kernels take square matrices, so an action is a class of probability 0.
-        n_actions = gains.shape[-1] - gains.shape[-2]
-        return gain_matrices(np.pad(gains, [(0, 0), (0, n_actions), (0, 0)]), dtype)
-
-    def decide(self, proba: Matrix, layout: Array, which: Indices) -> Csr:
-        return one_hot(self.choose(proba, layout, which), proba.shape[1])
-
-    def choose(self, proba: Matrix, layout: Array, which: Indices) -> Indices:
-        return ClassBlock(proba).decide(layout, which)
-
-    def rank(
-        self, proba: Matrix, layout: Array, which: Indices, n_labels: int
-    ) -> Indices:
-        return ClassBlock(proba).rank(layout, which, n_labels)
+        return gain_matrices(gains, dtype)
 
 
 _LABEL_GAINS = _LabelGains()
@@ -205,8 +170,8 @@ def gain_form(form: Form) -> GainForm:
 
 
 @dataclass(frozen=True, eq=False)
-class GainRules(Rules):
-    """``gains`` are by group and rule, and then have the two axes of their form."""
+class _AppliedGains(Rules):
+    """Applies ``gains``, which are by group and rule, to a block of rows at a time."""
 
     form: Form
     k: Budget
@@ -215,6 +180,94 @@ class GainRules(Rules):
     _layouts: dict[tuple[Dtype, Budget], object] = field(
         default_factory=dict, init=False, repr=False
     )
+
+    def decide(self, query: Query) -> Csr:
+        def of_block(rows: slice) -> Csr:
+            return self._select(query, rows).to_csr(self.gains.shape[-1])
+
+        return stacked(self._each_block(of_block, query))
+
+    def choose(self, query: Query) -> Indices:
+        def of_block(rows: slice) -> Indices:
+            return self._select(query, rows).chosen
+
+        return stacked(self._each_block(of_block, query))
+
+    def mark(self, query: Query, dtype: Dtype) -> Array:
+        marks = np.zeros((len(query), self.gains.shape[-1]), dtype)
+
+        def fill(rows: slice) -> None:
+            mark(self._select(query, rows), marks[rows])
+
+        self._each_block(fill, query)
+        return marks
+
+    def policy(self, query: Query) -> Csr:
+        def of_block(rows: slice) -> Csr:
+            block, layout = self._prepare(query, rows, self.k)
+            first_rules = np.zeros(rows.stop - rows.start, dtype=np.intp)
+            if query.membership is not None:
+                first_rules += query.membership[rows] * len(self.shares)
+            width = self.gains.shape[-1]
+            return self._mean_over_rules(
+                lambda rule: block.select(layout, first_rules + rule).to_csr(width)
+            )
+
+        return stacked(self._each_block(of_block, query))
+
+    def rank(self, query: Query, n_labels: int) -> Indices:
+        def of_block(rows: slice) -> Indices:
+            # A range that limits nothing decides as k=0, and ranks without rounding.
+            block, layout = self._prepare(query, rows, self.k or (0, None))
+            return block.rank(layout, self._which(query, rows), n_labels)
+
+        return np.concatenate(self._each_block(of_block, query), dtype=np.intp)
+
+    def _each_block(self, func: Callable[[slice], T], query: Query) -> list[T]:
+        if is_sparse(query.outputs):
+            blocks = row_blocks(query.outputs, gain_form(self.form).by_class)
+        else:
+            size = max(_BLOCK_CELLS // self.gains.shape[-1], _MIN_BLOCK_ROWS)
+            n_rows = len(query)
+            if n_rows <= size:
+                return [func(slice(0, n_rows))]
+            blocks = row_slices(n_rows, size)
+        return list(threaded_map(len(blocks), query.n_jobs)(func, blocks))
+
+    def _select(self, query: Query, rows: slice) -> Selection:
+        block, layout = self._prepare(query, rows, self.k)
+        return block.select(layout, self._which(query, rows))
+
+    def _prepare(
+        self, query: Query, rows: slice, k: Budget
+    ) -> tuple[DecidingBlock[object], object]:
+        """Return a block, and all groups' rules as laid out on their first use."""
+        form = gain_form(self.form)
+        columns = self._columns(query, rows)
+        key = float_dtype(columns), k
+        if key not in self._layouts:
+            stack = self.gains.reshape(-1, *self.gains.shape[2:])
+            self._layouts[key] = form.lay_out(stack, k, key[0])
+        return form.block(columns), self._layouts[key]
+
+    def _columns(self, query: Query, rows: slice) -> Matrix:
+        """Return the values in which some rows' gains are linear."""
+        return query.reader.transform(rows_of(query.outputs, rows))
+
+    def _which(self, query: Query, rows: slice) -> Indices:
+        """Return where each row's rule is in the layout."""
+        if query.membership is None:
+            if query.draws is None:
+                return FIRST_RULE
+            return drawn(self.shares, query.draws[rows])
+        first_rules = query.membership[rows] * len(self.shares)
+        if query.draws is None:
+            return first_rules
+        return first_rules + drawn(self.shares, query.draws[rows])
+
+
+class GainRules(_AppliedGains):
+    """Gains on the probabilities. Each rule's have the two axes of their form."""
 
     @classmethod
     def untuned(cls, n_labels: int, k: Budget) -> Self:
@@ -244,48 +297,6 @@ class GainRules(Rules):
         is_cut = (offsets <= 0) & (slopes + offsets > 0)
         return np.divide(np.abs(offsets), slopes, out=cuts, where=is_cut)
 
-    def decide(self, query: Query) -> Csr:
-        return stacked(self._apply(gain_form(self.form).decide, query, self.k))
-
-    def choose(self, query: Query) -> Indices:
-        return stacked(self._apply(gain_form(self.form).choose, query, self.k))
-
-    def mark(self, query: Query, dtype: Dtype) -> Array:
-        if is_sparse(query.outputs):
-            return super().mark(query, dtype)
-        marks = np.zeros((len(query), self.gains.shape[-1]), dtype)
-
-        def fill(rows: slice) -> None:
-            proba = self._probabilities(query, rows)
-            block = DenseBlock(proba)
-            layout = cast(Gains, self._layout(proba, self.k))
-            block.decide_into(layout, self._which(query, rows), marks[rows])
-
-        self._each_block(fill, query)
-        return marks
-
-    def policy(self, query: Query) -> Csr:
-        def of_block(rows: slice) -> Csr:
-            proba = self._probabilities(query, rows)
-            layout = self._layout(proba, self.k)
-            first_rules = np.zeros(proba.shape[0], dtype=np.intp)
-            if query.membership is not None:
-                first_rules += query.membership[rows] * len(self.shares)
-            decide = gain_form(self.form).decide
-            return self._mean_over_rules(
-                lambda rule: decide(proba, layout, first_rules + rule)
-            )
-
-        return stacked(self._each_block(of_block, query))
-
-    def rank(self, query: Query, n_labels: int) -> Indices:
-        def rank(proba: Matrix, layout: object, which: Indices) -> Indices:
-            return gain_form(self.form).rank(proba, layout, which, n_labels)
-
-        # A range that limits nothing decides as k=0 does, and ranks without rounding.
-        parts = self._apply(rank, query, self.k or (0, None))
-        return np.concatenate(parts, dtype=np.intp)
-
     def to_data(self) -> Plain:
         return {
             "kind": "gains",
@@ -310,50 +321,6 @@ class GainRules(Rules):
         gains = [group.array(*shape) for group in data["gains"].items(n_groups)]
         return cls(form, k, np.array(gains), shares)
 
-    def _apply(self, func: Callable[..., T], query: Query, k: Budget) -> list[T]:
-        """Return ``func(proba, layout, which)`` for each block of rows."""
-
-        def on_block(rows: slice) -> T:
-            proba = self._probabilities(query, rows)
-            return func(proba, self._layout(proba, k), self._which(query, rows))
-
-        return self._each_block(on_block, query)
-
-    def _each_block(self, func: Callable[[slice], T], query: Query) -> list[T]:
-        if is_sparse(query.outputs):
-            blocks = row_blocks(query.outputs, gain_form(self.form).by_class)
-        else:
-            size = max(_BLOCK_CELLS // self.gains.shape[-1], _MIN_BLOCK_ROWS)
-            n_rows = len(query)
-            if n_rows <= size:
-                return [func(slice(0, n_rows))]
-            blocks = row_slices(n_rows, size)
-        return list(threaded_map(len(blocks), query.n_jobs)(func, blocks))
-
-    def _probabilities(self, query: Query, rows: slice) -> Matrix:
-        """Return a block's probabilities, with a column of zeros for each action."""
-        proba = query.reader.transform(rows_of(query.outputs, rows))
-        return pad_columns(proba, self.gains.shape[-1])
-
-    def _layout(self, proba: Matrix, k: Budget) -> object:
-        """Return all the rules, group after group, laid out on their first use."""
-        key = float_dtype(proba), k
-        if key not in self._layouts:
-            stack = self.gains.reshape(-1, *self.gains.shape[2:])
-            self._layouts[key] = gain_form(self.form).lay_out(stack, k, key[0])
-        return self._layouts[key]
-
-    def _which(self, query: Query, rows: slice) -> Indices:
-        """Return where each row's rule is in the layout."""
-        if query.membership is None:
-            if query.draws is None:
-                return FIRST_RULE
-            return drawn(self.shares, query.draws[rows])
-        first_rules = query.membership[rows] * len(self.shares)
-        if query.draws is None:
-            return first_rules
-        return first_rules + drawn(self.shares, query.draws[rows])
-
 
 def with_amounts(proba: Matrix, amounts: Floats) -> Floats:
     """Return the columns ``[p, amount * p]``, in which the expected cost is linear."""
@@ -361,26 +328,8 @@ def with_amounts(proba: Matrix, amounts: Floats) -> Floats:
     return np.hstack([values, amounts[:, None] * values])
 
 
-@dataclass(frozen=True, eq=False)
-class PricedRules(Rules):
+class PricedRules(_AppliedGains):
     """A row takes ``argmax([p, amount * p] @ G)``, with a G by group and rule."""
-
-    gains: Floats
-    shares: Floats
-
-    def decide(self, query: Query) -> Csr:
-        return one_hot(self.choose(query), self._n_decisions)
-
-    def choose(self, query: Query) -> Indices:
-        return self._square.choose(self._as_columns(query))
-
-    def policy(self, query: Query) -> Csr:
-        return self._square.policy(self._as_columns(query))[:, : self._n_decisions]
-
-    def rank(self, query: Query, n_labels: int) -> Indices:
-        ranking = self._square.rank(self._as_columns(query), self._size)
-        real = ranking[ranking < self._n_decisions].reshape(len(query), -1)
-        return real[:, :n_labels]
 
     def to_data(self) -> Plain:
         return {"kind": "priced", "shares": self.shares, "gains": list(self.gains)}
@@ -392,32 +341,11 @@ class PricedRules(Rules):
         shares = data["shares"].shares()
         shape = len(shares), 2 * len(target), len(target) + n_actions
         gains = [group.array(*shape) for group in data["gains"].items(n_groups)]
-        return cls(np.array(gains), shares)
+        return cls(MATRIX, 1, np.array(gains), shares)
 
-    @property
-    def _n_decisions(self) -> int:
-        return self.gains.shape[-1]
-
-    @property
-    def _size(self) -> int:
-        return max(self.gains.shape[-2:])
-
-    @cached_property
-    def _square(self) -> GainRules:
-        """The same rules with enough decisions for the kernel, which takes squares.
-
-        The further ones copy the first decision, and a tie goes to the lower index.
-        """
-        copies = np.zeros(self._size - self._n_decisions, dtype=np.intp)
-        columns = np.concatenate([np.arange(self._n_decisions), copies])
-        return GainRules(MATRIX, 1, self.gains[..., columns], self.shares)
-
-    def _as_columns(self, query: Query) -> Query:
+    def _columns(self, query: Query, rows: slice) -> Matrix:
         assert query.amounts is not None
-        columns = with_amounts(query.probabilities(), query.amounts)
-        return Query(
-            columns, membership=query.membership, draws=query.draws, n_jobs=query.n_jobs
-        )
+        return with_amounts(super()._columns(query, rows), query.amounts[rows])
 
 
 @dataclass(frozen=True, eq=False)

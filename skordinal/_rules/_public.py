@@ -45,8 +45,8 @@ from skordinal._data._types import (
 from skordinal._data._validation import Budget, check_budget
 from skordinal._kernels._gains import FIRST_RULE, Gains
 from skordinal._stored import Stored
-from skordinal._streaming._blocks import DenseBlock, host_block
-from skordinal._streaming._streamed import map_blocks
+from skordinal._streaming._blocks import DenseBlock, SparseBlock
+from skordinal._streaming._streamed import row_blocks, rows_of, threaded_map
 
 
 class RandomizedMatrixClassifier(Stored):
@@ -196,14 +196,16 @@ def _decide(
     def which(rows: slice) -> Indices:
         return FIRST_RULE if len(shares) == 1 else drawn(shares, draws[rows])
 
+    cuts = row_blocks(proba)
+    each = threaded_map(len(cuts), n_jobs)
     if is_sparse(proba):
 
         def decide(rows: slice) -> Csr:
-            block = host_block(proba, rows)
+            block = SparseBlock(rows_of(proba, rows))
             block.check()
-            return block.decide(gains, which(rows))
+            return block.select(gains, which(rows)).to_csr(proba.shape[1])
 
-        decisions = stacked(map_blocks(decide, proba, False, n_jobs))
+        decisions = stacked(list(each(decide, cuts)))
         return decisions.astype(numpy_dtype(dtype, proba))
 
     if on_accelerator(proba):
@@ -216,10 +218,10 @@ def _decide(
         out = np.zeros(proba.shape, numpy_dtype(dtype, proba))
 
     def fill(rows: slice) -> None:
-        block = make_block(proba, rows)
+        block = make_block(proba[rows])
         block.decide_into(gains, which(rows), out[rows], check=True)
 
-    map_blocks(fill, proba, False, n_jobs)
+    list(each(fill, cuts))
     return out
 
 

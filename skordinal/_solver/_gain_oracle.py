@@ -148,9 +148,7 @@ class SampleGainOracle(GainOracle, _SearchesGains):
             truth=pad_columns(sample.truth, len(problem.target)),
         )
         self._n_actions = len(problem.target) - len(without_actions(problem.target))
-        self.query = Query(
-            self.sample.outputs, membership=sample.membership, n_jobs=n_jobs
-        )
+        self.query = Query(sample.outputs, membership=sample.membership, n_jobs=n_jobs)
         weights = exact_weights(sample.row_weights) if sample.is_weighted else None
         exact = replace(self.sample, weights=weights, tilt=None)
         by_class = gain_form(problem.form).by_class
@@ -278,7 +276,8 @@ class PricedOracle(_SearchesGains):
         n_groups = self.layers.n_groups
         n_classes = self._n_classes
         size = self._n_decisions
-        chosen = PricedRules(rule.values[:, None], np.ones(1)).choose(self._query)
+        rules = PricedRules(MATRIX, 1, rule.values[:, None], np.ones(1))
+        chosen = rules.choose(self._query)
         # There is a bin for each pair of a group and a decision.
         bins = one_hot(self._groups * size + chosen, n_groups * size)
         by_bin = bins.T.multiply(self._weights).tocsr()
@@ -310,4 +309,5 @@ class PricedOracle(_SearchesGains):
         return Vertex(_blend_gains(weights))
 
     def rules(self, mixture: Mixture) -> PricedRules:
-        return PricedRules(mixture.values.swapaxes(0, 1) / self._units, mixture.shares)
+        gains = mixture.values.swapaxes(0, 1) / self._units
+        return PricedRules(MATRIX, 1, gains, mixture.shares)

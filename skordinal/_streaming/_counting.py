@@ -7,7 +7,7 @@ rules, and a vector of class codes for matrix rules.
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
@@ -28,43 +28,22 @@ from skordinal._streaming._streamed import (
 _FLOAT_BITS = 53
 
 
-class _LabelledBlock:
-    """One block of probabilities, with its true labels.
-
-    With ``check``, the probabilities are checked while they are in the cache.
-    """
-
-    def __init__(
-        self,
-        proba: Held,
-        truth: Held,
-        weights: Array | None,
-        *,
-        check: bool = False,
-        expected: bool = False,
-    ) -> None:
-        self._block = _counting_block(proba, by_class=truth.ndim == 1)
-        if check:
-            self._block.check()
-        self.positives = self._block.label(truth, weights, expected)
-        self.count = self._block.count
-
-    def __sizeof__(self) -> int:
-        return self._block.__sizeof__()
-
-
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False)
 class CountableRows:
     """Labelled rows in blocks: in memory, made on each pass, or on Dask's workers.
 
-    ``total`` is their weight, and ``positives`` that of each label. If ``expected``,
-    the positives and the counts end with what the probabilities lead one to expect.
+    ``total`` is their weight. If ``expected``, the positives and the counts end with
+    what the probabilities lead one to expect.
     """
 
+    sum_blocks: Pass[CountingBlock]
     total: float
-    positives: Array
-    expected: bool
-    sum_blocks: Pass[_LabelledBlock]
+    expected: bool = False
+
+    @cached_property
+    def positives(self) -> Array:
+        """The weight of each label."""
+        return self.sum_blocks(operator.methodcaller("positives", self.expected))
 
     def count(self, gains: Gains | Array) -> Array:
         """Send one rule to the blocks, and sum their counts of its decisions."""
@@ -97,25 +76,18 @@ def count_rows(
 ) -> CountableRows:
     """Get rows ready to be counted. Streamed ones give the very same counts."""
     cuts = row_blocks(proba, by_class=truth.ndim == 1)
-    label = partial(_LabelledBlock, check=check, expected=expected)
+    label = partial(_labelled_block, check=check)
+    total = _total_weight(weights, proba.shape[0])
     if isinstance(proba, Streamed):
-        positives = proba.prepare_pass(label, cuts, (truth, weights))(_positives)
-        # A memory map is labelled on every pass, so these skip the expected positives.
-        sum_blocks = proba.prepare_pass(_LabelledBlock, cuts, (truth, weights))
-    else:
-        each = threaded_map(len(cuts), n_jobs)
-        blocks = list(each(partial(call_on_rows, label, (proba, truth, weights)), cuts))
+        sum_streamed = proba.prepare_pass(label, cuts, (truth, weights))
+        return CountableRows(sum_streamed, total, expected)
+    each = threaded_map(len(cuts), n_jobs)
+    blocks = list(each(partial(call_on_rows, label, (proba, truth, weights)), cuts))
 
-        def sum_blocks(func: Callable[[_LabelledBlock], Array], /) -> Array:
-            return reduce(operator.iadd, each(func, blocks))
+    def sum_blocks(func: Callable[[CountingBlock], Array], /) -> Array:
+        return reduce(operator.iadd, each(func, blocks))
 
-        positives = sum_blocks(_positives)
-    return CountableRows(
-        total=_total_weight(weights, proba.shape[0]),
-        positives=positives,
-        expected=expected,
-        sum_blocks=sum_blocks,
-    )
+    return CountableRows(sum_blocks, total, expected)
 
 
 def exact_weights(weights: Array | None) -> Array | None:
@@ -140,18 +112,13 @@ def _open_dask_rows(truth: Held, proba: Held, sample_weight: Data) -> CountableR
     else:
         weights = _read_weights(sample_weight, n_rows)
     sum_blocks = prepare_chunks(_checked_blocks, truth, proba, weights)
-    return CountableRows(
-        total=_total_weight(weights, n_rows),
-        positives=sum_blocks(_positives),
-        expected=False,
-        sum_blocks=sum_blocks,
-    )
+    return CountableRows(sum_blocks, _total_weight(weights, n_rows))
 
 
 def _checked_blocks(
     truth: Matrix, proba: Matrix, weights: Array | None
-) -> list[_LabelledBlock]:
-    label = partial(_LabelledBlock, check=True)
+) -> list[CountingBlock]:
+    label = partial(_labelled_block, check=True)
     parts = proba, truth, weights
     return [call_on_rows(label, parts, rows) for rows in row_blocks(proba)]
 
@@ -166,15 +133,19 @@ def _total_weight(weights: Array | None, n_rows: int) -> float:
     return float(n_rows if weights is None else weights.sum())
 
 
-def _positives(block: _LabelledBlock) -> Array:
-    return block.positives.copy()
-
-
-def _counting_block(proba: Held, by_class: bool) -> CountingBlock:
-    if by_class:
-        return ClassBlock(proba)
-    if on_accelerator(proba):
+def _labelled_block(
+    proba: Held, truth: Held, weights: Array | None, *, check: bool
+) -> CountingBlock:
+    block: CountingBlock
+    if truth.ndim == 1:
+        block = ClassBlock(proba)
+    elif on_accelerator(proba):
         from skordinal._streaming._torch import TorchBlock
 
-        return TorchBlock(proba, slice(None))
-    return host_block(proba)
+        block = TorchBlock(proba)
+    else:
+        block = host_block(proba)
+    if check:
+        block.check()
+    block.label(truth, weights)
+    return block

@@ -5,8 +5,8 @@ import scipy.sparse as sp
 from numpy.typing import DTypeLike
 
 from skordinal._data._containers import float_dtype, is_sparse
-from skordinal._data._types import Array, Matrix
-from skordinal._kernels._count import columns_rise, has_duplicates
+from skordinal._data._types import Array, Csr, Matrix
+from skordinal._kernels._count import has_duplicates
 from skordinal._kernels._jit import read_only
 
 # How far past 0 or 1 a probability may lie: room for half precision, whose steps at 1
@@ -38,12 +38,14 @@ def kernel_indices(indices: Array) -> Array:
     return read_only(np.ascontiguousarray(indices, dtype))
 
 
-def repeats_columns(indptr: Array, indices: Array, n_labels: int) -> bool:
-    """Return whether a row of a well-formed CSR matrix stores a column twice."""
-    parts = indptr.astype(np.int64), kernel_indices(indices)
-    if columns_rise(*parts):
-        return False
-    return has_duplicates(*parts, np.full(n_labels, -1, np.int32))
+def without_repeats(matrix: Csr) -> Csr:
+    """Return a well-formed CSR matrix, or a copy that sums a column stored twice."""
+    indptr = matrix.indptr.astype(np.int64)
+    stored_in = np.full(matrix.shape[1], -1, np.int32)
+    if has_duplicates(indptr, kernel_indices(matrix.indices), stored_in):
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
 
 
 def check_probabilities(values: Array, name: str, cure: str = "") -> None:
@@ -66,10 +68,7 @@ def as_probabilities(matrix: Matrix, name: str, cure: str = "") -> Matrix:
         return _check_and_clip(as_floats(matrix, float_dtype(matrix), name), name, cure)
     if matrix.dtype.kind == "c":
         raise ValueError(f"{name} must hold real numbers: got dtype {matrix.dtype}")
-    csr = sp.csr_array(matrix, dtype=float_dtype(matrix))
-    if repeats_columns(csr.indptr, csr.indices, csr.shape[1]):
-        csr = csr.copy()
-        csr.sum_duplicates()
+    csr = without_repeats(sp.csr_array(matrix, dtype=float_dtype(matrix)))
     csr.data = _check_and_clip(csr.data, name, cure)
     return csr
 

@@ -74,14 +74,6 @@ def threaded_map(n_items: int, n_jobs: int | None) -> OrderedMap:
     return map if n_threads == 1 else ThreadPoolExecutor(n_threads).map
 
 
-def map_blocks(
-    func: Callable[[slice], T], proba: Held, by_class: bool, n_jobs: int | None
-) -> list[T]:
-    """Call a function with the slice of each block, and list the results in order."""
-    cuts = row_blocks(proba, by_class)
-    return list(threaded_map(len(cuts), n_jobs)(func, cuts))
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Streamed(ABC):
     """A matrix whose blocks are computed from a source each time they are read.

@@ -13,8 +13,8 @@ from skordinal._streaming._probabilities import check_probabilities
 class TorchBlock:
     """A `DenseBlock` that works with torch operations, on the tensor's device."""
 
-    def __init__(self, proba: Foreign, rows: slice) -> None:
-        self._proba: torch.Tensor = proba.detach()[rows]
+    def __init__(self, proba: Foreign) -> None:
+        self._proba: torch.Tensor = proba.detach()
 
     def check(self) -> None:
         """Raise unless every value is a probability."""
@@ -25,8 +25,8 @@ class TorchBlock:
         if not ((self._proba >= 0) & (self._proba <= 1)).all():
             check_probabilities(to_host(self._proba.cpu().double()), "y_proba")
 
-    def label(self, truth: Foreign, weights: Array | None, expected: bool) -> Array:
-        """Keep the labels on the device, and return the observed positives."""
+    def label(self, truth: Foreign, weights: Array | None) -> None:
+        """Keep the true labels and the rows' weights on the device."""
         if not is_tensor(truth) or ((truth != 0) & (truth != 1)).any():
             truth = torch.tensor(as_mask(to_host(truth, "y_true"), "y_true"))
         self._truth = truth.to(self._proba.device) == 1
@@ -34,6 +34,9 @@ class TorchBlock:
         if weights is not None:
             # They are `exact_weights`, so whole numbers. Apple's MPS has no float64.
             self._weights = self._tensor(weights.astype(np.int64))[:, None]
+
+    def positives(self, expected: bool) -> Array:
+        """Return each label's observed positives."""
         return self._sums(self._truth)
 
     def count(self, gains: Gains | Array, expected: bool) -> Array:
