@@ -185,16 +185,14 @@ def _needs_ranks(scorer: Callable[..., float], classes: Array) -> bool:
     return all(settings.get(name) is None for name in _LABEL_SETTINGS)
 
 
+@dataclass(eq=False, repr=False)
 class RecodedScorer:
     """Shows a scorer the user's labels, so that its ``pos_label`` keeps its meaning."""
 
-    def __init__(
-        self, scorer: Callable[..., float], codes: Array, classes: Array
-    ) -> None:
-        # Under this name, scikit-learn sees from the signature if it takes weights.
-        self.__wrapped__ = scorer
-        self.codes = codes
-        self.classes = classes
+    # Under this name, scikit-learn sees from the signature if it takes weights.
+    __wrapped__: Callable[..., float]
+    codes: Array
+    classes: Array
 
     def __call__(self, model: BaseEstimator, X: Data, y: Data, **params: Data) -> float:
         decoded = _DecodedModel(model, self.codes, self.classes)
@@ -207,13 +205,13 @@ class RecodedScorer:
         return getattr(self.__wrapped__, name)
 
 
+@dataclass(eq=False, repr=False)
 class _DecodedModel(ClassifierMixin, BaseEstimator):
     """A fitted classifier that answers in the user's labels."""
 
-    def __init__(self, model: BaseEstimator, codes: Array, classes: Array) -> None:
-        self.model = model
-        self.codes = codes
-        self.classes = classes
+    model: BaseEstimator
+    codes: Array
+    classes: Array
 
     @property
     def classes_(self) -> Array:
@@ -263,17 +261,19 @@ def edit_validation_sets(params: Plain, edit: SetEditor) -> Plain:
     edited = dict(params)
     for key, value in params.items():
         prefix, name = split_prefix(key)
-        if value is None:
+        x_key = prefix + _X_PARAM_OF.get(name, name)
+        X = params.get(x_key)
+        if value is None or X is None:
             continue
         if name == "eval_set":
             edited[key], kept = _edit_eval_set(value, key, edit)
+        elif name == "eval_y" and isinstance(X, tuple):
+            # LightGBM takes tuples of several.
+            pairs, kept = _edit_eval_set(list(zip(X, value, strict=True)), key, edit)
+            edited[x_key], edited[key] = zip(*pairs, strict=True)
         elif name in _X_PARAM_OF:
-            x_key = prefix + _X_PARAM_OF[name]
-            if params.get(x_key) is None:
-                continue
-            edited[x_key], edited[key], kept = _edit_x_and_y(
-                params[x_key], value, key, edit
-            )
+            pairs, kept = _edit_eval_set([(X, value)], key, edit)
+            edited[x_key], edited[key] = pairs[0]
         else:
             continue
         edited |= _take_set_row_params(params, prefix, kept)
@@ -291,18 +291,6 @@ def _edit_eval_set(
         return edited, [rows]
     results = [_edit_set(item, key, edit) for item in value]
     return type(value)([edited for edited, _ in results]), [rows for _, rows in results]
-
-
-def _edit_x_and_y(
-    X: Foreign, y: Foreign, key: str, edit: SetEditor
-) -> tuple[Data, Data, list[Indices | None]]:
-    """Edit sets whose X and y are two parameters. LightGBM takes tuples of several."""
-    if split_prefix(key)[1] == "eval_y" and isinstance(X, tuple):
-        pairs, kept = _edit_eval_set(list(zip(X, y, strict=True)), key, edit)
-        X, y = zip(*pairs, strict=True)
-        return X, y, kept
-    (X, y), rows = _edit_set((X, y), key, edit)
-    return X, y, [rows]
 
 
 def _is_set(value: object) -> bool:

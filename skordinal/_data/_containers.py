@@ -412,8 +412,25 @@ def column_at(frame: Foreign, position: int) -> Data:
         return computed(frame.iloc[:, position])
     table = as_frame(frame)
     if table is None:
-        return as_array(frame)[:, position]
+        return as_values(frame, "The table")[:, position]
     return table[:, position].to_native()
+
+
+def columns_of(key: Foreign) -> list[Data]:
+    """Return the parts of a key that is a dict, a table or a tuple for each row.
+
+    Any other key is its only part.
+    """
+    if is_mapping(key):
+        return list(key.values()) or [key]
+    shape = shape_of(key)
+    if len(shape) == 2 and shape[1] > 1:
+        if isinstance(key, list | tuple):
+            return list(zip(*key, strict=True))
+        return [column_at(key, j) for j in range(shape[1])]
+    if len(shape) == 1 and shape[0] and isinstance(as_array(key)[0], tuple):
+        return list(zip(*as_array(key), strict=True))
+    return [key]
 
 
 def column_labels(X: Foreign) -> list[Label]:

@@ -10,9 +10,8 @@ import scipy.sparse as sp
 from sklearn.utils import check_array, check_scalar, column_or_1d
 
 from skordinal._data._containers import (
-    as_array,
     as_values,
-    column_at,
+    columns_of,
     dense,
     is_a,
     is_sparse,
@@ -260,22 +259,12 @@ def as_groups(groups: Data, n_rows: int) -> Indices | None:
     if groups is None:
         return None
     codes = np.zeros(n_rows, dtype=np.intp)
-    for part in _key_parts(groups):
+    for part in columns_of(groups):
         labels = as_labels(part, "groups", mixed=True)
         check_same_length(n_rows, len(labels), "X and groups")
         keys = codes * n_rows + distinct_labels(labels)[1]
         _, first_rows, codes = np.unique(keys, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first_rows))[codes]
-
-
-def _key_parts(groups: Data) -> list[Data]:
-    """Return the parts of a key of several columns, or of tuples, or else the key."""
-    values = as_array(groups)
-    if values.ndim == 2 and values.shape[1] > 1:
-        return [column_at(groups, j) for j in range(values.shape[1])]
-    if values.ndim == 1 and len(values) and isinstance(values[0], tuple):
-        return [list(part) for part in zip(*values, strict=True)]
-    return [groups]
 
 
 def as_amounts(amounts: Data, n_rows: int, name: str = "amounts") -> Floats:

@@ -12,7 +12,7 @@ from sklearn.svm import LinearSVC
 
 from skordinal._data._containers import column_labels, dense, is_a, take
 from skordinal._data._plain import as_json
-from skordinal._data._target import Target
+from skordinal._data._target import Target, in_columns_of
 from skordinal._data._types import Array, Data, Floats, Indices, Plain
 from skordinal._data._wrappers import fitted_steps
 from skordinal._fitting._outputs import FittedModel, Response
@@ -65,8 +65,6 @@ def _median(response: Response, by_fold: list[Tensor]) -> Tensor:
     """Do what `median_outputs` does."""
     first = by_fold[0]
     n_folds = len(by_fold)
-    if n_folds == 1:
-        return first
     graph = first.graph
     entries = graph.joined([outputs.as_column() for outputs in by_fold])
     middle = entries.sorted(n_folds).columns([(n_folds - 1) // 2, n_folds // 2])
@@ -175,10 +173,8 @@ def _margin_readers(fitted: FittedModel, shape: tuple[int, ...]) -> list[Reader]
     n_margins = 1 if is_single else shape[1]
     width = 2 if is_single else n_margins
 
-    def read(columns: Indices | None, margins: Tensor) -> Tensor:
-        margins = margins.astype(np.float64)
-        if columns is not None:
-            margins = margins.columns(columns)
+    def read(columns: Indices, margins: Tensor) -> Tensor:
+        margins = margins.astype(np.float64).columns(columns)
         if is_single:
             # This gives each class a column, with the margin as their difference.
             margins *= [-0.5, 0.5]
@@ -190,11 +186,9 @@ def _margin_readers(fitted: FittedModel, shape: tuple[int, ...]) -> list[Reader]
         return ordered.columns([1]) - ordered.columns([0])
 
     # Some converters give a two-class margin with both its signs, in either order.
-    firsts = 2 * np.arange(n_margins)
-    readers: list[Reader] = [partial(read, firsts + 1), partial(read, firsts)]
-    if not is_single:
-        readers.insert(0, partial(read, None))
-    return readers
+    own = np.arange(n_margins)
+    layouts = [2 * own + 1, 2 * own] if is_single else [own, 2 * own + 1, 2 * own]
+    return [partial(read, columns) for columns in layouts]
 
 
 def _order_columns(values: Tensor, fitted: FittedModel, width: int) -> Tensor:
@@ -225,9 +219,8 @@ def own_probabilities(model: BaseEstimator, features: Features) -> Tensor:
     else:
         add = next(add for kind, add in _ADDERS.items() if isinstance(model, kind))
         proba = add(model, features)
-    if np.array_equal(model.classes_, model.scale_):
-        return proba
-    return proba.columns(np.argsort(model.scale_))
+    ranks = np.arange(len(model.scale_))[None]
+    return proba.columns(in_columns_of(model.classes_, model.scale_, ranks)[0])
 
 
 def _logistic(model: OrdinalLogisticRegression, features: Features) -> Tensor:

@@ -169,9 +169,7 @@ def _matches(column: Tensor, values: Array) -> Tensor:
             f"{'text' if column.dtype == object else 'numbers'}. Give X as a DataFrame "
             "with the dtypes that it had in fit."
         )
-    dtype = np.result_type(column.dtype, values.dtype)
-    if dtype.kind != "O":
-        dtype = np.dtype(np.float64 if dtype.kind == "f" else np.int64)
+    dtype = np.result_type(column.dtype, values.dtype, np.int64)
     return column.astype(dtype).as_column().equals(values)
 
 

@@ -174,9 +174,8 @@ def _finish_tuned(
     else:
         # This comes first, as it raises where predict would refuse the sample.
         trial = Trial.of_estimator(last, features.sample, feeds)
-        values = base_outputs(last, features)
-        if source_of(last).refit.response.sign(tuned.target) < 0:
-            values = values * -1
+        sign = source_of(last).refit.response.sign(tuned.target)
+        values = sign * base_outputs(last, features)
         columns = _row_columns(last, features)
     outputs = checked_outputs(values, "the model's outputs", layout, tuned)
     model = decide(rule, [outputs], columns)

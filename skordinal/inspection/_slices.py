@@ -7,13 +7,10 @@ from typing import Self, TypedDict, TypeGuard
 import numpy as np
 
 from skordinal._data._containers import (
-    column_at,
     column_labels,
+    columns_of,
     declared_order,
-    is_mapping,
     n_rows_of,
-    shape_of,
-    to_host,
 )
 from skordinal._data._names import find_column
 from skordinal._data._types import Array, Data, Indices, Label
@@ -63,7 +60,7 @@ class Slices:
             by = _column_of(X, by, name)
         elif _are_column_names(by, X):
             by = {key: _column_of(X, key, name) for key in by}
-        columns = _columns(by) or [by]
+        columns = columns_of(by)
         labels = [_as_names(column, n_rows_of(X), name) for column in columns]
         names, codes = ranked_combinations(labels, list(map(declared_order, columns)))
         if len(names) > MAX_SLICES:
@@ -114,20 +111,6 @@ def _column_of(X: Data, key: Label, name: str) -> Data:
             f"{name} must hold a value for each row, or name a column of X, got "
             f"{key!r}. The names of X's columns are {column_labels(X)[:30]}."
         ) from error
-
-
-def _columns(table: Data) -> list[Data]:
-    """Return the columns of a dict, a frame or a 2-D array. Other data is one."""
-    if is_mapping(table):
-        return list(table.values())
-    shape = shape_of(table)
-    if len(shape) != 2:
-        return [table]
-    if isinstance(table, list | tuple):
-        return list(zip(*table, strict=True))
-    if column_labels(table):
-        return [column_at(table, j) for j in range(shape[1])]
-    return [to_host(table)[:, [j]] for j in range(shape[1])]
 
 
 def _as_names(column: Data, n_rows: int, name: str) -> Array:

@@ -369,6 +369,16 @@ def test_text_that_is_missing_in_a_few_rows_or_unknown_decides_alike(encoder):
     assert (served(to_onnx(model, frame), rows) == model.predict(rows)).all()
 
 
+def test_a_step_that_gives_text_is_checked_too():
+    frame, y = colours(90, missing=[])
+    imputer = SimpleImputer(strategy="most_frequent")
+    model = behind(make_pipeline(imputer, OneHotEncoder()), Ridge()).fit(frame, y)
+    fitted = model.estimator_[0].transformers_[0][1][0]
+    fitted.transform = lambda rows: np.full((len(rows), 1), "red", dtype=object)
+    with pytest.raises(ValueError, match="cannot express SimpleImputer"):
+        to_onnx(model, frame)
+
+
 def test_a_run_fails_on_a_category_that_the_encoder_refuses():
     frame, y = colours(90, missing=[])
     graph = to_onnx(behind(OrdinalEncoder(), Ridge()).fit(frame, y), frame)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import scipy.sparse as sp
 from scipy.stats import binomtest
 from sklearn.compose import make_column_transformer
 from sklearn.metrics import precision_score
@@ -230,6 +231,19 @@ def test_many_slices_print_briefly_and_no_breach_is_left_out(rule):
     assert len(lines) < 85
     assert max(map(len, lines)) <= 88
     assert [line.split()[0] for line in lines if line.endswith("breached")] == ["40"]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [list, np.array, sp.csr_array, pd.Series, pd.DataFrame],
+    ids=["tuples", "array", "sparse", "series of tuples", "frame"],
+)
+def test_a_key_of_two_parts_gives_a_slice_for_each_pair(rule, form):
+    pairs = [(1, 2), (0, 5), (1, 0)] * 200
+    given = form(np.array(pairs)) if form is sp.csr_array else form(pairs)
+    slices = sliced(rule, given).slices
+    assert slices["slice"] == [(0, 5), (1, 0), (1, 2)]
+    assert slices["n_rows"] == [200] * 3
 
 
 def test_too_many_slices_are_refused_before_any_row_is_decided():
