@@ -68,7 +68,6 @@ _ADDED: dict[int, dict[str, Plain]] = {
             "summary.reason": None,
             "summary.strength": None,
         },
-        "DecisionReport": {"shares": {}},
         "DecisionRule": {"pos_label": None},
         "FrankWolfeMetricClassifier": {
             "pos_label": None,

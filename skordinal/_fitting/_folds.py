@@ -17,7 +17,7 @@ from skordinal._data._containers import indexable, n_rows_of, shape_of, take
 from skordinal._data._messages import warn
 from skordinal._data._sample import Sample
 from skordinal._data._splits import Split, Splitter, split_rows
-from skordinal._data._target import Target, check_not_renumbered
+from skordinal._data._target import Target
 from skordinal._data._types import Csr, Data, Floats, Indices, Plain
 from skordinal._data._validation import (
     as_groups,
@@ -106,7 +106,6 @@ def read_training_set(
     params: Plain,
 ) -> TrainingSet:
     """Check the arguments of ``owner.fit``, which is to fit ``estimator``."""
-    check_not_renumbered(target, y)
     truth = target.encode(y if target.multilabel else as_training_labels(y))
     n_rows = truth.shape[0]
     check_same_length(n_rows_of(X), n_rows)

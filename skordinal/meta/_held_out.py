@@ -256,8 +256,9 @@ def tune_out_of_fold(
     if response.sign(target) < 0:
         stored = stored.negated()
 
+    by_folds = stored.tuning_sample(problem, uses_folds=True)
+    check_held_out(by_folds, training, splits, owner.cv)
     sample = stored.tuning_sample(problem, uses_folds)
-    check_held_out(sample, training, splits, owner.cv)
     layout = Layout(response.kind, sample.outputs.shape[1], [])
     rule._fit_sample(sample, layout, settings, problem)
     return CrossFitted(rule, lambda: run.refit().only, models, stored)
