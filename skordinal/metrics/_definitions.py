@@ -465,8 +465,8 @@ def check_comparable(y_true: Data, y_pred: Data) -> None:
         is_multilabel and true_shape != predicted_shape
     ):
         raise ValueError(
-            "y_true and y_pred must have the same shape, got "
-            f"{true_shape} and {predicted_shape}."
+            "y_true and y_pred must have the same shape, but the shape of y_true is "
+            f"{true_shape} and that of y_pred is {predicted_shape}."
         )
     if true_shape[0] == 0:
         raise ValueError(f"y_true must have at least one row, got shape {true_shape}.")
