@@ -11,7 +11,7 @@ from skordinal._data._messages import warn
 from skordinal._data._names import check_spellings, find_column
 from skordinal._data._plain import Field, plain_label
 from skordinal._data._types import Array, Data, Floats, Indices, Label, Plain
-from skordinal._data._validation import as_labels, distinct_labels
+from skordinal._data._validation import as_labels, distinct_labels, ranked_combinations
 
 # Each group gets its own rule, fitted on its own rows. More groups than this are
 # refused, as the solver's work grows with them while each has fewer rows.
@@ -88,7 +88,7 @@ class Groups:
                 distinct, _ = distinct_labels(columns.values[feature])
                 cure = "make it an ordered Categorical"
                 check_spellings(distinct, f"feature {feature!r}", cure)
-        values, membership = _combinations(
+        values, membership = ranked_combinations(
             [columns.values[feature] for feature in features],
             [columns.orders[feature] for feature in features],
         )
@@ -115,7 +115,7 @@ class Groups:
         columns = [
             as_labels(find_column(table, f, name), f"feature {f!r}") for f in features
         ]
-        values, inverse = _combinations(columns, [None] * len(columns))
+        values, inverse = ranked_combinations(columns, [None] * len(columns))
         position = {value: g for g, value in enumerate(self.values)}
         unseen = [_group_name(value) for value in values if value not in position]
         if unseen:
@@ -206,22 +206,3 @@ def warn_of_lost_groups(columns: Columns, groups: Groups) -> None:
 
 def _group_name(value: tuple[Label, ...]) -> Label:
     return value[0] if len(value) == 1 else value
-
-
-def _combinations(
-    columns: list[Array], orders: list[list[Label] | None]
-) -> tuple[list[tuple[Label, ...]], Indices]:
-    """Return the combinations of values in order, and each row's place among them."""
-    inverse = np.zeros(len(columns[0]), dtype=np.intp)
-    for column, order in zip(columns, orders, strict=True):
-        distinct, codes = distinct_labels(column)
-        if order is None or not set(distinct) <= set(order):
-            order = np.sort(np.fromiter(distinct, object)).tolist()
-        rank = {value: i for i, value in enumerate(order)}
-        ranks = np.array([rank[value] for value in distinct])[codes]
-        # Numbering the combinations again at each feature keeps the codes small.
-        _, first, inverse = np.unique(
-            inverse * len(rank) + ranks, return_index=True, return_inverse=True
-        )
-    values = [column[first].tolist() for column in columns]
-    return list(zip(*values, strict=True)), inverse

@@ -23,10 +23,8 @@ from skordinal.metrics._utility import Formula, unavailable
 def read_matrix(matrix: Data, n_actions: int = 0) -> tuple[Data, list[list[Label]]]:
     """Return a matrix's values and, for a frame, the names of its rows and columns."""
     frame = as_frame(matrix)
-    if frame is None:
-        return matrix, []
     columns = column_labels(matrix)
-    if not columns:
+    if frame is None or not columns:
         return matrix, []
     values = [as_array(column.to_native()) for column in frame.iter_columns()]
     rows = matrix.index.tolist() if hasattr(matrix, "index") else []

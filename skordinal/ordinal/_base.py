@@ -17,7 +17,6 @@ from skordinal._data._sample import as_observations
 from skordinal._data._target import (
     MostProbableClassMixin,
     Target,
-    check_not_renumbered,
     one_hot,
 )
 from skordinal._data._types import Data, Floats, Indices, Mask
@@ -85,7 +84,6 @@ class Grades:
         target = Target.of_classes(y, classes)
         target.require_few_classes()
         target.require_order("An ordinal model")
-        check_not_renumbered(target, y)
         codes = target.codes(as_training_labels(y))
         check_same_length(n_rows_of(X), len(codes))
         return cls(target, codes, as_weights(sample_weight, len(codes)))

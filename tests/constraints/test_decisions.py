@@ -114,6 +114,22 @@ def test_a_rate_that_has_no_meaning_is_refused(params, message):
         DecisionRule(TRIAGE, constraints=constraint).fit(*rows(100))
 
 
+def test_a_per_label_metric_counts_an_action_as_a_miss():
+    p, y = rows()
+    floor = Constraint("recall_macro", at_least=0.7)
+    rule = DecisionRule(TRIAGE, constraints=floor).fit(p, y)
+    policy = rule.predict_policy(p)
+    assert policy[:, 2].any()
+    recalls = [policy[y == label, label].mean() for label in (0, 1)]
+    assert rule.constraint_results_[0]["value"] == pytest.approx(np.mean(recalls))
+
+
+def test_a_rate_among_three_classes_needs_a_label():
+    cap = Constraint("selection_rate", at_most=0.5)
+    with pytest.raises(ValueError, match="needs label="):
+        DecisionRule("accuracy", constraints=cap).fit(np.eye(3), [0, 1, 2])
+
+
 def test_tags_take_no_decisions():
     floor = Constraint("recall", label=0, decisions=[0, 1], at_least=0.5)
     with pytest.raises(ValueError, match="decisions= needs one class per row"):
