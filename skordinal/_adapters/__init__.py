@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from copy import deepcopy
 from typing import TypeAlias
 
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import _safe_indexing
 
 from skordinal._adapters._base import Adapter, Own
@@ -37,8 +37,11 @@ def adapter_of(model: BaseEstimator) -> Adapter:
 
 def unfitted_copy(estimator: BaseEstimator) -> BaseEstimator:
     """Clone an estimator, even one that is or holds a CatBoost model."""
+    if CatBoost().handles(estimator):
+        # It copies the lists and dicts among its parameters, which `clone` refuses.
+        return type(estimator)(**estimator.get_params())
     try:
-        return adapter_of(estimator).clone(estimator)
+        return clone(estimator)
     except RuntimeError:
         held = [part.model for part in parts(estimator)]
         boosters = list(filter(CatBoost().handles, held))

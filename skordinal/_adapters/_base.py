@@ -5,12 +5,12 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.dummy import DummyClassifier
 from sklearn.feature_selection import RFE
 
 from skordinal._adapters._coding import Coding, recode_scoring
-from skordinal._data._target import sorted_positions
+from skordinal._data._target import Target, sorted_classes
 from skordinal._data._types import Array, Data, Matrix, Plain
 from skordinal._data._wrappers import is_search
 
@@ -29,7 +29,7 @@ class StopRows:
 
 
 class Adapter:
-    """How to clone, fit and read the models of one ``package``.
+    """How to fit and read the models of one ``package``.
 
     A subclass overrides only what its library does otherwise. Each method is given the
     library's own model, and never a pipeline or a search around it.
@@ -53,9 +53,6 @@ class Adapter:
 
     def check(self, model: BaseEstimator) -> None:
         """Refuse a model, as the user gave it, whose clones would not start afresh."""
-
-    def clone(self, model: BaseEstimator) -> BaseEstimator:
-        return clone(model)
 
     # Labels
 
@@ -155,9 +152,11 @@ def _recode_vector(
     if class_names is not None:
         by_label = dict(zip(class_names, values, strict=True))
         return list(coding.recode_keys(by_label, name).values())
-    places = sorted_positions(coding.target.classes)
-    if places is None or len(values) != len(places):
+    classes = coding.target.classes
+    if len(values) != len(classes):
         return values
+    # The user lists the values in the order of ``classes_``.
+    places = Target(sorted_classes(classes)).codes(classes)
     order = coding.codes[coding.usable].argsort()
     kept = np.array(values, dtype=float)[places[coding.usable][order]]
     if name != "class_weights":

@@ -127,10 +127,6 @@ class CatBoost(Adapter):
     package = "catboost"
     needs_dense_tags = True
 
-    def clone(self, model: BaseEstimator) -> BaseEstimator:
-        # It copies the lists and dicts among its parameters, which `clone` refuses.
-        return type(model)(**model.get_params())
-
     def two_class_settings(self, model: BaseEstimator) -> Plain:
         settings = _settings(model)
         metrics = set(_metric_names(settings))

@@ -401,14 +401,6 @@ def as_classes(classes: Data) -> Array:
     return listed
 
 
-def sorted_positions(classes: Array) -> Indices | None:
-    """Return each class's place in sorted order, or None if they do not compare."""
-    try:
-        return np.argsort(np.argsort(classes))
-    except TypeError:
-        return None
-
-
 def one_hot(codes: Array, n_classes: int) -> Csr:
     """Return class codes as a boolean indicator."""
     n_rows = len(codes)
@@ -423,8 +415,10 @@ def _has_fractions(labels: Array) -> bool:
 
 def is_unsorted(classes: Array) -> bool:
     """Return whether scikit-learn would put these classes in another order."""
-    places = sorted_positions(classes)
-    return places is not None and bool((np.diff(places) < 0).any())
+    try:
+        return bool((np.diff(np.argsort(classes)) < 0).any())
+    except TypeError:
+        return False
 
 
 def sorted_classes(scale: Array) -> Array:

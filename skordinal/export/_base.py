@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.svm import LinearSVC
 
-from skordinal._data._containers import column_labels, dense, is_a, take
+from skordinal._data._containers import column_labels, dense, is_a, shape_of, take
 from skordinal._data._plain import as_json
 from skordinal._data._target import Target, in_columns_of
 from skordinal._data._types import Array, Data, Floats, Indices, Plain
@@ -161,7 +161,7 @@ def _read_probabilities(
         return of_ones.apply("ReduceSum", [2], keepdims=0).apply("Transpose")
     if fitted.response.target.multilabel:
         return proba
-    return _order_columns(proba, fitted, np.shape(raw_outputs)[1])
+    return _order_columns(proba, fitted, shape_of(raw_outputs)[1])
 
 
 def _margin_readers(fitted: FittedModel, shape: tuple[int, ...]) -> list[Reader]:

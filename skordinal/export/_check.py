@@ -194,27 +194,12 @@ def _crossed_by_rounding(
 ) -> bool:
     """Return whether rounding of a step's inputs explains its result on these rows."""
     tensors = [block.tensor for block in stage.blocks]
-    inputs = stage.result.graph.evaluate(tensors, feeds)
+    blocks = stage.result.graph.evaluate(tensors, feeds)
+    served = np.hstack([values.reshape(len(values), -1) for values in blocks])
     return all(
-        stage.reference.is_rounding(
-            row, result[row], RESULT_ROUNDING, _drift(stage, inputs, row)
-        )
+        stage.reference.is_rounding(row, result[row], RESULT_ROUNDING, served[row])
         for row in rows
     )
-
-
-def _drift(stage: Stage, inputs: list[Array], row: int) -> Floats:
-    """Return how far each of a row's inputs to a step is from what it is in Python."""
-    drifts = []
-    for block, found in zip(stage.blocks, inputs, strict=True):
-        expected = np.ravel(block.values[row])
-        drift = np.zeros(len(expected))
-        if expected.dtype.kind == "f":
-            np.subtract(
-                np.ravel(found[row]), expected, drift, where=np.isfinite(expected)
-            )
-        drifts.append(drift)
-    return np.abs(np.concatenate(drifts))
 
 
 def _is_near_cut(trial: Trial, outputs: Array, row: int, decision: Array) -> bool:

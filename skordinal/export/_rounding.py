@@ -57,18 +57,19 @@ class Reference:
         return ~np.concatenate(agrees)
 
     def is_rounding(
-        self, row: int, found: Array, tolerance: float, drift: Floats | None = None
+        self, row: int, found: Array, tolerance: float, served: Array | None = None
     ) -> bool:
         """Return whether rounding of one row's inputs can make it give ``found``.
 
-        It can near a split, or where terms cancel. ``drift`` is how far earlier steps
-        have already moved each of the row's columns.
+        It can near a split, or where terms cancel. ``served`` is the row as the graph's
+        earlier steps gave it, which may have rounded it already.
         """
         copies = take(self.sample, np.full(N_NUDGES, row))
         columns, values = float_columns(copies)
-        values = nudged(values, 0.0 if drift is None else drift[columns])
+        if served is not None:
+            values[:] = served[columns]
         try:
-            results = self.function(with_floats(copies, values))
+            results = self.function(with_floats(copies, nudged(values)))
         except ValueError:
             # An encoder refuses numbers that are not exactly its categories.
             return False
@@ -97,10 +98,10 @@ class Reference:
         return means if self.kind == "features" else means.max(keepdims=True)
 
 
-def nudged(values: Floats, drift: Floats | float = 0.0) -> Floats:
-    """Move each value up or down at random, by ``drift`` and by float32's rounding."""
+def nudged(values: Floats) -> Floats:
+    """Move each value up or down at random, by float32's rounding."""
     signs = np.random.default_rng(0).choice([-1, 1], values.shape)
-    return values + signs * (drift + _INPUT_ROUNDING * _finite_sizes(values))
+    return values + signs * _INPUT_ROUNDING * _finite_sizes(values)
 
 
 def _finite_sizes(values: Floats) -> Floats:

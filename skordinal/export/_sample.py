@@ -56,7 +56,7 @@ def samples_to_try(X: Data, predict: Predict, width: int) -> list[Data]:
     _, values = float_columns(sample)
     if is_sparse(sample) or not values.size:
         return [sample]
-    has_missing = np.isnan(values).any(axis=0)
+    has_missing = np.asarray(np.isnan(values).any(axis=0))
     may_be_missing = _takes_missing(take(sample, np.arange(1)), predict, has_missing)
     is_missing = may_be_missing & has_missing
     samples = [_with_missing_rows(sample, may_be_missing)]

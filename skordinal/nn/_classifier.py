@@ -21,7 +21,7 @@ from skordinal._data._target import (
     Target,
     one_hot,
 )
-from skordinal._data._types import Data, Indices, Plain, Seed
+from skordinal._data._types import Data, Foreign, Indices, Plain, Seed
 from skordinal._data._validation import (
     as_groups,
     as_training_labels,
@@ -67,6 +67,16 @@ from skordinal.nn._wkloss import WKLoss
 _HEADS = ["auto", "softmax", "cumulative"]
 # Parameters whose own arguments can be set as owner__name.
 _NESTED_PARAMETERS = ("module", "criterion", "optimizer")
+# Parameters that may be None: their type otherwise, and what an error asks for.
+_OPTIONAL_KINDS: dict[str, tuple[Foreign, str]] = {
+    "module": (Callable, "None, a torch module or its class"),
+    "criterion": (Callable, "None, a torch module or its class"),
+    "optimizer": (Callable, "None or a class such as torch.optim.SGD"),
+    "module_params": (Mapping, "None or a dict"),
+    "criterion_params": (Mapping, "None or a dict"),
+    "optimizer_params": (Mapping, "None or a dict"),
+    "callbacks": (list | tuple, "None or a list of skorch callbacks"),
+}
 # Parameters that rebuilding a stored net does not need, and that may not be plain data.
 _FIT_ONLY_PARAMETERS = ("callbacks", "classes", "random_state")
 
@@ -305,7 +315,7 @@ class OrdinalNetClassifier(
 
         # A dict has no features, so an earlier fit's must not stay.
         for name in "n_features_in_", "feature_names_in_":
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         # A Dataset may draw random numbers as it loads a row.
         with seed_torch(params["seed"], device):
             inputs, self._layout = read_inputs(self, X)
@@ -606,20 +616,12 @@ def _criterion_params(params: Plain, scale: Target) -> Plain:
 
 def _check_parameters(params: Plain) -> Plain:
     """Return the parameters as plain values, or raise."""
-    for name in ("module", "criterion"):
-        if params[name] is not None and not callable(params[name]):
-            raise _invalid(params, name, "None, a torch module or its class")
-    if params["optimizer"] is not None and not callable(params["optimizer"]):
-        raise _invalid(params, "optimizer", "None or a class such as torch.optim.SGD")
-    for name in _NESTED_PARAMETERS:
-        if not isinstance(params[f"{name}_params"], Mapping | None):
-            raise _invalid(params, f"{name}_params", "None or a dict")
+    for name, (kind, wanted) in _OPTIONAL_KINDS.items():
+        if params[name] is not None and not isinstance(params[name], kind):
+            raise _invalid(params, name, wanted)
     for name, options in ("head", _HEADS), ("link", list(LINKS)):
         if not isinstance(params[name], str) or params[name] not in options:
             raise _invalid(params, name, f"one of {options}")
-    if not isinstance(params["callbacks"], list | tuple | None):
-        raise _invalid(params, "callbacks", "None or a list of skorch callbacks")
-
     check_parameter(params["standardize"], "standardize", (bool, np.bool_))
     if params["early_stopping"] not in ("auto", True, False):
         raise _invalid(params, "early_stopping", "'auto', True or False")

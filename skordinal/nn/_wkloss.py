@@ -338,11 +338,11 @@ class WKLoss(Stored, torch.nn.Module):
             )
         n_rows, _, n_targets = input.shape
         # The batch's rows run through the targets in turn.
-        parts = [
-            _Batch(*[None if rows is None else rows[j::n_targets] for rows in batch])
+        parts: list[list[Foreign]] = [
+            [None if rows is None else rows[j::n_targets] for rows in batch]
             for j in range(n_targets)
         ]
-        losses = torch.stack([self._loss(part, input.dtype) for part in parts])
+        losses = torch.stack([self._loss(_Batch(*part), input.dtype) for part in parts])
         if batch.counts is None:
             return losses.mean()
         is_labelled = batch.counts.reshape(n_rows, n_targets).any(0)
