@@ -45,6 +45,7 @@ from skordinal._fitting._routing import (
     router_of,
     step_params,
 )
+from skordinal.decision._outputs import Layout, Members
 from skordinal.ordinal import ProbabilityClassifier
 
 NamedEstimators: TypeAlias = list[tuple[str, BaseEstimator]]
@@ -400,13 +401,9 @@ def _layout(
     names: Iterable[str], models: Iterable[BaseModel | FittedModel]
 ) -> list[Member]:
     """Return which columns are each member's, among their outputs side by side."""
-    members = []
-    start = 0
-    for name, model in zip(names, models, strict=True):
-        end = start + len(model.response.certain_outputs(0))
-        members.append(Member(name, model.response.kind, slice(start, end)))
-        start = end
-    return members
+    responses = (model.response for model in models)
+    layouts = [Layout(r.kind, len(r.certain_outputs(0)), []) for r in responses]
+    return Members(dict(zip(names, layouts, strict=True))).members
 
 
 def _check_held_out(
