@@ -350,28 +350,6 @@ class Target:
         )
 
 
-def check_not_renumbered(target: Target, y: Data) -> None:
-    """Refuse a y of positions, 0 to n - 1, where ``classes=`` lists other labels.
-
-    `Target.codes` would refuse it too, but this error names the likely cause:
-    scikit-learn's ensembles replace the labels by their positions in sorted order.
-    """
-    if target.multilabel:
-        return
-    labels = set(distinct_labels(as_labels(y, mixed=True))[0])
-    classes = target.classes.tolist()
-    unknown = sorted(labels - set(classes), key=str)
-    if unknown and labels <= set(range(len(target))):
-        raise ValueError(
-            f"y has labels {unknown[:10]} that are not among the "
-            f"classes {classes[:20]}. List every label in classes=. If y has the right "
-            "labels, then a voting, stacking or bagging ensemble or cross_val_predict "
-            "has renumbered them in sorted order. Give y as ranks from 0 (such as "
-            "y.cat.codes) and leave classes= unset, or put the ensemble inside "
-            "FrankWolfeMetricClassifier and declare the order there."
-        )
-
-
 def _sorted_labels(y: Data, name: str) -> Array:
     """Return the distinct labels of a y that declares no order."""
     distinct = np.unique(as_labels(y, name))
