@@ -10,11 +10,7 @@ from numba import uintp
 
 from skordinal._data._types import Array
 from skordinal._kernels._cells import Cells, row_of_each
-from skordinal._kernels._jit import deferred_kernel, helper
-from skordinal._kernels._simd import prefetch
-
-# The bins of sparse cells lie far apart, and are fetched this many cells ahead.
-_PREFETCH_CELLS = 16
+from skordinal._kernels._jit import deferred_kernel
 
 # The value of ``chosen`` that puts every row in class 0.
 ONE_CLASS = np.empty(0, dtype=np.int32)
@@ -211,19 +207,12 @@ def add_to_bins(
             true_in[uintp(true_labels[uintp(at)])] = row
         for at in range(start, starts[row + 1]):
             label = uintp(labels[uintp(at)] if len(labels) else at - start)
-            if len(labels) and at + _PREFETCH_CELLS < len(labels):
-                ahead = uintp(at + _PREFETCH_CELLS)
-                prefetch(out, 2 * _slot(layout, uintp(labels[ahead]), roots[ahead]))
-            slot = uintp(_slot(layout, label, roots[uintp(at)]))
+            height = int(np.ceil(roots[uintp(at)] * layout[label, 0]))
+            slot = uintp(layout[label, 1] - height)
             out[slot, 0] += weight
             out[slot, 1] += weight * values[uintp(at)]
             if true_in[label] == row:
                 hits[slot] += weight
-
-
-@helper
-def _slot(layout: Array, label: int, root: float) -> int:
-    return layout[label, 1] - int(np.ceil(root * layout[label, 0]))
 
 
 def mark_chosen_in_numpy(ends: Array, chosen: Array, out: Array) -> None:
