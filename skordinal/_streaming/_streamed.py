@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
-from typing import Protocol, Self, TypeAlias, TypeVar, overload
+from typing import Protocol, Self, TypeAlias, TypeVar
 
 import numba
 import numpy as np
@@ -21,7 +21,7 @@ import scipy.sparse as sp
 from joblib import effective_n_jobs
 from sklearn.utils import gen_even_slices
 
-from skordinal._data._containers import as_matrix, dense, is_dask, is_sparse, stacked
+from skordinal._data._containers import as_matrix, is_dask, is_sparse, stacked
 from skordinal._data._types import Array, Dtype, Foreign, Held, Indices, Matrix
 
 T = TypeVar("T")
@@ -111,17 +111,8 @@ class Streamed(ABC):
         """How many values there are, as NumPy and SciPy count them."""
         return self.n_rows * self.shape[1] if self.nnz is None else self.nnz
 
-    @overload
-    def __getitem__(self, key: slice | Indices) -> Self: ...
-
-    @overload
-    def __getitem__(self, key: tuple[slice, int]) -> Array: ...
-
-    def __getitem__(self, key: slice | Indices | tuple[slice, int]) -> Self | Array:
-        """Pick rows without reading them, or read one column as ``[:, j]``."""
-        if isinstance(key, tuple):
-            column = [key[1]]
-            return self.stack_blocks(lambda block: dense(block[:, column])[:, 0])
+    def __getitem__(self, key: slice | Indices) -> Self:
+        """Pick rows without reading them."""
         if isinstance(key, slice):
             key = np.arange(*key.indices(self.n_rows))
         kept = key if self.kept is None else self.kept[key]
