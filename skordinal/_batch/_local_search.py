@@ -21,6 +21,7 @@ from skordinal._data._containers import dense, row_slices
 from skordinal._data._types import Csr, Floats, Indices, Mask
 from skordinal._data._validation import budget_range
 from skordinal._rules._gains import gain_form
+from skordinal._solver._master import TangentPlane
 from skordinal.metrics._form import LABEL, Confusion
 
 _NO_LABEL = -1
@@ -200,15 +201,6 @@ def local_search(batch: Batch, decisions: Csr) -> Csr:
 
 
 @dataclass(frozen=True)
-class _TangentPlane:
-    """A tangent to ``Batch.functions[function]``, on the flattened counts."""
-
-    function: int
-    offset: float
-    slopes: Floats
-
-
-@dataclass(frozen=True)
 class _Selection:
     """The moves that the programme chose, and what the planes say that they gain.
 
@@ -228,7 +220,7 @@ class _LocalSearch:
         self._batch = batch
         self._counts = batch.count(decisions)
         self._values = batch.values(self._counts)
-        self._old_planes: list[_TangentPlane] = []
+        self._old_planes: list[TangentPlane] = []
         n_moves = (len(batch) + decisions.nnz) * batch.n_labels
         max_moves = min(_MAX_SINGLE_MOVES, _MAX_SINGLE_COUNTS / self._counts.size)
         self.is_small = n_moves <= max_moves
@@ -236,7 +228,7 @@ class _LocalSearch:
     def move_many(self) -> None:
         """Try sets of moves, until none that is offered would gain."""
         planes = self._tangents(self._counts)
-        slopes = planes[0].slopes
+        slopes = planes[0].gradient
         pool = Moves.empty(self._batch)
         # The trust region starts at an eighth of the rows.
         max_moves = max(len(self._batch) // 8, 16)
@@ -311,13 +303,13 @@ class _LocalSearch:
         return Moves.best(self._batch, self.decisions, gradient, banned, size)
 
     def _select(
-        self, current_planes: list[_TangentPlane], pool: Moves, max_moves: int
+        self, current_planes: list[TangentPlane], pool: Moves, max_moves: int
     ) -> tuple[_Selection, Floats]:
         """Choose moves. Also return the slopes by which to value a further move."""
         planes = current_planes + self._old_planes
         functions = np.array([plane.function for plane in planes])
         offsets = np.array([plane.offset for plane in planes])
-        slopes = np.array([plane.slopes for plane in planes])
+        slopes = np.array([plane.gradient for plane in planes])
         values = self._values[functions]
 
         # A function need not be concave, so a plane that passes under it is mirrored.
@@ -339,15 +331,16 @@ class _LocalSearch:
         selection = programme.solve()
         return selection, selection.duals / units @ slopes
 
-    def _tangents(self, counts: Confusion) -> list[_TangentPlane]:
+    def _tangents(self, counts: Confusion) -> list[TangentPlane]:
+        """Return a plane for each of `Batch.functions`, on the flattened counts."""
         shares = self._batch.shares(counts)
         planes = []
         for i, function in enumerate(self._batch.functions):
             offset, gradient = function.tangent(shares)
-            planes.append(_TangentPlane(i, offset, gradient.ravel() / len(self._batch)))
+            planes.append(TangentPlane(i, offset, gradient.ravel() / len(self._batch)))
         return planes
 
-    def _keep(self, planes: list[_TangentPlane]) -> None:
+    def _keep(self, planes: list[TangentPlane]) -> None:
         capacity = _MAX_PLANES * len(self._batch.functions)
         self._old_planes = (planes + self._old_planes)[:capacity]
 
