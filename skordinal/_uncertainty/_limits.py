@@ -204,7 +204,7 @@ class Limits:
         """Return the most that any of some errors reaches, but for the risk.
 
         The prior pulls each rate over a few rows towards a half. Over many labels that
-        adds up, so a pull that would narrow the limit is taken out.
+        adds up, so a pull that would narrow every limit is taken out.
         """
         quantiles = []
         for draws, stretch in self._bootstrap(errors):
@@ -212,7 +212,7 @@ class Limits:
                 quantile = np.quantile(draws, 1 - self.risk, axis=0)
             else:
                 quantile = draws.mean(axis=0) - ndtri(self.risk) * draws.std(axis=0)
-            pull = np.minimum(draws.mean(axis=0), 0)
+            pull = min(draws.mean(axis=0).max(), 0)
             quantiles.append(stretch * (quantile - pull))
         return float(np.max(quantiles))
 

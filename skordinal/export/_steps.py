@@ -97,6 +97,8 @@ def add_step(
     problem = "converts it wrongly" if is_wrong else "fails on it"
     message = (
         f"to_onnx cannot express {name}, as skl2onnx {problem} ({summarize(failure)}). "
+        "Another library's model, such as LightGBM's, first needs its converter from "
+        "onnxmltools, given to skl2onnx.update_registered_converter. "
         "You can still export the rule alone, from decision_ or the pipeline's last "
         "step, and feed it the model's outputs. Under constraints the folds' models "
         "give those together, so tune the rule around a FrozenEstimator instead."

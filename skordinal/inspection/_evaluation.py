@@ -49,7 +49,8 @@ class Subject:
             raise TypeError(
                 "The estimator must be a FrankWolfeMetricClassifier or a "
                 "DecisionRule, or a Pipeline or fitted search that ends in one, "
-                f"got {estimator!r}."
+                f"got a {type(model).__name__}. To score any other model, give its "
+                "predictions to compare_decisions."
             )
         return cls(model, steps)
 

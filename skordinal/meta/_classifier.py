@@ -539,7 +539,7 @@ class FrankWolfeMetricClassifier(
         self.decision_ = rule
         self._source = OutputSource.of(refit, kept, columns, tuned.problem, uses_folds)
         if uses_folds:
-            self._source = self._source.keeping_promises(tuned, held_out)
+            self._source = self._source.keeping_bounds(tuned, held_out)
         self._held_out = held_out if self.store_outputs else None
 
     @property

@@ -46,7 +46,7 @@ class StoredOutputs:
     score is that of the fitted rule's positive class. ``categories`` marks the largest
     sets of equal rows, and ``by_refit`` has the refitted model's output for each, where
     that model may decide. ``by_fold`` has each fold's own outputs for all the rows,
-    where a promise may need them.
+    where a bound may need them.
     """
 
     sample: Sample
@@ -60,13 +60,13 @@ class StoredOutputs:
         """Return the rows with their groups, and with one output for each category.
 
         That is the output that new rows will get, or the folds' mean. Either has seen
-        the category's labels, which would flatter a promise. So a lone promise keeps
-        the folds' own outputs: one of their models is as good for it as their average,
-        and `OutputSource.keeping_promises` finds that one.
+        the category's labels, which would flatter a promise. So a lone promise about
+        labels keeps the folds' own outputs: one of their models is as good for it as
+        their average, and `OutputSource.keeping_bounds` finds that one.
         """
         _, membership = Groups.of(self.columns, problem.groups.features)
         sample = replace(self.sample, membership=membership)
-        is_lone = len(problem.bounds) == 1 and not problem.bounds[0].gap
+        is_lone = [b.reads_truth and not b.gap for b in problem.bounds] == [True]
         is_kept_by_a_fold = is_lone and is_promised(problem) and self.by_fold
         if self.categories is None or is_kept_by_a_fold:
             return sample
@@ -249,7 +249,7 @@ def tune_out_of_fold(
         examples = rows[categories.argmax(axis=0)]
         by_refit = run.refit().outputs(take(training.X, examples))
     by_fold = []
-    if len(models) > 1 and (is_promised(problem) or owner.store_outputs):
+    if len(models) > 1 and (problem.bounds or owner.store_outputs):
         tuning_rows = take(training.X, rows)
         by_fold = [model.outputs(tuning_rows) for model in models]
     stored = StoredOutputs(sample, columns, amount, categories, by_refit, by_fold)

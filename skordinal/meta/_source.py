@@ -22,14 +22,14 @@ from skordinal._data._target import Target
 from skordinal._data._types import Csr, Data, Floats, Matrix, Plain
 from skordinal._fitting._outputs import FittedModel, Response
 from skordinal._hashing._rows import row_draws
-from skordinal._kernels._count import row_of_each
+from skordinal._kernels._cells import row_of_each
 from skordinal._rules._base import Query
 from skordinal._rules._public import drawn
 from skordinal._solver._problem import Problem
 from skordinal.decision._tuned import Tuned
 from skordinal.meta._held_out import StoredOutputs, is_promised
 
-# Under "last" one fold's model decides, and it is the last unless a promise needs
+# Under "last" one fold's model decides, and it is the last unless a bound needs
 # another. No fit chooses "draw", which models that release 0.2.0 stored have.
 Mode = Literal["refit", "average", "median", "last", "draw"]
 
@@ -39,7 +39,9 @@ _MAX_BATCH_CELLS = 2**23
 _MIN_BATCH_ROWS = 512
 # A median may be this many standard errors outside a promise's tightened bound.
 # Smooth models pass, and at 95% that much adds 3 points of risk at the very most.
-_MEDIAN_TOLERANCE = 0.25
+_PROMISE_TOLERANCE = 0.25
+# Any other bound holds only up to sampling error, and this many errors are within it.
+_TOLERANCE = 1.0
 
 _DESCRIPTIONS = {
     "refit": "estimator_",
@@ -89,23 +91,30 @@ class OutputSource:
             mode = "last"
         return cls(refit, mode, models, columns)
 
-    def keeping_promises(self, tuned: Tuned, held_out: StoredOutputs) -> Self:
+    def keeping_bounds(self, tuned: Tuned, held_out: StoredOutputs) -> Self:
         """Let the median, or else one fold's model, decide only if it keeps them.
 
-        Each tuning row had its own fold's model, so a promise is shown for the models
-        on average. A tree's leaf crosses a cut as a whole, so one model, or the median,
+        Each tuning row had its own fold's model, so a bound is met by the models on
+        average. A tree's leaf crosses a cut as a whole, so one model, or the median,
         can be far from that. Then the model that most narrowly keeps them decides.
         """
         is_trained = [fold.model is not None for fold in self.models]
-        if not (is_promised(tuned.problem) and held_out.by_fold and any(is_trained)):
+        bounds = tuned.problem.bounds
+        if not (bounds and held_out.by_fold and any(is_trained)):
             return self
         response = self.refit.response
         candidates = [*held_out.by_fold, median_outputs(held_out.by_fold, response)]
         signed = [response.sign(tuned.target) * outputs for outputs in candidates]
-        margins = _margins(signed, tuned, held_out)
-        if self.mode == "median" and margins[-1] >= -_MEDIAN_TOLERANCE:
+        by_bound = _margins(signed, tuned, held_out)
+        tolerances = [
+            _PROMISE_TOLERANCE if bound.confidence_level else _TOLERANCE
+            for bound in bounds
+        ]
+        of_median = by_bound[:, -1]
+        margins = by_bound[:, :-1].min(axis=0)[is_trained]
+        is_near = (of_median + tolerances >= 0).all()
+        if self.mode == "median" and (is_near or of_median.min() >= margins.max()):
             return self
-        margins = margins[:-1][is_trained]
         order = np.lexsort((np.abs(margins), margins < -1e-6))
         return replace(self, mode="last", deciding=int(order[0]))
 
@@ -171,7 +180,7 @@ class OutputSource:
 
 
 def _margins(by_model: list[Matrix], tuned: Tuned, held_out: StoredOutputs) -> Floats:
-    """Return how far inside the tightened bounds each model is, in standard errors.
+    """Return how far inside each tightened bound each model is, in standard errors.
 
     ``by_model`` has the folds' outputs for the tuning rows, and then their median. Each
     model has trained on most of those rows, which flatters them all alike. So only its
@@ -195,14 +204,13 @@ def _margins(by_model: list[Matrix], tuned: Tuned, held_out: StoredOutputs) -> F
     for bound, result in zip(
         problem.bounds, tuned.summary.constraint_results, strict=True
     ):
-        if bound.confidence_level:
-            values = np.array([bound.sign * each.value(bound) for each in evidence])
-            *own, on_average, out_of_fold, pooled = values
-            error = max(result["standard_error"], 1e-6)
-            spare = bound.sign * (result["value"] - result["tightened_bound"])
-            spare -= max(pooled - out_of_fold, 0)
-            margins.append((own - on_average + spare) / error)
-    return np.min(margins, axis=0)
+        values = np.array([bound.sign * each.value(bound) for each in evidence])
+        *own, on_average, out_of_fold, pooled = values
+        limit = result.get("tightened_bound", bound.limit)
+        spare = bound.sign * (result["value"] - limit) - (pooled - out_of_fold)
+        error = max(result["standard_error"], 1e-6)
+        margins.append((own - on_average + spare) / error)
+    return np.array(margins)
 
 
 def averaged_outputs(models: list[FittedModel], X: Data) -> Matrix:

@@ -109,3 +109,16 @@ def test_a_floor_is_not_flattered_by_the_categories_that_were_lucky():
         for _ in range(40)
     ]
     assert np.sum(np.less(recalls, 0.51)) <= 4
+
+
+def test_a_floor_with_no_confidence_is_not_met_by_dividing_a_leaf_by_its_folds():
+    rng = np.random.default_rng(0)
+    floor = Constraint("recall", at_least=0.65)
+    model = FrankWolfeMetricClassifier(
+        DecisionTreeClassifier(max_depth=1), metric="precision", constraints=floor
+    )
+    for _ in range(5):
+        # The one split finds half of the positives, and the rest share a leaf.
+        X = rng.random((3000, 1))
+        y = rng.random(3000) < np.where(X[:, 0] > 0.8, 0.8, 0.2)
+        assert model.fit(X, y).predict(X)[y].mean() > 0.63
