@@ -146,6 +146,8 @@ def _shift_full_columns(X: Csr) -> tuple[Csr, Floats]:
     n_rows, n_features = X.shape
     shift = np.zeros(n_features)
     full = np.flatnonzero(np.bincount(X.indices, minlength=n_features) > n_rows / 2)
+    if not len(full):
+        return X, shift
     shift[full] = _rough_medians(X[:, full].toarray())
     ones = sp.csr_array(np.ones((n_rows, 1)))
     return X - ones @ sp.csr_array(shift[None]), shift

@@ -65,7 +65,7 @@ class Link(ABC):
 
     def position(self, outputs: Matrix) -> Floats:
         """Return the one number per row that is cut."""
-        return self.transform(outputs)[:, 0 if self.target.is_reversed else -1]
+        return dense(self.transform(outputs))[:, 0 if self.target.is_reversed else -1]
 
     def midpoint(self, below: Floats, above: Floats) -> Floats:
         """Return where to cut between two positions that have no row between them."""
@@ -88,9 +88,6 @@ class _IdentityLink(Link):
             return outputs
         positive = dense(outputs)
         return _two_columns(1 - positive, positive, self.target)
-
-    def position(self, outputs: Matrix) -> Floats:
-        return dense(outputs)[:, 0 if self.target.is_reversed else -1]
 
     def to_data(self) -> Plain:
         return {"kind": "identity"}

@@ -429,7 +429,8 @@ def columns_of(key: Foreign) -> list[Data]:
             return list(zip(*key, strict=True))
         return [column_at(key, j) for j in range(shape[1])]
     if len(shape) == 1 and shape[0] and isinstance(as_array(key)[0], tuple):
-        return list(zip(*as_array(key), strict=True))
+        widths = {isinstance(row, tuple) and len(row) for row in as_array(key)}
+        return list(zip(*as_array(key), strict=True)) if len(widths) == 1 else [key]
     return [key]
 
 

@@ -1,6 +1,7 @@
 """Users' labels, weights and parameters, checked and brought to one form."""
 
 import math
+from collections.abc import Collection
 from contextlib import suppress
 from numbers import Integral, Real
 from typing import Literal, TypeAlias, TypeGuard, TypeVar
@@ -337,6 +338,24 @@ def check_parameter(
     except TypeError as error:
         raise ParameterTypeError(str(error)) from None
     return value
+
+
+def check_option(value: object, name: str, options: Collection[str]) -> None:
+    """Refuse a parameter that is none of these texts."""
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} must be one of {list(options)}, got {value!r}.")
+
+
+def check_switch(value: object, name: str) -> None:
+    """Refuse a parameter that is neither a boolean nor "auto"."""
+    if not is_auto(value) and not isinstance(value, bool | np.bool_):
+        raise ParameterTypeError(
+            f"{name} must be 'auto', True or False, got {value!r}."
+        )
+
+
+def is_auto(setting: object) -> bool:
+    return isinstance(setting, str) and setting == "auto"
 
 
 def check_budget(k: object, n_labels: int) -> Budget:

@@ -95,10 +95,6 @@ class BaseModel:
         return cls(estimator, response, params, adapter, libraries, counts_from_zero)
 
     @property
-    def is_frozen(self) -> bool:
-        return isinstance(self.estimator, FrozenEstimator)
-
-    @property
     def chooses_settings(self) -> bool:
         """Whether it ends in our booster or network, which the data help to set up."""
         last = last_step(self.estimator)
@@ -116,7 +112,7 @@ class BaseModel:
 
     def fit(self, training: TrainingSet) -> FittedModel:
         """Fit a copy on these rows, less any that it stops on."""
-        if self.is_frozen:
+        if isinstance(self.estimator, FrozenEstimator):
             return FittedModel(self.estimator, self.response)
         fit = self._fit_tags if training.target.multilabel else self._fit_classes
         if not self._needs_stop_rows(training):
@@ -360,7 +356,7 @@ def _fit_fold(
         fit = replace(fit, share=len(test) / sum(len(rows) for _, rows in splits))
         return fit.outputs(take(training.X, test)), fit if keep else None
     except Exception as error:
-        _add_note(error, _describe_fold(training, splits, number))
+        error.add_note(_describe_fold(training, splits, number))
         raise
 
 
@@ -397,14 +393,6 @@ def _describe_fold(training: TrainingSet, splits: list[Split], number: int) -> s
     if len(missing):
         text += f" and none of {[training.target.labels[i] for i in missing]}"
     return f"{text}."
-
-
-def _add_note(error: Exception, note: str) -> None:
-    """Add to an error's message, and keep the type that callers may be catching."""
-    if len(error.args) == 1 and isinstance(error.args[0], str):
-        error.args = (f"{error.args[0]}\n{note}",)
-    else:
-        error.add_note(note)
 
 
 def _warn_of_unknown_classes(frozen: FittedModel, training: TrainingSet) -> None:

@@ -191,7 +191,7 @@ def fit_front(
 
 
 def through_front(estimator: BaseEstimator, X: Data) -> Data:
-    """Return new rows as they reach the last step, after `fit_front`."""
+    """Return new rows as they reach a fitted estimator's last step."""
     for step in fitted_steps(estimator)[:-1]:
         X = step.transform(X)
     return X

@@ -64,23 +64,18 @@ class Query:
     def in_memory(self) -> Self:
         return replace(self, outputs=load_rows(self.outputs))
 
-    def map(self, func: Callable[["Query"], Matrix]) -> Matrix:
+    def map(self, func: Callable[["Query"], Matrix], lazily: bool = True) -> Matrix:
         """Apply a function that treats each row on its own, lazily on a Dask array."""
-        if not isinstance(self.outputs, Streamed):
+        rows = self.outputs
+        if not isinstance(rows, Streamed):
             return func(self)
+        stack = rows.stack_blocks_lazily if lazily else rows.stack_blocks
         on_block = partial(_on_block, func, self.reader)
-        return self.outputs.stack_blocks_lazily(
-            on_block, self.membership, self.draws, self.amounts
-        )
+        return stack(on_block, self.membership, self.draws, self.amounts)
 
     def collect(self, func: Callable[["Query"], Matrix]) -> Matrix:
         """Do as `map`, but always return the result in memory."""
-        if not isinstance(self.outputs, Streamed):
-            return func(self)
-        on_block = partial(_on_block, func, self.reader)
-        return self.outputs.stack_blocks(
-            on_block, self.membership, self.draws, self.amounts
-        )
+        return self.map(func, lazily=False)
 
 
 def _on_block(
@@ -102,6 +97,8 @@ class Rules(ABC):
     """
 
     shares: Floats
+    # The decision between each pair of cuts, or None for a kind of rule without any.
+    bands: Indices | None = None
 
     @property
     def is_randomized(self) -> bool:
@@ -110,11 +107,6 @@ class Rules(ABC):
     @property
     def thresholds(self) -> Floats | None:
         """The cuts, by rule, group and cut, or None for a kind of rule without any."""
-        return None
-
-    @property
-    def band_decisions(self) -> Indices | None:
-        """The decision between each pair of cuts, or None if there are no cuts."""
         return None
 
     @abstractmethod

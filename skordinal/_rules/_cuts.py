@@ -1,6 +1,6 @@
 """Rules that cut one number per row, such as a score or a binary probability."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
@@ -27,16 +27,12 @@ class CutRules(Rules):
     form: Form
     cuts: Floats
     shares: Floats
-    bands: Indices
+    bands: Indices = field()
     n_classes: int
 
     @property
     def thresholds(self) -> Floats:
         return self.cuts
-
-    @property
-    def band_decisions(self) -> Indices:
-        return self.bands
 
     def decide(self, query: Query) -> Csr:
         return one_hot(self.choose(query), len(self.bands))

@@ -13,7 +13,7 @@ from skordinal._data._target import MAX_CLASSES, Target
 from skordinal._data._types import Csr, Floats, Label, Traced
 from skordinal._data._validation import Budget, check_budget
 from skordinal._streaming._streamed import pad_columns
-from skordinal._uncertainty._evidence import Evidence, Result, measure
+from skordinal._uncertainty._evidence import Evidence
 from skordinal.constraints._base import BaseConstraint, bounds_of, form_of, metrics_of
 from skordinal.constraints._bounds import Bound
 from skordinal.constraints._groups import Groups
@@ -144,11 +144,6 @@ class Problem:
         flat, per_unit = np.split(self.prices, 2)
         costs = flat[sample.codes] + sample.amounts[:, None] * per_unit[sample.codes]
         return -np.ravel(policy.multiply(costs).sum(axis=1))
-
-    def results(self, sample: Sample, policy: Csr) -> list[Result]:
-        """Measure the constraints on decisions, or on their probabilities."""
-        evidence = self.evidence(sample, policy)
-        return [measure(bound, evidence) for bound in self.bounds]
 
     def evidence(self, sample: Sample, policy: Csr) -> Evidence:
         """Return what the bounds are measured on, for decisions on a sample's rows."""

@@ -5,6 +5,7 @@ rule. A macro metric is maximised tag by tag, a bound on one tag filters that ta
 cuts, and a bound on a macro average puts one price on all of them.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -51,9 +52,8 @@ _TOLERANCE = 5e-8
 _MAX_TANGENTS = 20
 # The prices of a few bounds settle in about a dozen rounds.
 _MAX_PRICE_ROUNDS = 200
-# The factor on those prices is sought up to this far from 1, to within a thousandth.
-_MAX_FACTOR = 100.0
-_N_BISECTIONS = 14
+# The factors on those prices that are tried, which are within a thousandth of the next.
+_FACTORS = np.geomspace(0.01, 100, 2**14 + 1)[1:-1]
 # The beam search tries this many places, and keeps up to twice as many rules.
 _BEAM_WIDTH = 512
 
@@ -375,18 +375,14 @@ class _Knapsack:
 
     def follow(self, guide: Floats) -> Indices | None:
         """Add to the objective just enough of a guide to meet the bounds, if any is."""
-        low = 1 / _MAX_FACTOR
-        high = _MAX_FACTOR
-        found = None
-        for _ in range(_N_BISECTIONS):
-            factor = (low * high) ** 0.5
-            rule = self.places.best(self.terms[0] + factor * guide + self.barrier)
-            if self._totals(rule)[1:].min() >= 0:
-                found = rule
-                high = factor
-            else:
-                low = factor
-        return found
+
+        def guided(factor: float) -> Indices:
+            return self.places.best(self.terms[0] + factor * guide + self.barrier)
+
+        least = bisect_left(
+            _FACTORS, True, key=lambda f: self._totals(guided(f))[1:].min() >= 0
+        )
+        return guided(_FACTORS[least]) if least < len(_FACTORS) else None
 
     def search(self, prices: Floats, rules: list[Indices]) -> Indices:
         """Better the best rule with the places that lose the least at the prices.

@@ -231,14 +231,6 @@ def _tighten(bound: Bound, needed: Bound, value: float, overshoot: float) -> Bou
     return tightened
 
 
-@dataclass(frozen=True)
-class SetAside:
-    """The test rows, and the same rows as a fitted rule reads them."""
-
-    sample: Sample
-    query: Query
-
-
 def set_rows_aside(problem: Problem, sample: Sample) -> tuple[Sample, Sample | None]:
     """Return the rows to tune on, and those to test on if a promise needs any."""
     if not any(b.confidence_level and b.spans_labels for b in problem.bounds):
@@ -270,11 +262,14 @@ def set_rows_aside(problem: Problem, sample: Sample) -> tuple[Sample, Sample | N
 
 
 def solve_and_test(
-    problem: Problem, oracle: SampleOracle, effort: Effort, set_aside: SetAside
+    problem: Problem, oracle: SampleOracle, effort: Effort, rows: Sample, query: Query
 ) -> Solution:
-    """Return the first candidate whose promised bounds all pass on the test rows."""
+    """Return the first candidate whose promised bounds all pass on the test ``rows``.
+
+    ``query`` holds the same rows as a fitted rule reads them.
+    """
     risks = {i: risk / len(_MULTIPLES) for i, risk in risks_of(problem.bounds).items()}
-    test = _Test(problem, oracle, effort, set_aside, risks)
+    test = _Test(problem, oracle, effort, rows, query, risks)
     tried = [test.candidate(problem.bounds)]
     steps = {
         i: max(Limits(problem.bounds[i], tried[0].own, risk).allowance(), _MIN_STEP)
@@ -335,7 +330,8 @@ class _Test:
     problem: Problem
     oracle: SampleOracle
     effort: Effort
-    set_aside: SetAside
+    rows: Sample
+    query: Query
     risks: dict[int, float]
 
     def candidate(self, bounds: list[Bound]) -> _Candidate:
@@ -344,8 +340,8 @@ class _Test:
         solution = solve(problem.with_parts(bounds=bounds), self.oracle, self.effort)
         own = problem.evidence(self.oracle.sample, self.oracle.policy(solution.mixture))
         rules = self.oracle.rules(solution.mixture)
-        policy = self.set_aside.query.collect(rules.policy)
-        tested = problem.evidence(self.set_aside.sample, policy)
+        policy = self.query.collect(rules.policy)
+        tested = problem.evidence(self.rows, policy)
         return _Candidate(solution, own, tested, problem.bounds, self._needed(tested))
 
     def explain_refusal(self, tried: list[_Candidate]) -> TooFewRowsError:
@@ -358,7 +354,7 @@ class _Test:
             )
 
         multiple = next(filter(is_enough, _ROW_MULTIPLES), None)
-        samples = [self.oracle.sample, self.set_aside.sample]
+        samples = [self.oracle.sample, self.rows]
         if multiple is not None:
             return _explain_need(self.problem.bounds, samples, multiple)
         return TooFewRowsError(

@@ -168,8 +168,6 @@ class HostStreamed(Streamed):
 
     def stack_blocks(self, func: Callable[..., Matrix], *aligned: Aligned) -> Matrix:
         cuts = row_blocks(self)
-        if len(cuts) == 1:
-            return next(self._map_blocks(func, cuts, aligned))
         # One row shows the form of the result. A dense one is then filled in place.
         first = next(self._map_blocks(func, [slice(0, 1)], aligned))
         if is_sparse(first):

@@ -9,7 +9,7 @@ from typing import NotRequired, TypedDict
 
 import numpy as np
 
-from skordinal._data._containers import is_sparse, row_slices
+from skordinal._data._containers import row_slices
 from skordinal._data._plain import Field
 from skordinal._data._sample import effective_size
 from skordinal._data._types import Csr, Floats, Indices, Matrix
@@ -294,9 +294,7 @@ class Evidence:
 
 def column(matrix: Matrix, *positions: int) -> Floats:
     """Return a column of a dense or sparse matrix, or the sum of several columns."""
-    if is_sparse(matrix):
-        return matrix @ np.isin(np.arange(matrix.shape[1]), positions).astype(float)
-    return matrix[:, positions].sum(axis=1)
+    return matrix @ np.isin(np.arange(matrix.shape[1]), positions).astype(float)
 
 
 def _ratio(numerator: Floats, denominator: Floats) -> Floats:

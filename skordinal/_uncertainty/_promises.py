@@ -14,7 +14,8 @@ from scipy.optimize import brentq
 from scipy.special import betainc
 
 from skordinal._data._sample import effective_size
-from skordinal._data._types import Floats, Indices, Matrix
+from skordinal._data._types import Floats, Indices
+from skordinal._streaming._streamed import RowSource, as_streamed
 from skordinal._uncertainty._evidence import Evidence, Result, column, measure
 from skordinal._uncertainty._limits import Limits
 from skordinal.constraints._bounds import Bound, Proportion, TooFewRowsError
@@ -94,7 +95,7 @@ class Promise:
             successes = math.ceil(successes)
         return self._with_floor(successes / n_rows)
 
-    def needed(self, evidence: Evidence, proba: Matrix) -> Bound:
+    def needed(self, evidence: Evidence, proba: RowSource) -> Bound:
         """Return the tightened bound that the rule behind ``evidence`` must meet."""
         bound = self.bound
         proportion = bound.proportion
@@ -106,7 +107,9 @@ class Promise:
         successes = self._min_successes(n_rows)
         if proportion.among == "selected":
             if bound.kind == "at_least":
-                scores = column(proba, proportion.label)
+                scores = as_streamed(proba, None).stack_blocks(
+                    lambda block: column(block, proportion.label)
+                )
                 rate = successes / n_rows
                 successes += self._best_cut_gain(
                     evidence, proportion, scores, rate, n_rows

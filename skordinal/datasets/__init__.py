@@ -10,7 +10,7 @@ from sklearn.utils import Bunch
 from skordinal._data._containers import row_slices
 from skordinal._data._messages import import_extra
 from skordinal._data._types import Array, Floats, Foreign, Matrix, Seed
-from skordinal._data._validation import check_parameter
+from skordinal._data._validation import check_option, check_parameter
 
 __all__ = ["load_wine_quality", "make_label_probabilities"]
 
@@ -51,8 +51,7 @@ def load_wine_quality(
     >>> X.shape, y[:4]
     ((1599, 11), array([5, 5, 5, 6]))
     """
-    if not isinstance(color, str) or color not in _COLORS:
-        raise ValueError(f"color must be one of {list(_COLORS)}, got {color!r}.")
+    check_option(color, "color", _COLORS)
     folder = files("skordinal.datasets") / "data"
     tables = []
     for name in _COLORS[color]:

@@ -4,9 +4,9 @@ import numpy as np
 
 from skordinal._data._messages import short
 from skordinal._data._types import Floats, Label
+from skordinal._data._validation import is_auto
 from skordinal._uncertainty._evidence import Result, describe_tightening
 from skordinal.decision._outputs import Layout
-from skordinal.decision._settings import is_auto
 from skordinal.decision._tuned import Tuned
 from skordinal.metrics._metric import define
 
@@ -72,7 +72,7 @@ def describe(tuned: Tuned) -> str:
 def _cuts(tuned: Tuned) -> list[str]:
     """Return a line for each group's cut for each class or tag, if it has cuts."""
     thresholds = tuned.rules.thresholds
-    bands = tuned.rules.band_decisions
+    bands = tuned.rules.bands
     if thresholds is None:
         return []
     labels = tuned.decisions.labels

@@ -125,9 +125,7 @@ def read_membership(
     return groups.assign(table, _SENSITIVE)
 
 
-def check_draws(draws: Data, n_rows: int) -> Floats | None:
-    if draws is None:
-        return None
+def check_draws(draws: Data, n_rows: int) -> Floats:
     values = np.asarray(to_host(draws), dtype=np.float64)
     if values.shape != (n_rows,):
         raise ValueError(f"draws must have shape ({n_rows},), got {values.shape}.")
@@ -137,7 +135,7 @@ def check_draws(draws: Data, n_rows: int) -> Floats | None:
     return values
 
 
-def read_draws(draws: Foreign, outputs: RowSource) -> Floats | None:
+def read_draws(draws: Foreign, outputs: RowSource) -> Floats:
     """Do as `check_draws`, but leave a Dask array lazy beside lazy outputs."""
     n_rows = outputs.shape[0]
     is_lazy = isinstance(outputs, Streamed) and outputs.is_lazy

@@ -15,7 +15,12 @@ from skordinal._data._plain import Field, restore_integer
 from skordinal._data._sample import Sample
 from skordinal._data._target import Target
 from skordinal._data._types import Data, Floats, Label, Plain
-from skordinal._data._validation import Budget, ParameterTypeError, check_parameter
+from skordinal._data._validation import (
+    Budget,
+    check_parameter,
+    check_switch,
+    is_auto,
+)
 from skordinal._solver._problem import Problem, budget_of
 from skordinal.constraints._base import (
     BaseConstraint,
@@ -59,7 +64,7 @@ class Settings:
         _check_shrinkage(params["shrinkage"])
         check_parameter(params["max_iter"], "max_iter", Integral, min_val=0)
         check_parameter(params["tol"], "tol", Real, min_val=0, allow_inf=True)
-        _check_randomize(params["randomize"])
+        check_switch(params["randomize"], "randomize")
         _check_interval_level(params["interval_level"])
         values = {field.name: copy(params[field.name]) for field in fields(cls)}
         values["metric"] = get_metric(params["metric"])
@@ -151,10 +156,6 @@ class Settings:
             return cls.of(params)
 
 
-def is_auto(setting: object) -> bool:
-    return isinstance(setting, str) and setting == "auto"
-
-
 def _check_response(response: object) -> None:
     kinds = list(response.values()) if isinstance(response, dict) else [response]
     if not all(isinstance(kind, str) and kind in RESPONSES for kind in kinds):
@@ -172,13 +173,6 @@ def _check_shrinkage(shrinkage: object) -> None:
     ):
         raise ValueError(
             f"shrinkage must be 'auto' or a number from 0 to 1, got {shrinkage!r}."
-        )
-
-
-def _check_randomize(randomize: object) -> None:
-    if not is_auto(randomize) and not isinstance(randomize, bool | np.bool_):
-        raise ParameterTypeError(
-            f"randomize must be 'auto', True or False, got {randomize!r}."
         )
 
 

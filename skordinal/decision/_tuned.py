@@ -17,7 +17,7 @@ from skordinal._data._names import check_fitted_columns
 from skordinal._data._plain import Field
 from skordinal._data._target import Target
 from skordinal._data._types import Array, Csr, Data, Floats, Indices, Matrix, Plain
-from skordinal._data._validation import Budget, check_parameter
+from skordinal._data._validation import Budget, check_parameter, is_auto
 from skordinal._hashing._rows import HASH_VERSION, row_draws
 from skordinal._rules._base import Query, Rules
 from skordinal._rules._cuts import CutRules
@@ -28,7 +28,7 @@ from skordinal._uncertainty._evidence import Result, result_from_data
 from skordinal.constraints._groups import Groups
 from skordinal.decision._intervals import IntervalRule
 from skordinal.decision._outputs import Layout, Members
-from skordinal.decision._settings import Settings, is_auto
+from skordinal.decision._settings import Settings
 from skordinal.metrics._definitions import Definition, with_actions, without_actions
 from skordinal.metrics._form import MATRIX
 from skordinal.metrics._metric import define
@@ -60,9 +60,6 @@ class Summary:
     has_test_rows: bool = False
     reason: Reason | None = None
     strength: float | None = None
-
-    def to_data(self) -> Plain:
-        return dict(vars(self))
 
     @classmethod
     def from_data(cls, data: Field, problem: Problem) -> Self:
@@ -235,7 +232,7 @@ class Tuned:
         if self.target.multilabel:
             raise AttributeError("This rule has no bands_: y was multi-label.")
         self._single_cuts("bands_")
-        return self.decisions.classes[self.rules.band_decisions]
+        return self.decisions.classes[self.rules.bands]
 
     def parameters(self) -> Plain:
         """Return parameters with which `DecisionRule` would be fitted this way."""
@@ -261,7 +258,7 @@ class Tuned:
             "policy": self.rules.to_data(),
             "interval": None if self.interval is None else self.interval.to_data(),
             "draws": {"seed": self.seed, "hash": self.hash_version},
-            "summary": self.summary.to_data(),
+            "summary": dict(vars(self.summary)),
         }
 
     @classmethod

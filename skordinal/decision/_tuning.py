@@ -15,6 +15,7 @@ from skordinal._data._messages import warn
 from skordinal._data._sample import Sample
 from skordinal._data._target import Target
 from skordinal._data._types import Csr, Floats, Mask, Matrix
+from skordinal._data._validation import is_auto
 from skordinal._rules._base import Query, Rules, decision_variances
 from skordinal._rules._gains import SetRules
 from skordinal._solver._cut_oracle import CutOracle
@@ -25,7 +26,6 @@ from skordinal._solver._problem import Problem
 from skordinal._solver._search import Effort, divides, solve
 from skordinal._solver._tag_oracle import TagOracle
 from skordinal._solver._tightening import (
-    SetAside,
     set_rows_aside,
     solve_and_test,
     solve_constrained,
@@ -42,7 +42,7 @@ from skordinal._streaming._streamed import (
 from skordinal.constraints._bounds import InfeasibleError, TooFewRowsError
 from skordinal.decision._intervals import IntervalRule
 from skordinal.decision._outputs import Layout, Members
-from skordinal.decision._settings import Settings, is_auto
+from skordinal.decision._settings import Settings
 from skordinal.decision._tuned import Summary, Tuned, decide_untuned
 from skordinal.metrics._definitions import without_actions
 from skordinal.metrics._form import MATRIX, Confusion, Form
@@ -298,7 +298,7 @@ class _Tuner:
             n_jobs=self.n_jobs,
             amounts=rows.amounts,
         )
-        return partial(solve_and_test, set_aside=SetAside(rows, query))
+        return partial(solve_and_test, rows=rows, query=query)
 
     def _solve(
         self, solver: _Solver, problem: Problem, oracle: SampleOracle
@@ -370,11 +370,10 @@ class _Tuner:
         untuned = self.untuned_decisions()
         decisions = query.collect(sets.decide)
         shares = sample.row_weights / sample.row_weights.sum()
-        by_row = self.problem.metric.by_row
-        best = float(shares @ by_row(sample.truth, decisions))
+        best = self.problem.score(sample, decisions)
         return Summary(
             best_score=best,
-            baseline_score=float(shares @ by_row(sample.truth, untuned)),
+            baseline_score=self.problem.score(sample, untuned),
             constraint_results=[],
             history=History(alphas=[], utilities=[best], classifiers_utilities=[best]),
             n_iter=0,

@@ -16,7 +16,12 @@ from skordinal._data._messages import warn
 from skordinal._data._names import check_same_columns
 from skordinal._data._target import Target
 from skordinal._data._types import Array, Data, Foreign, Seed
-from skordinal._data._validation import Budget, check_budget, check_parameter
+from skordinal._data._validation import (
+    Budget,
+    check_budget,
+    check_option,
+    check_parameter,
+)
 from skordinal._rules._public import (
     RandomizedWeightedClassifier,
     as_coefficients,
@@ -281,10 +286,7 @@ def _line_search(name: str, tolerance: float, spacing: float) -> LineSearch:
         "ternary": partial(ternary, precision=precision),
         "brent": partial(brent, precision=precision),
     }
-    if name not in searches:
-        raise ValueError(
-            f"alpha_search_algo must be one of {list(searches)}, got {name!r}."
-        )
+    check_option(name, "alpha_search_algo", searches)
     return searches[name]
 
 

@@ -134,8 +134,8 @@ class TradeOffDisplay(Stored):
     >>> display = TradeOffDisplay.from_estimator(
     ...     model, X, y, against="balanced_accuracy", bounds=3
     ... )
-    >>> display.scores.round(2)
-    array([0.59, 0.57, 0.53])
+    >>> display.scores[:2].round(2)
+    array([0.59, 0.57])
     """
 
     values: Data

@@ -16,6 +16,7 @@ from skordinal._data._target import Target
 from skordinal._data._types import Csr, Data, Floats, Indices, Label, Plain
 from skordinal._data._validation import as_groups, as_weights
 from skordinal._data._wrappers import split_pipeline
+from skordinal._fitting._routing import through_front
 from skordinal._rules._base import decision_variances
 from skordinal._solver._problem import Problem
 from skordinal._uncertainty._evidence import Result, measure
@@ -61,13 +62,6 @@ class Subject:
         if isinstance(self.model, DecisionRule):
             return self.model
         return self.model.decision_
-
-    def transform(self, X: Data) -> Data:
-        """Apply the steps as ``predict`` does, which skips the samplers."""
-        for step in self.steps:
-            if not hasattr(step, "fit_resample"):
-                X = step.transform(X)
-        return X
 
     def arguments(self, sensitive_features: Data, amounts: Data) -> Plain:
         """Return the keywords that give a rule what the estimator reads from X."""
@@ -179,7 +173,7 @@ def evaluate(
     fitted = tuned_of(subject.rule)
     problem = fitted.problem if y is None else fitted.problem_for(y)
     names = list(getattr(model, "feature_names_in_", []))
-    seen = select_columns(subject.transform(X), names)
+    seen = select_columns(through_front(estimator, X), names)
     is_fair_rule = isinstance(model, DecisionRule) and fitted.groups.features
     arguments = subject.arguments(sensitive_features if is_fair_rule else None, amounts)
     tuned = problem.target.encode(model.predict(seen, **arguments))

@@ -28,7 +28,11 @@ from skordinal._data._sample import Sample
 from skordinal._data._splits import Split, SplitsRowsMixin, Splitter
 from skordinal._data._target import Target, one_hot
 from skordinal._data._types import Array, Data, Floats, Indices, Matrix, Plain
-from skordinal._data._validation import ONE_MODEL_A_COLUMN, check_one_column
+from skordinal._data._validation import (
+    ONE_MODEL_A_COLUMN,
+    check_one_column,
+    check_option,
+)
 from skordinal._data._wrappers import innermost, last_step, with_last_step
 from skordinal._fitting._cross_fit import BaseModel, CrossFit, Fit, cross_fit
 from skordinal._fitting._folds import (
@@ -285,8 +289,7 @@ class BlendClassifier(SplitsRowsMixin, MetaEstimatorMixin, ProbabilityClassifier
 
     def _read_target(self, y: Data) -> Target:
         """Check the parameters against y, and describe it."""
-        if not isinstance(self.loss, str) or self.loss not in _LOSSES:
-            raise ValueError(f"loss must be one of {list(_LOSSES)}, got {self.loss!r}.")
+        check_option(self.loss, "loss", _LOSSES)
         target = _with_frozen_classes(self, Target.of_classes(y, self.classes))
         if self._loss(target) == "rps":
             target.require_order("loss='rps'")

@@ -31,7 +31,7 @@ from skordinal._data._types import (
     Plain,
     Seed,
 )
-from skordinal._data._validation import Budget, check_parameter
+from skordinal._data._validation import Budget, check_parameter, check_switch, is_auto
 from skordinal._fitting._outputs import FittedModel
 from skordinal._fitting._routing import WrapperMixin
 from skordinal._rules._base import Query
@@ -512,17 +512,13 @@ class FrankWolfeMetricClassifier(
         """Check the parameters that the rule does not take, and read ``ensemble``."""
         check_parameter(self.probability, "probability", (bool, np.bool_))
         check_parameter(self.store_outputs, "store_outputs", (bool, np.bool_))
-        if not isinstance(self.ensemble, bool | np.bool_) and self.ensemble != "auto":
-            raise ValueError(
-                f"ensemble must be 'auto', True or False, got {self.ensemble!r}."
-            )
+        check_switch(self.ensemble, "ensemble")
         if isinstance(self.estimator, FrozenEstimator):
             return False
-        is_auto = self.ensemble == "auto"
         constraints = as_constraints(self.constraints)
         if not self.ensemble and any(each.confidence_level for each in constraints):
             raise ValueError(_VOID_PROMISE)
-        return bool(constraints if is_auto else self.ensemble)
+        return bool(constraints if is_auto(self.ensemble) else self.ensemble)
 
     def _set_fitted(
         self,
@@ -535,11 +531,12 @@ class FrankWolfeMetricClassifier(
         uses_folds = self._uses_folds()
         kept = models if uses_folds or self.store_outputs else []
         tuned = tuned_of(rule)
+        source = OutputSource.of(refit, kept, columns, tuned.problem, uses_folds)
+        if uses_folds:
+            source, rule._fitted = source.keeping_bounds(tuned, held_out)
         self.estimator_ = refit.model
         self.decision_ = rule
-        self._source = OutputSource.of(refit, kept, columns, tuned.problem, uses_folds)
-        if uses_folds:
-            self._source = self._source.keeping_bounds(tuned, held_out)
+        self._source = source
         self._held_out = held_out if self.store_outputs else None
 
     @property

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Self
 
+import numpy as np
 from sklearn.base import BaseEstimator, clone
 
 from skordinal._data._containers import column_names, n_rows_of, take
@@ -61,8 +62,8 @@ class StoredOutputs:
 
         That is the output that new rows will get, or the folds' mean. Either has seen
         the category's labels, which would flatter a promise. So a lone promise about
-        labels keeps the folds' own outputs: one of their models is as good for it as
-        their average, and `OutputSource.keeping_bounds` finds that one.
+        labels keeps the folds' own outputs: for a rate, one of their models is as good
+        as their average. `OutputSource.keeping_bounds` finds that one, or refuses.
         """
         _, membership = Groups.of(self.columns, problem.groups.features)
         sample = replace(self.sample, membership=membership)
@@ -250,8 +251,9 @@ def tune_out_of_fold(
         by_refit = run.refit().outputs(take(training.X, examples))
     by_fold = []
     if len(models) > 1 and (problem.bounds or owner.store_outputs):
-        tuning_rows = take(training.X, rows)
-        by_fold = [model.outputs(tuning_rows) for model in models]
+        distinct, places = np.unique(rows, return_inverse=True)
+        tuning_rows = take(training.X, distinct)
+        by_fold = [model.outputs(tuning_rows)[places] for model in models]
     stored = StoredOutputs(sample, columns, amount, categories, by_refit, by_fold)
     if response.sign(target) < 0:
         stored = stored.negated()

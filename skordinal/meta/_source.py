@@ -26,6 +26,7 @@ from skordinal._kernels._cells import row_of_each
 from skordinal._rules._base import Query
 from skordinal._rules._public import drawn
 from skordinal._solver._problem import Problem
+from skordinal.constraints._bounds import InfeasibleError
 from skordinal.decision._tuned import Tuned
 from skordinal.meta._held_out import StoredOutputs, is_promised
 
@@ -37,11 +38,13 @@ Mode = Literal["refit", "average", "median", "last", "draw"]
 # and smaller ones more calls of the base model, which is why they have a least size.
 _MAX_BATCH_CELLS = 2**23
 _MIN_BATCH_ROWS = 512
-# A median may be this many standard errors outside a promise's tightened bound.
+# A model may be this many standard errors outside a promise's tightened bound.
 # Smooth models pass, and at 95% that much adds 3 points of risk at the very most.
 _PROMISE_TOLERANCE = 0.25
 # Any other bound holds only up to sampling error, and this many errors are within it.
 _TOLERANCE = 1.0
+# A fit is refused if even its best model is this many times as far outside.
+_MAX_TOLERANCES = 3
 
 _DESCRIPTIONS = {
     "refit": "estimator_",
@@ -91,32 +94,49 @@ class OutputSource:
             mode = "last"
         return cls(refit, mode, models, columns)
 
-    def keeping_bounds(self, tuned: Tuned, held_out: StoredOutputs) -> Self:
-        """Let the median, or else one fold's model, decide only if it keeps them.
+    def keeping_bounds(
+        self, tuned: Tuned, held_out: StoredOutputs
+    ) -> tuple[Self, Tuned]:
+        """Return a source that keeps the bounds, and the fit with that one's figures.
 
         Each tuning row had its own fold's model, so a bound is met by the models on
-        average. A tree's leaf crosses a cut as a whole, so one model, or the median,
-        can be far from that. Then the model that most narrowly keeps them decides.
+        average. A tree's leaf crosses a cut as a whole, so the median, or the last
+        model, can be far from that. Then the one that most narrowly keeps them decides.
         """
-        is_trained = [fold.model is not None for fold in self.models]
+        trained = np.flatnonzero([fold.model is not None for fold in self.models])
         bounds = tuned.problem.bounds
-        if not (bounds and held_out.by_fold and any(is_trained)):
-            return self
+        if not (bounds and held_out.by_fold and len(trained)):
+            return self, tuned
         response = self.refit.response
         candidates = [*held_out.by_fold, median_outputs(held_out.by_fold, response)]
         signed = [response.sign(tuned.target) * outputs for outputs in candidates]
-        by_bound = _margins(signed, tuned, held_out)
-        tolerances = [
-            _PROMISE_TOLERANCE if bound.confidence_level else _TOLERANCE
-            for bound in bounds
-        ]
-        of_median = by_bound[:, -1]
-        margins = by_bound[:, :-1].min(axis=0)[is_trained]
-        is_near = (of_median + tolerances >= 0).all()
-        if self.mode == "median" and (is_near or of_median.min() >= margins.max()):
-            return self
-        order = np.lexsort((np.abs(margins), margins < -1e-6))
-        return replace(self, mode="last", deciding=int(order[0]))
+        shifts = _shifts(signed, tuned, held_out)
+        results = tuned.summary.constraint_results
+        errors = np.fmax(
+            [result["standard_error"] for result in results], 1 / len(held_out.sample)
+        )
+        spare = [r["value"] - r.get("tightened_bound", r["bound"]) for r in results]
+        moves = shifts[:, : len(bounds)]
+        margins = (spare + moves) * [bound.sign for bound in bounds] / errors
+        is_promise = [bool(bound.confidence_level) for bound in bounds]
+        tolerances = np.where(is_promise, _PROMISE_TOLERANCE, _TOLERANCE)
+
+        source = self
+        chosen = -1 if self.mode == "median" else trained[-1]
+        least = margins[trained].min(axis=1)
+        is_outside = (margins[chosen] < -tolerances).any()
+        if is_outside and margins[chosen].min() < least.max():
+            order = np.lexsort((np.abs(least), least < -1e-6))
+            source = replace(self, mode="last", deciding=int(order[0]))
+            chosen = trained[order[0]]
+        if (margins[chosen] < -_MAX_TOLERANCES * tolerances).any():
+            raise InfeasibleError(
+                "The folds' models meet the constraints on average, but no one of them "
+                "does, as their outputs take too few values. Loosen the constraints, "
+                "or use more features or a smoother model, such as a forest."
+            )
+        is_far = (np.abs(moves[chosen]) > _TOLERANCE * errors).any()
+        return source, _shifted(tuned, shifts[chosen]) if is_far else tuned
 
     @property
     def deciding_fold(self) -> FittedModel:
@@ -179,13 +199,12 @@ class OutputSource:
         return cls(refit, data["mode"], models, data["columns"], data["deciding"])
 
 
-def _margins(by_model: list[Matrix], tuned: Tuned, held_out: StoredOutputs) -> Floats:
-    """Return how far inside each tightened bound each model is, in standard errors.
+def _shifts(by_model: list[Matrix], tuned: Tuned, held_out: StoredOutputs) -> Floats:
+    """Return how far each model is from the fit in the bounds, the score and the rates.
 
     ``by_model`` has the folds' outputs for the tuning rows, and then their median. Each
     model has trained on most of those rows, which flatters them all alike. So only its
-    distance from their average is read, and added to the rule's out-of-fold value,
-    less what that gained from pooled outputs.
+    distance from their average is read, less what the fit gained from pooled outputs.
     """
     problem = tuned.problem
     sample = held_out.tuning_sample(problem, uses_folds=True)
@@ -196,21 +215,33 @@ def _margins(by_model: list[Matrix], tuned: Tuned, held_out: StoredOutputs) -> F
         )
         return query.collect(tuned.rules.policy)
 
+    def figures_of(policy: Csr) -> Floats:
+        evidence = problem.evidence(sample, policy)
+        values = list(map(evidence.value, problem.bounds))
+        return np.r_[values, problem.score(sample, policy), evidence.shares @ policy]
+
     policies = list(map(policy_of, by_model))
     average = reduce(add, policies[:-1]) / (len(policies) - 1)
     policies += [average, policy_of(held_out.sample.outputs), policy_of(sample.outputs)]
-    evidence = [problem.evidence(sample, policy) for policy in policies]
-    margins = []
-    for bound, result in zip(
-        problem.bounds, tuned.summary.constraint_results, strict=True
-    ):
-        values = np.array([bound.sign * each.value(bound) for each in evidence])
-        *own, on_average, out_of_fold, pooled = values
-        limit = result.get("tightened_bound", bound.limit)
-        spare = bound.sign * (result["value"] - limit) - (pooled - out_of_fold)
-        error = max(result["standard_error"], 1e-6)
-        margins.append((own - on_average + spare) / error)
-    return np.array(margins)
+    *own, on_average, out_of_fold, pooled = map(figures_of, policies)
+    return np.array(own) - on_average - (pooled - out_of_fold)
+
+
+def _shifted(tuned: Tuned, shift: Floats) -> Tuned:
+    """Return the fit with its figures moved by one row of `_shifts`."""
+    summary = tuned.summary
+    bounds = tuned.problem.bounds
+    results = [result.copy() for result in summary.constraint_results]
+    for bound, result, move in zip(bounds, results, shift.tolist(), strict=False):
+        result["value"] += move
+        result["slack"] = bound.slack(result["value"])
+    summary = replace(
+        summary,
+        constraint_results=results,
+        best_score=summary.best_score + float(shift[len(bounds)]),
+        rates=np.clip(np.outer([0, 1], shift[len(bounds) + 1 :]) + summary.rates, 0, 1),
+    )
+    return replace(tuned, summary=summary)
 
 
 def averaged_outputs(models: list[FittedModel], X: Data) -> Matrix:

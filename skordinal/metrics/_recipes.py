@@ -13,7 +13,7 @@ import numpy as np
 
 from skordinal._data._plain import Field, plain_label
 from skordinal._data._types import Data, Foreign, Label, Traced
-from skordinal._data._validation import check_parameter
+from skordinal._data._validation import check_option, check_parameter
 from skordinal.metrics import _formulas as formulas
 from skordinal.metrics._definitions import (
     Averaged,
@@ -80,8 +80,7 @@ def _rebuild_penalised(kind: str, recipe: Field, actions: list[Label]) -> Penali
 def build_fbeta(beta: float, average: str) -> Definition:
     """Return the F-beta score."""
     check_parameter(beta, "beta", min_val=0)
-    if average not in _AVERAGES:
-        raise ValueError(f"average must be one of {_AVERAGES}, got {average!r}.")
+    check_option(average, "average", _AVERAGES)
     return Averaged.of(
         name=f"fbeta({beta:g}, {average})",
         recipe={"kind": "fbeta", "beta": float(beta), "average": average},

@@ -27,6 +27,7 @@ from skordinal._data._validation import (
     as_training_labels,
     as_weights,
     check_one_column,
+    check_option,
     check_parameter,
     check_same_length,
 )
@@ -619,9 +620,8 @@ def _check_parameters(params: Plain) -> Plain:
     for name, (kind, wanted) in _OPTIONAL_KINDS.items():
         if params[name] is not None and not isinstance(params[name], kind):
             raise _invalid(params, name, wanted)
-    for name, options in ("head", _HEADS), ("link", list(LINKS)):
-        if not isinstance(params[name], str) or params[name] not in options:
-            raise _invalid(params, name, f"one of {options}")
+    check_option(params["head"], "head", _HEADS)
+    check_option(params["link"], "link", LINKS)
     check_parameter(params["standardize"], "standardize", (bool, np.bool_))
     if params["early_stopping"] not in ("auto", True, False):
         raise _invalid(params, "early_stopping", "'auto', True or False")

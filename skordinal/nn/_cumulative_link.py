@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid, softplus
 
-from skordinal._data._validation import check_parameter
+from skordinal._data._validation import check_option, check_parameter
 
 # Keeps the thresholds apart where softplus underflows.
 _MIN_GAP = 1e-4
@@ -96,8 +96,7 @@ class CumulativeLink(torch.nn.Module):
     def __init__(self, num_classes: int, link: str = "logit") -> None:
         super().__init__()
         check_parameter(num_classes, "num_classes", Integral, min_val=2)
-        if link not in LINKS:
-            raise ValueError(f"link must be one of {list(LINKS)}, got {link!r}.")
+        check_option(link, "link", LINKS)
         self.num_classes = int(num_classes)
         self.link = link
         self.first_threshold = torch.nn.Parameter(torch.empty(1))

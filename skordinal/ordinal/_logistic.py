@@ -20,7 +20,7 @@ from skordinal._data._containers import computed, indexable, is_sparse
 from skordinal._data._interrupts import atomic_fit
 from skordinal._data._messages import ConvergenceWarning, short, warn
 from skordinal._data._types import Array, Data, Floats, Indices, Matrix
-from skordinal._data._validation import check_parameter
+from skordinal._data._validation import check_option, check_parameter
 from skordinal.ordinal._base import Grades, ProbabilityClassifier
 from skordinal.ordinal._summary import OrdinalSummary, brant_test, coefficient_table
 
@@ -273,10 +273,7 @@ class OrdinalLogisticRegression(ProbabilityClassifier):
         check_parameter(self.alpha, "alpha", min_val=0)
         check_parameter(self.tol, "tol", min_val=0)
         check_parameter(self.max_iter, "max_iter", Integral, min_val=1)
-        if not isinstance(self.link, str) or self.link not in DISTRIBUTIONS:
-            raise ValueError(
-                f"link must be one of {list(DISTRIBUTIONS)}, got {self.link!r}."
-            )
+        check_option(self.link, "link", DISTRIBUTIONS)
 
     def _check_can_summarize(self, confidence_level: float) -> None:
         check_parameter(

@@ -39,6 +39,7 @@ WEIGHTS = RNG.random(N) * (RNG.random(N) < 0.9)
 GROUPS = {"sensitive_features": RNG.integers(2, size=N)}
 PARITY = DemographicParity(0, tolerance=0.03)
 PROMISE = Constraint("precision", label=0, at_least=0.6, confidence_level=0.8)
+TAG_PROMISE = Constraint("precision", label=0, at_least=0.3, confidence_level=0.8)
 DEFER = cost(np.c_[1 - np.eye(4), np.full(4, 0.4)], actions=[9])
 
 # The rule's parameters, X, y and the keywords of fit.
@@ -54,6 +55,7 @@ CASES = {
     "actions": ({"metric": DEFER}, PROBA, CODES, {}),
     "fair": ({"constraints": PARITY}, np.asfortranarray(PROBA), CODES, GROUPS),
     "promise": ({"constraints": PROMISE}, PROBA, CODES, {}),
+    "tag promise": ({"constraints": TAG_PROMISE}, TAG_PROBA, TAGS, {}),
     "cuts": ({"metric": "f1"}, PROBA[:, 0], CODES == 0, {}),
 }
 

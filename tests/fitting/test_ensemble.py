@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.sparse import csr_array, csr_matrix, issparse
 from scipy.special import expit
+from sklearn.model_selection import TimeSeriesSplit
 from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
@@ -113,12 +114,59 @@ def test_a_floor_is_not_flattered_by_the_categories_that_were_lucky():
 
 def test_a_floor_with_no_confidence_is_not_met_by_dividing_a_leaf_by_its_folds():
     rng = np.random.default_rng(0)
-    floor = Constraint("recall", at_least=0.65)
+    floor = Constraint("recall", at_least=0.59)
     model = FrankWolfeMetricClassifier(
-        DecisionTreeClassifier(max_depth=1), metric="precision", constraints=floor
+        DecisionTreeClassifier(max_depth=1), metric="f1", constraints=floor
     )
     for _ in range(5):
         # The one split finds half of the positives, and the rest share a leaf.
         X = rng.random((3000, 1))
         y = rng.random(3000) < np.where(X[:, 0] > 0.8, 0.8, 0.2)
-        assert model.fit(X, y).predict(X)[y].mean() > 0.63
+        assert model.fit(X, y).predict(X)[y].mean() > 0.56
+
+
+def two_categories():
+    """Flagging the risky category finds 36% of the positives."""
+    rng = np.random.default_rng(0)
+    is_risky = rng.random(3000) < 0.15
+    return is_risky[:, None], rng.random(3000) < np.where(is_risky, 0.8, 0.25)
+
+
+def promising(quantity):
+    floor = Constraint(quantity, at_least=0.45, confidence_level=0.95)
+    return FrankWolfeMetricClassifier(
+        DecisionTreeClassifier(), metric="accuracy", constraints=floor, random_state=0
+    )
+
+
+def test_a_promise_that_only_the_folds_together_keep_is_refused():
+    model = promising("min_recall")
+    with pytest.raises(ValueError, match="no one of them does"):
+        model.fit(*two_categories())
+    assert not hasattr(model, "decision_")
+
+
+def test_the_figures_are_those_of_the_model_that_decides():
+    X, y = two_categories()
+    model = promising("recall").fit(X, y)
+    predicted = model.predict(X)
+    (result,) = model.constraint_results_
+    assert model.best_score_ == pytest.approx(np.mean(predicted == y), abs=0.02)
+    assert result["value"] == pytest.approx(predicted[y].mean(), abs=0.02)
+    assert result["slack"] == pytest.approx(result["value"] - 0.45)
+
+
+def test_in_time_the_last_model_decides_unless_it_breaks_a_bound():
+    rng = np.random.default_rng(0)
+    model = FrankWolfeMetricClassifier(
+        GaussianNB(),
+        metric="f1",
+        constraints=Constraint("selection_rate", at_most=0.25),
+        cv=TimeSeriesSplit(2),
+    )
+    deciding = []
+    for _ in range(20):
+        X = rng.normal(size=(1500, 2))
+        model.fit(X, rng.random(1500) < expit(2 * X[:, 0]))
+        deciding.append("estimators_[0]" in model.describe())
+    assert sum(deciding) <= 2

@@ -90,7 +90,7 @@ def test_names_stay_text():
 
 
 def test_bad_input_is_named():
-    with pytest.raises(TypeError, match="got GaussianNB"):
+    with pytest.raises(TypeError, match="got a GaussianNB"):
         decision_report(GaussianNB().fit(X, y), X, y)
     with pytest.raises(ValueError, match="y must have the shape"):
         decision_report(Tuned(GaussianNB()).fit(X, y), X, y[1:])

@@ -257,6 +257,8 @@ def test_too_many_slices_are_refused_before_any_row_is_decided():
         ("month", "by must hold a value for each row, or name a column of X"),
         (SEX[1:], "X and by have inconsistent numbers"),
         ([None, "a"] * 300, "by must .* none missing"),
+        (pd.Series([("a", 1), "ot"] * 300), "by has a collection in each row"),
+        (pd.Series([("a", 1), ("b",)] * 300), "by has a collection in each row"),
     ],
 )
 def test_bad_slices_are_named(rule, by, message):
