@@ -7,7 +7,7 @@ all of these are recoded together.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Self, TypeAlias, TypeVar
+from typing import Self, TypeAlias
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -17,11 +17,9 @@ from skordinal._data._containers import is_a, take
 from skordinal._data._messages import warn
 from skordinal._data._names import check_spellings
 from skordinal._data._target import Target, is_refused_by_sklearn, is_unsorted
-from skordinal._data._types import Array, Data, Foreign, Indices, Label, Mask, Plain
+from skordinal._data._types import Array, Data, Foreign, Indices, Label, Mask, Plain, T
 from skordinal._data._validation import as_labels, distinct_labels
 from skordinal.metrics._scorer import with_labels_of
-
-_Value = TypeVar("_Value")
 
 _LABEL_SETTINGS = "pos_label", "labels", "classes"
 
@@ -130,9 +128,7 @@ class Coding:
         rows = None if is_kept.all() else np.flatnonzero(is_kept)
         return rows, self.codes[positions[is_kept]]
 
-    def recode_keys(
-        self, by_label: Mapping[Label, _Value], name: str
-    ) -> Mapping[Label, _Value]:
+    def recode_keys(self, by_label: Mapping[Label, T], name: str) -> Mapping[Label, T]:
         """Return a dict with the model's labels as keys, for the usable classes."""
         labels = list(by_label)
         if self.leaves_alone(labels):

@@ -302,7 +302,7 @@ def shape_of(data: Foreign) -> tuple[int, ...]:
     """Return the shape of any array-like."""
     if is_a(data, "dask.dataframe", "DataFrame", "Series"):
         return len(data), *data.shape[1:]
-    if is_lazy(data) or is_a(data, "dask.array", "Array"):
+    if is_lazy(data) or is_dask(data):
         data = indexable(computed(data))
     if is_a(data, "pyarrow", "Array", "ChunkedArray"):
         return (len(data),)
@@ -332,7 +332,7 @@ def indexable(X: Foreign) -> Data:
     if is_sparse(X):
         check_sparse(X, "X")
         return X.tocsr()
-    if is_a(X, "dask.array", "Array") and np.isnan(X.shape).any():
+    if is_dask(X) and np.isnan(X.shape).any():
         return X.copy().compute_chunk_sizes()
     if X is None or hasattr(X, "__getitem__"):
         return X

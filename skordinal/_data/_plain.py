@@ -8,14 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from numbers import Integral, Real
-from typing import TypeVar
 
 import numpy as np
 
 from skordinal._data._containers import is_a
-from skordinal._data._types import Array, Floats, Foreign, Label, Plain
-
-T = TypeVar("T")
+from skordinal._data._types import Array, Floats, Foreign, Label, Plain, T
 
 _INFINITIES = {"inf": math.inf, "-inf": -math.inf}
 # JavaScript and many other readers of JSON hold every number as a float64, which has
@@ -104,11 +101,10 @@ def _read_interval(field: "Field") -> Label:
     elif kind == "duration":
         left, right = (pandas.Timedelta(end.text()) for end in ends)
     else:
-        start, stop = (pandas.Timestamp(end.text()) for end in ends)
-        if start.tz:
+        left, right = (pandas.Timestamp(end.text()) for end in ends)
+        if left.tz:
             # The ends need one zone, but their offsets differ across a clock change.
-            stop = stop.tz_convert(start.tz)
-        left, right = start, stop
+            right = right.tz_convert(left.tz)
     interval: Label = pandas.Interval(left, right, field["closed"].text())
     return interval
 

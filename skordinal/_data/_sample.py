@@ -108,10 +108,6 @@ class Sample:
         return self.truth.indices
 
     @property
-    def is_weighted(self) -> bool:
-        return self.weights is not None or self.tilt is not None
-
-    @property
     def row_weights(self) -> Floats:
         """What each row counts for in a confusion."""
         weights = np.ones(len(self)) if self.weights is None else self.weights

@@ -1,11 +1,13 @@
 """Names for the types that pass between packages."""
 
 from collections.abc import Hashable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
+
+T = TypeVar("T")
 
 # What a user hands in, before it is checked: an array, a list, a frame, texts...
 Data: TypeAlias = object

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from contextlib import suppress
 from numbers import Integral, Real
-from typing import Literal, TypeAlias, TypeGuard, TypeVar
+from typing import Literal, TypeAlias, TypeGuard
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,7 +20,7 @@ from skordinal._data._containers import (
     to_host,
 )
 from skordinal._data._sparse import check_sparse
-from skordinal._data._types import Array, Csr, Data, Floats, Indices, Label, Mask
+from skordinal._data._types import Array, Csr, Data, Floats, Indices, Label, Mask, T
 
 _BINARIZE_ADVICE = "Turn lists of tags into a 0/1 matrix with MultiLabelBinarizer."
 ONE_MODEL_A_COLUMN = (
@@ -28,7 +28,6 @@ ONE_MODEL_A_COLUMN = (
     "sklearn.multioutput.MultiOutputClassifier, which fits a copy on each."
 )
 
-T = TypeVar("T")
 
 # How many labels a row gets. An int k means exactly k, and 0 means every label with a
 # positive gain. A pair (fewest, most) means the labels with a positive gain, but no

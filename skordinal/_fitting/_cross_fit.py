@@ -387,8 +387,10 @@ def _fit_rows(
 
 def _describe_fold(training: TrainingSet, splits: list[Split], number: int) -> str:
     train = splits[number][0]
-    text = f"This was in fold {number + 1} of {len(splits)}"
-    text += f", with {len(train)} training rows"
+    text = (
+        f"This was in fold {number + 1} of {len(splits)}, with {len(train)} "
+        "training rows"
+    )
     missing = np.setdiff1d(training.truth.indices, training.truth[train].indices)[:20]
     if len(missing):
         text += f" and none of {[training.target.labels[i] for i in missing]}"

@@ -14,20 +14,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, wraps
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec
 
 import numba
 import numpy as np
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import overload, register_jitable
 
-from skordinal._data._types import Array
+from skordinal._data._types import Array, T
 
 if TYPE_CHECKING:
     from numba.core.dispatcher import Dispatcher
 
 P = ParamSpec("P")
-T = TypeVar("T")
 
 # Kernels allocate nothing, so reference counting is off: it would cost an atomic
 # operation for each array handed to a helper, on every row.

@@ -25,6 +25,7 @@ from skordinal._data._types import (
     Mask,
     Matrix,
     Plain,
+    T,
 )
 from skordinal._data._validation import Budget
 from skordinal._kernels._cells import Selection
@@ -45,7 +46,6 @@ from skordinal.metrics import _formulas as formulas
 from skordinal.metrics._definitions import Definition
 from skordinal.metrics._form import FORMS, LABEL, MATRIX, Confusion, Form, stack_counts
 
-T = TypeVar("T")
 # A stack of rules as the kernels read it.
 Packed = TypeVar("Packed")
 

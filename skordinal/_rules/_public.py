@@ -4,6 +4,7 @@ A fitted model hands out copies of its rules in these classes. Their attributes 
 public, so ``predict`` checks them on each call.
 """
 
+from copy import deepcopy
 from functools import partial
 
 import numpy as np
@@ -91,10 +92,7 @@ class RandomizedWeightedClassifier(Stored):
     _tags: tuple[Label, ...] = ()
 
     def __init__(self, k: Budget, a: Data, b: Data, p: Data) -> None:
-        self.k, slopes, offsets, shares = _check_parts(k, a, b, p)
-        self.a = slopes.copy()
-        self.b = offsets.copy()
-        self.p = shares.copy()
+        self.k, self.a, self.b, self.p = deepcopy(_check_parts(k, a, b, p))
 
     def __repr__(self) -> str:
         n_rules, n_labels = np.shape(self.a)

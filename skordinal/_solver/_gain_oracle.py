@@ -149,7 +149,8 @@ class SampleGainOracle(GainOracle, _SearchesGains):
         )
         self._n_actions = len(problem.target) - len(without_actions(problem.target))
         self.query = Query(sample.outputs, membership=sample.membership, n_jobs=n_jobs)
-        weights = exact_weights(sample.row_weights) if sample.is_weighted else None
+        is_weighted = sample.weights is not None or sample.tilt is not None
+        weights = exact_weights(sample.row_weights) if is_weighted else None
         exact = replace(self.sample, weights=weights, tilt=None)
         by_class = gain_form(problem.form).by_class
         groups = [

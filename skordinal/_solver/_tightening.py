@@ -64,10 +64,8 @@ def solve_constrained(
     tightening = _Tightening(problem, oracle, effort)
     try:
         solution, evidence, tightened = tightening.run()
-    except TooFewRowsError:
-        raise
-    except InfeasibleError:
-        if not any(bound.confidence_level for bound in problem.bounds):
+    except InfeasibleError as error:
+        if isinstance(error, TooFewRowsError) or not risks_of(problem.bounds):
             raise
         raise tightening.explain_refusal() from None
 
@@ -139,10 +137,9 @@ class _Tightening:
         sample = self.oracle.sample
         bounds = list(problem.bounds)
         promises = self._promises(scale)
-        if promises:
-            no_decisions = problem.evidence(sample, sp.csr_array(sample.truth.shape))
-            for i, promise in promises.items():
-                bounds[i] = promise.initial_bound(no_decisions)
+        no_decisions = problem.evidence(sample, sp.csr_array(sample.truth.shape))
+        for i, promise in promises.items():
+            bounds[i] = promise.initial_bound(no_decisions)
 
         for round_ in range(_MAX_ROUNDS):
             solution, evidence = self._solve(bounds)

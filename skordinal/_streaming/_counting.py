@@ -11,7 +11,7 @@ from functools import cached_property, partial, reduce
 
 import numpy as np
 
-from skordinal._data._containers import is_dask, on_accelerator, shape_of, to_host
+from skordinal._data._containers import is_dask, on_accelerator, shape_of
 from skordinal._data._types import Array, Data, Held, Matrix
 from skordinal._data._validation import as_weights
 from skordinal._kernels._gains import Gains
@@ -61,7 +61,7 @@ def open_rows(
         )
     if is_dask(truth) or is_dask(proba):
         return _open_dask_rows(truth, proba, sample_weight)
-    weights = _read_weights(sample_weight, proba.shape[0])
+    weights = exact_weights(as_weights(sample_weight, proba.shape[0]))
     return count_rows(truth, proba, weights, check=True, n_jobs=n_jobs)
 
 
@@ -110,7 +110,7 @@ def _open_dask_rows(truth: Held, proba: Held, sample_weight: Data) -> CountableR
     if is_dask(sample_weight) and shape_of(sample_weight) == (n_rows,):
         weights = exact_weights(check_lazy_weights(sample_weight))
     else:
-        weights = _read_weights(sample_weight, n_rows)
+        weights = exact_weights(as_weights(sample_weight, n_rows))
     sum_blocks = prepare_chunks(_checked_blocks, truth, proba, weights)
     return CountableRows(sum_blocks, _total_weight(weights, n_rows))
 
@@ -121,12 +121,6 @@ def _checked_blocks(
     label = partial(_labelled_block, check=True)
     parts = proba, truth, weights
     return [call_on_rows(label, parts, rows) for rows in row_blocks(proba)]
-
-
-def _read_weights(sample_weight: Data, n_rows: int) -> Array | None:
-    if sample_weight is None:
-        return None
-    return exact_weights(as_weights(to_host(sample_weight, "sample_weight"), n_rows))
 
 
 def _total_weight(weights: Array | None, n_rows: int) -> float:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import chain, groupby, pairwise
-from typing import Self, TypeVar
+from typing import Self
 
 import dask
 import dask.array as da
@@ -25,7 +25,7 @@ from skordinal._data._containers import (
     stacked,
     to_host,
 )
-from skordinal._data._types import Array, Data, Dtype, Foreign, Held, Indices, Matrix
+from skordinal._data._types import Array, Data, Dtype, Foreign, Held, Indices, Matrix, T
 from skordinal._data._validation import as_weights
 from skordinal._streaming._streamed import (
     Aligned,
@@ -38,8 +38,6 @@ from skordinal._streaming._streamed import (
     unchanged,
     zero_row_like,
 )
-
-T = TypeVar("T")
 
 # How many chunks' counts one task adds. More need fewer tasks, and more memory in each.
 _FAN_IN = 16

@@ -22,9 +22,8 @@ from joblib import effective_n_jobs
 from sklearn.utils import gen_even_slices
 
 from skordinal._data._containers import as_matrix, is_dask, is_sparse, stacked
-from skordinal._data._types import Array, Dtype, Foreign, Held, Indices, Matrix
+from skordinal._data._types import Array, Dtype, Foreign, Held, Indices, Matrix, T
 
-T = TypeVar("T")
 Item = TypeVar("Item")
 # Something with an entry for each row, which is cut up along with the matrix.
 Aligned: TypeAlias = Held | None

@@ -201,12 +201,8 @@ def check_fractions(constraints: list[BaseConstraint]) -> None:
 
 def features_of(constraints: list[BaseConstraint]) -> list[Label]:
     """Return the columns that the constraints read, each once."""
-    features = []
-    for constraint in constraints:
-        for feature in constraint._features():
-            if feature not in features:
-                features.append(feature)
-    return features
+    features = [name for constraint in constraints for name in constraint._features()]
+    return list(dict.fromkeys(features))
 
 
 def metrics_of(constraints: list[BaseConstraint]) -> list[Definition]:

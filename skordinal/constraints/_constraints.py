@@ -353,9 +353,7 @@ class _Parity(BaseConstraint):
         return slice(None)
 
     def _bounds(self, target: Target, form: Form, groups: Groups) -> list[Bound]:
-        tolerance = float(check_parameter(self.tolerance, "tolerance"))
-        if tolerance < 0:
-            raise ValueError(f"tolerance must be 0 or more, got {self.tolerance!r}.")
+        tolerance = float(check_parameter(self.tolerance, "tolerance", min_val=0))
         labels = self._labels(target)
 
         def fractions(stack: Traced) -> tuple[Traced, Traced]:

@@ -237,9 +237,8 @@ class Tuned:
     def parameters(self) -> Plain:
         """Return parameters with which `DecisionRule` would be fitted this way."""
         params = dict(vars(self.settings))
-        metric = define(self.settings.metric)
-        if metric.recipe["kind"] == "named":
-            params["metric"] = metric.name
+        if self.metric.recipe["kind"] == "named":
+            params["metric"] = self.metric.name
         params["constraints"] = clone(self.settings.constraints) or None
         target = self.target
         params["classes"] = target.labels if target.declared else None
@@ -273,13 +272,14 @@ class Tuned:
         with data["settings"].naming_errors():
             problem = settings.problem(target, groups)
         layout, link = _read_inputs(data, settings.response, target)
+        has_interval = settings.interval_level is not None
         return cls(
             settings=settings,
             problem=problem,
             layout=layout,
             calibration=Calibration.from_data(data["calibration"], link, target),
             rules=_read_rules(data["policy"], problem, link),
-            interval=_read_interval(data, settings),
+            interval=IntervalRule.from_data(data["interval"]) if has_interval else None,
             seed=data["draws"]["seed"].integer(),
             hash_version=data["draws"]["hash"].integer(1, HASH_VERSION),
             summary=Summary.from_data(data["summary"], problem),
@@ -349,12 +349,6 @@ def _read_rules(data: Field, problem: Problem, link: Link) -> Rules:
     if data["kind"].text(*kinds) == "cuts":
         return CutRules.from_data(data, target, n_groups, n_actions)
     return GainRules.from_data(data, target, n_groups, problem.k, n_actions)
-
-
-def _read_interval(data: Field, settings: Settings) -> IntervalRule | None:
-    if settings.interval_level is None:
-        return None
-    return IntervalRule.from_data(data["interval"])
 
 
 def _read_inputs(

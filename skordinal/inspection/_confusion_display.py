@@ -11,10 +11,11 @@ from sklearn.metrics import ConfusionMatrixDisplay
 
 from skordinal._data._target import one_hot
 from skordinal._data._types import Array, Data, Label
-from skordinal._data._validation import check_parameter
+from skordinal._data._validation import check_option, check_parameter
 from skordinal._stored import Stored
 from skordinal.inspection._evaluation import Evaluation, evaluate
 from skordinal.inspection._plotting import (
+    SLANTED,
     Axes,
     Option,
     as_panels,
@@ -117,11 +118,8 @@ class ConfusionComparisonDisplay(Stored):
             The display.
         """
         check_parameter(max_classes, "max_classes", Integral, min_val=2)
-        if normalize is not None and normalize not in _NORMALIZE_AXES:
-            raise ValueError(
-                f"normalize must be None or one of {list(_NORMALIZE_AXES)}, got "
-                f"{normalize!r}."
-            )
+        if normalize is not None:
+            check_option(normalize, "normalize", _NORMALIZE_AXES)
         evaluation = evaluate(
             estimator,
             X,
@@ -187,8 +185,7 @@ class ConfusionComparisonDisplay(Stored):
             if display.text_ is not None and "text_kw" not in kwargs:
                 _recolour_text(display)
             if longest_name > _MAX_UPRIGHT_NAME and "xticks_rotation" not in kwargs:
-                for tick in panel.get_xticklabels():
-                    tick.set(rotation=45, ha="right", rotation_mode="anchor")
+                panel.set_xticks(range(n_classes), names, **SLANTED)
         self.ax_[1].set_ylabel("")
         self.ax_[1].tick_params(labelleft=False)
         return self

@@ -15,6 +15,8 @@ Axes: TypeAlias = "matplotlib.axes.Axes"
 Option: TypeAlias = Foreign
 
 
+# The style of names on an x axis that would touch if they were upright.
+SLANTED: dict[str, Option] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
 # Panels fill the axes that they divide, with gaps of this share of a panel.
 _PANEL_GRID = {
     "left": 0,

@@ -13,6 +13,7 @@ from skordinal._stored import Stored
 from skordinal.constraints._base import Constraints
 from skordinal.inspection._evaluation import Finding
 from skordinal.inspection._plotting import (
+    SLANTED,
     Axes,
     Option,
     as_panels,
@@ -72,7 +73,7 @@ class SliceDisplay(Stored):
     [False, True]
     """
 
-    slices: SliceTable
+    slices: SliceTable | None
     metric_name: str = field(default="score", kw_only=True)
 
     @classmethod
@@ -148,8 +149,6 @@ class SliceDisplay(Stored):
             random_state=random_state,
             constraints=constraints,
         )
-        if report.slices is None:
-            raise ValueError("by must say which slice each row is in, got None.")
         return cls(report.slices, metric_name=report._title).plot(ax=ax, **kwargs)
 
     def plot(self, ax: "Axes | None" = None, **kwargs: Option) -> Self:
@@ -169,7 +168,9 @@ class SliceDisplay(Stored):
         """
         slices = self.slices
         if slices is None:
-            raise ValueError("slices is None. Make the report with by= to get some.")
+            raise ValueError(
+                "There are no slices. Give each row's slice in by=."
+            )
         by_bound = list(zip(*slices["constraints"], strict=True))
         n_panels = 1 + len(by_bound)
         figsize = 8, 1.5 + 2 * n_panels
@@ -192,13 +193,11 @@ class SliceDisplay(Stored):
 
         ticks = range(0, n_slices, math.ceil(n_slices / _MAX_TICKS))
         names = [plot_label(slice_text(slices["slice"][i]), 24) for i in ticks]
+        is_wide = len(names) * (max(map(len, names)) + 1) > _MAX_UPRIGHT_CHARACTERS
         for panel in self.ax_:
-            panel.set_xticks(ticks, names)
+            panel.set_xticks(ticks, names, **(SLANTED if is_wide else {}))
             panel.set_xlim(-0.5, n_slices - 0.5)
             panel.tick_params(labelbottom=panel is self.ax_[-1])
-        if len(names) * (max(map(len, names)) + 1) > _MAX_UPRIGHT_CHARACTERS:
-            for tick in self.ax_[-1].get_xticklabels():
-                tick.set(rotation=45, ha="right", rotation_mode="anchor")
         return self
 
 

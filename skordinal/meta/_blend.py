@@ -201,8 +201,7 @@ class BlendClassifier(SplitsRowsMixin, MetaEstimatorMixin, ProbabilityClassifier
         for name, member in _pairs(self.estimators):
             params[name] = member
             if hasattr(member, "get_params"):
-                for key, value in member.get_params().items():
-                    params[f"{name}__{key}"] = value
+                params |= {f"{name}__{k}": v for k, v in member.get_params().items()}
         return params
 
     def set_params(self, **params: object) -> Self:

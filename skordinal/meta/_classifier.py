@@ -49,6 +49,7 @@ from skordinal.decision._rule import DecisionRule, TunedMixin, tuned_of
 from skordinal.decision._tuned import Tuned
 from skordinal.meta._held_out import (
     StoredOutputs,
+    is_promised,
     read_amounts,
     rule_of,
     tune_out_of_fold,
@@ -469,7 +470,10 @@ class FrankWolfeMetricClassifier(
         """
         check_is_fitted(self)
         lines = [self._source.describe(), self.decision_.describe()]
-        if self._voids_promise:
+        # Earlier releases let the refitted model decide under a promise.
+        is_frozen = isinstance(self.estimator_, FrozenEstimator)
+        is_refit = self._source.mode == "refit" and not is_frozen
+        if is_refit and is_promised(self._tuned.problem):
             lines.append(_VOID_PROMISE)
         return "\n".join(lines)
 
@@ -544,13 +548,6 @@ class FrankWolfeMetricClassifier(
         if "decision_" not in vars(self):
             check_is_fitted(self)
         return tuned_of(self.decision_)
-
-    @property
-    def _voids_promise(self) -> bool:
-        """Whether a model decides on whose outputs no confidence was established."""
-        is_frozen = isinstance(self.estimator_, FrozenEstimator)
-        is_promised = any("confidence_level" in r for r in self.constraint_results_)
-        return is_promised and self._source.mode == "refit" and not is_frozen
 
     def _query(self, X: Data) -> Query:
         tuned = self._tuned

@@ -153,7 +153,7 @@ class OutputSource:
         if self.mode == "refit":
             return self.refit.outputs(X)
         if self.mode == "average":
-            return averaged_outputs(self.models, X)
+            return reduce(add, (fold.share * fold.outputs(X) for fold in self.models))
         if self.mode == "median":
             return median_outputs(
                 [model.outputs(X) for model in self.models], self.refit.response
@@ -230,6 +230,7 @@ def _shifts(by_model: list[Matrix], tuned: Tuned, held_out: StoredOutputs) -> Fl
 def _shifted(tuned: Tuned, shift: Floats) -> Tuned:
     """Return the fit with its figures moved by one row of `_shifts`."""
     summary = tuned.summary
+    assert summary.rates is not None
     bounds = tuned.problem.bounds
     results = [result.copy() for result in summary.constraint_results]
     for bound, result, move in zip(bounds, results, shift.tolist(), strict=False):
@@ -242,11 +243,6 @@ def _shifted(tuned: Tuned, shift: Floats) -> Tuned:
         rates=np.clip(np.outer([0, 1], shift[len(bounds) + 1 :]) + summary.rates, 0, 1),
     )
     return replace(tuned, summary=summary)
-
-
-def averaged_outputs(models: list[FittedModel], X: Data) -> Matrix:
-    """Return the mean of the models' outputs, weighted by their shares."""
-    return reduce(add, (model.share * model.outputs(X) for model in models))
 
 
 def median_outputs(by_model: list[Matrix], response: Response) -> Matrix:

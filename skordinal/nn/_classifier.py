@@ -30,6 +30,7 @@ from skordinal._data._validation import (
     check_option,
     check_parameter,
     check_same_length,
+    check_switch,
 )
 from skordinal._hashing._equal_rows import copies_as_groups, number_equal_rows
 from skordinal._stored import Stored
@@ -623,8 +624,7 @@ def _check_parameters(params: Plain) -> Plain:
     check_option(params["head"], "head", _HEADS)
     check_option(params["link"], "link", LINKS)
     check_parameter(params["standardize"], "standardize", (bool, np.bool_))
-    if params["early_stopping"] not in ("auto", True, False):
-        raise _invalid(params, "early_stopping", "'auto', True or False")
+    check_switch(params["early_stopping"], "early_stopping")
     if not isinstance(params["learning_rate"], str):
         rate = params["learning_rate"]
         check_parameter(rate, "learning_rate", min_val=0, include_boundaries="neither")

@@ -176,14 +176,12 @@ def floor_share(grades: Grades) -> float:
     return float(min(np.count_nonzero(grades.shares) / n_rows, _MAX_FLOOR_SHARE))
 
 
-def choose_cuts(shares: Floats, max_cuts: int | None = None) -> Indices:
+def choose_cuts(shares: Floats, max_cuts: float = np.inf) -> Indices:
     """Return each class that has weight, and has another such class above it.
 
     If there are over ``max_cuts``, keep those that divide the weight most evenly.
     """
     cuts = np.flatnonzero(shares)[:-1]
-    if max_cuts is None or len(cuts) <= max_cuts:
-        return cuts
     # Merge the lightest pair of neighbouring groups, until few enough are left.
     cumulative = np.r_[0, np.cumsum(shares)[cuts], 1]
     while len(cuts) > max_cuts:

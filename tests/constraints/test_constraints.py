@@ -287,7 +287,7 @@ def test_a_constraints_parameters_can_be_searched(people):
         (DemographicParity("gender"), "feature .* got 'gender'"),
         (DemographicParity(3), "feature .* got 3"),
         (DemographicParity("x"), "at most 100 groups, got 900"),
-        (EqualizedOdds("sex", tolerance=-1), "tolerance .* got -1"),
+        (EqualizedOdds("sex", tolerance=-1), "tolerance == -1, must be >= 0"),
         ("recall", "constraints must be a list"),
     ],
 )

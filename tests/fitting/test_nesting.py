@@ -99,7 +99,8 @@ def test_a_failure_names_its_fold_and_the_classes_that_it_lacks():
     base = DummyClassifier(strategy="constant", constant="mid")
     with pytest.raises(ValueError, match="constant target") as caught:
         tuned(base, cv=KFold(2)).fit(X, NAMES[RARE])
-    assert "fold 1 of 2, with 75 training rows and none of ['mid']" in str(caught.value)
+    (note,) = caught.value.__notes__
+    assert "fold 1 of 2, with 75 training rows and none of ['mid']" in note
 
 
 @pytest.mark.parametrize("model", [tuned(GaussianNB(), cv="prefit"), link(cv="prefit")])
