@@ -93,7 +93,7 @@ def frozen_outputs(make_population):
 
 
 def is_refusal(error):
-    return "confidence" in str(error) or "No feasible" in str(error)
+    return any(cue in str(error) for cue in ("confidence", "No feasible", "on average"))
 
 
 def _policy(task, base, points, y, level, seed):

@@ -74,7 +74,7 @@ _ADDED: dict[int, dict[str, Plain]] = {
             "_held_out.equal_rows": None,
             "_held_out.categories": None,
             "_held_out.by_refit": None,
-            "_held_out.by_fold": [],
+            "_held_out.by_model": [],
             "_source.deciding": -1,
         },
         "OrdinalBoostingClassifier": {"n_rounds": None, "_floor": 0.0},

@@ -31,6 +31,7 @@ from skordinal._data._types import (
 )
 from skordinal._data._validation import ONE_MODEL_A_COLUMN
 from skordinal._data._wrappers import fitted_steps, innermost, parts
+from skordinal._kernels._cells import row_of_each
 from skordinal._streaming._probabilities import as_probabilities
 
 Method = Literal["predict_proba", "decision_function", "predict"]
@@ -319,6 +320,50 @@ class FittedModel:
             margins = placed
         # Two classes have one margin, as in scikit-learn.
         return np.diff(margins) if self.response.target.is_binary else margins
+
+
+def median_outputs(by_model: list[Matrix], response: Response) -> Matrix:
+    """Return the median of the models' outputs, entry by entry.
+
+    The probabilities of three or more classes are then scaled to sum to 1. A row whose
+    medians are all 0, as when most models never agree on a class, takes the mean.
+    """
+    if len(by_model) == 1:
+        return by_model[0]
+    sums_to_one = response.sums_to_one
+    if all(map(is_sparse, by_model)):
+        return _sparse_median(by_model, sums_to_one)
+    values = np.stack([dense(outputs) for outputs in by_model])
+    medians = np.median(values, axis=0, overwrite_input=True)
+    if sums_to_one:
+        is_empty = ~medians.any(axis=1)
+        medians[is_empty] = values[:, is_empty].mean(axis=0)
+        totals = medians.sum(axis=1, keepdims=True)
+        np.divide(medians, totals, out=medians, where=totals > 0)
+    return medians
+
+
+def _sparse_median(by_model: list[Csr], rescale: bool) -> Csr:
+    """Do the same for sparse probabilities.
+
+    These may hold only each row's likeliest classes, so a row is scaled to the models'
+    mean total, which can be below 1.
+    """
+    # Probabilities are not negative, so their sum has every entry that any model has.
+    result = sum(by_model[1:], by_model[0]).tocsr()
+    if not result.nnz:
+        return result
+    rows = row_of_each(result.indptr)
+    values = [np.ravel(outputs[rows, result.indices]) for outputs in by_model]
+    medians = np.median(values, axis=0)
+    if rescale:
+        means = result.data / len(by_model)
+        is_empty = np.bincount(rows, medians)[rows] == 0
+        medians[is_empty] = means[is_empty]
+        medians *= np.bincount(rows, means)[rows] / np.bincount(rows, medians)[rows]
+    result.data = medians
+    result.eliminate_zeros()
+    return result
 
 
 def method_of(estimator: BaseEstimator) -> Method:

@@ -168,9 +168,7 @@ class SliceDisplay(Stored):
         """
         slices = self.slices
         if slices is None:
-            raise ValueError(
-                "There are no slices. Give each row's slice in by=."
-            )
+            raise ValueError("There are no slices. Give each row's slice in by=.")
         by_bound = list(zip(*slices["constraints"], strict=True))
         n_panels = 1 + len(by_bound)
         figsize = 8, 1.5 + 2 * n_panels

@@ -534,10 +534,9 @@ class FrankWolfeMetricClassifier(
     ) -> None:
         uses_folds = self._uses_folds()
         kept = models if uses_folds or self.store_outputs else []
-        tuned = tuned_of(rule)
-        source = OutputSource.of(refit, kept, columns, tuned.problem, uses_folds)
+        source = OutputSource(refit, "refit", kept, columns)
         if uses_folds:
-            source, rule._fitted = source.keeping_bounds(tuned, held_out)
+            source, rule._fitted = source.by_folds(tuned_of(rule), held_out)
         self.estimator_ = refit.model
         self.decision_ = rule
         self._source = source

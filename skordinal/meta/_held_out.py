@@ -25,7 +25,7 @@ from skordinal._fitting._folds import (
     refuse_oversampling,
     warn_of_rare_classes,
 )
-from skordinal._fitting._outputs import FittedModel, Response, method_of
+from skordinal._fitting._outputs import FittedModel, Response, median_outputs, method_of
 from skordinal._fitting._routing import route
 from skordinal._hashing._equal_rows import find_categories, pooled
 from skordinal._solver._problem import Problem
@@ -36,7 +36,7 @@ from skordinal.decision._settings import Settings
 from skordinal.meta._blend import BlendClassifier, blend_response, cross_fit_blend
 from skordinal.metrics._metric import define
 
-_PLAIN_FIELDS = "amount", "categories", "by_refit", "by_fold"
+_PLAIN_FIELDS = "amount", "categories", "by_refit", "by_model"
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ class StoredOutputs:
     ``amount`` is the column that the sample's amounts were read from, if any. A lone
     score is that of the fitted rule's positive class. ``categories`` marks the largest
     sets of equal rows, and ``by_refit`` has the refitted model's output for each, where
-    that model may decide. ``by_fold`` has each fold's own outputs for all the rows,
-    where a bound may need them.
+    that model may decide. ``by_model`` has each fold's own outputs for all the rows
+    and then their median, where a bound may need them.
     """
 
     sample: Sample
@@ -55,29 +55,44 @@ class StoredOutputs:
     amount: Label | None
     categories: Csr | None
     by_refit: Matrix | None
-    by_fold: list[Matrix]
+    by_model: list[Matrix]
+
+    def needs_one_model(self, problem: Problem, n_models: int) -> bool:
+        """Return whether the models' median cannot stand for them under these bounds.
+
+        That of two models is their mean. That of several classes is no model's output,
+        which a promise cannot allow.
+        """
+        has_classes = self.sample.outputs.shape[1] > 2 and not problem.target.multilabel
+        return n_models == 2 or (has_classes and is_promised(problem))
 
     def tuning_sample(self, problem: Problem, uses_folds: bool) -> Sample:
         """Return the rows with their groups, and with one output for each category.
 
-        That is the output that new rows will get, or the folds' mean. Either has seen
-        the category's labels, which would flatter a promise. So a lone promise about
-        labels keeps the folds' own outputs: for a rate, one of their models is as good
-        as their average. `OutputSource.keeping_bounds` finds that one, or refuses.
+        That is the output that new rows will get. It has seen the category's labels,
+        which would flatter a promise. So a lone promise about labels keeps the folds'
+        own outputs: for a rate, one of their models is as good as their average.
+        `OutputSource.by_folds` finds that one, or refuses.
         """
         _, membership = Groups.of(self.columns, problem.groups.features)
         sample = replace(self.sample, membership=membership)
         is_lone = [b.reads_truth and not b.gap for b in problem.bounds] == [True]
-        is_kept_by_a_fold = is_lone and is_promised(problem) and self.by_fold
+        is_kept_by_a_fold = is_lone and is_promised(problem) and self.by_model
         if self.categories is None or is_kept_by_a_fold:
             return sample
-        return pooled(sample, self.categories, None if uses_folds else self.by_refit)
+        outputs = None if uses_folds else self.by_refit
+        if uses_folds and problem.bounds and self.by_model:
+            *by_fold, median = self.by_model
+            is_alone = self.needs_one_model(problem, len(by_fold))
+            outputs = (by_fold[-1] if is_alone else median)[self.categories.argmax(0)]
+        return pooled(sample, self.categories, outputs)
 
     def negated(self) -> Self:
         """Return the same rows with the score of the other class."""
         sample = self.sample.with_outputs(-self.sample.outputs)
         by_refit = None if self.by_refit is None else -self.by_refit
-        return replace(self, sample=sample, by_refit=by_refit)
+        by_model = [-outputs for outputs in self.by_model]
+        return replace(self, sample=sample, by_refit=by_refit, by_model=by_model)
 
     def retune(
         self,
@@ -249,12 +264,13 @@ def tune_out_of_fold(
     if categories is not None and (owner.store_outputs or not uses_folds):
         examples = rows[categories.argmax(axis=0)]
         by_refit = run.refit().outputs(take(training.X, examples))
-    by_fold = []
+    by_model = []
     if len(models) > 1 and (problem.bounds or owner.store_outputs):
         distinct, places = np.unique(rows, return_inverse=True)
         tuning_rows = take(training.X, distinct)
-        by_fold = [model.outputs(tuning_rows)[places] for model in models]
-    stored = StoredOutputs(sample, columns, amount, categories, by_refit, by_fold)
+        by_model = [model.outputs(tuning_rows)[places] for model in models]
+        by_model.append(median_outputs(by_model, response))
+    stored = StoredOutputs(sample, columns, amount, categories, by_refit, by_model)
     if response.sign(target) < 0:
         stored = stored.negated()
 

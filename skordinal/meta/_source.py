@@ -10,9 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from skordinal._data._containers import (
-    dense,
     indexable,
-    is_sparse,
     n_rows_of,
     row_slices,
     stacked,
@@ -20,15 +18,13 @@ from skordinal._data._containers import (
 )
 from skordinal._data._target import Target
 from skordinal._data._types import Csr, Data, Floats, Matrix, Plain
-from skordinal._fitting._outputs import FittedModel, Response
+from skordinal._fitting._outputs import FittedModel, Response, median_outputs
 from skordinal._hashing._rows import row_draws
-from skordinal._kernels._cells import row_of_each
 from skordinal._rules._base import Query
 from skordinal._rules._public import drawn
-from skordinal._solver._problem import Problem
 from skordinal.constraints._bounds import InfeasibleError
 from skordinal.decision._tuned import Tuned
-from skordinal.meta._held_out import StoredOutputs, is_promised
+from skordinal.meta._held_out import StoredOutputs
 
 # Under "last" one fold's model decides, and it is the last unless a bound needs
 # another. No fit chooses "draw", which models that release 0.2.0 stored have.
@@ -69,48 +65,25 @@ class OutputSource:
     columns: list[str]
     deciding: int = -1
 
-    @classmethod
-    def of(
-        cls,
-        refit: FittedModel,
-        models: list[FittedModel],
-        columns: list[str],
-        problem: Problem,
-        uses_folds: bool,
-    ) -> Self:
-        """Choose which models give the outputs for new rows.
+    def by_folds(self, tuned: Tuned, held_out: StoredOutputs) -> tuple[Self, Tuned]:
+        """Let the folds' models decide. Return that source, and the fit as it has it.
 
         Under constraints the outputs must spread as those of the tuning rows did, or
         every bounded rate would move. The refitted model's are sharper and the folds'
-        mean is duller. Their median stays close, but that of two models is their mean.
-        And that of several classes is no model's output, which a promise cannot allow.
-        """
-        mode: Mode = "median"
-        if not uses_folds:
-            mode = "refit"
-        elif not problem.bounds:
-            mode = "average"
-        elif len(models) == 2 or (is_promised(problem) and refit.response.sums_to_one):
-            mode = "last"
-        return cls(refit, mode, models, columns)
+        mean is duller, while their median stays close.
 
-    def keeping_bounds(
-        self, tuned: Tuned, held_out: StoredOutputs
-    ) -> tuple[Self, Tuned]:
-        """Return a source that keeps the bounds, and the fit with that one's figures.
-
-        Each tuning row had its own fold's model, so a bound is met by the models on
+        But each tuning row had its own fold's model, so a bound is met by the models on
         average. A tree's leaf crosses a cut as a whole, so the median, or the last
         model, can be far from that. Then the one that most narrowly keeps them decides.
         """
-        trained = np.flatnonzero([fold.model is not None for fold in self.models])
         bounds = tuned.problem.bounds
-        if not (bounds and held_out.by_fold and len(trained)):
-            return self, tuned
-        response = self.refit.response
-        candidates = [*held_out.by_fold, median_outputs(held_out.by_fold, response)]
-        signed = [response.sign(tuned.target) * outputs for outputs in candidates]
-        shifts = _shifts(signed, tuned, held_out)
+        is_alone = held_out.needs_one_model(tuned.problem, len(self.models))
+        mode: Mode = "last" if is_alone else "median"
+        source = replace(self, mode=mode if bounds else "average")
+        trained = np.flatnonzero([fold.model is not None for fold in self.models])
+        if not (bounds and held_out.by_model and len(trained)):
+            return source, tuned
+        shifts = _shifts(tuned, held_out)
         results = tuned.summary.constraint_results
         errors = np.fmax(
             [result["standard_error"] for result in results], 1 / len(held_out.sample)
@@ -121,8 +94,7 @@ class OutputSource:
         is_promise = [bool(bound.confidence_level) for bound in bounds]
         tolerances = np.where(is_promise, _PROMISE_TOLERANCE, _TOLERANCE)
 
-        source = self
-        chosen = -1 if self.mode == "median" else trained[-1]
+        chosen = trained[-1] if is_alone else -1
         least = margins[trained].min(axis=1)
         is_outside = (margins[chosen] < -tolerances).any()
         if is_outside and margins[chosen].min() < least.max():
@@ -199,12 +171,12 @@ class OutputSource:
         return cls(refit, data["mode"], models, data["columns"], data["deciding"])
 
 
-def _shifts(by_model: list[Matrix], tuned: Tuned, held_out: StoredOutputs) -> Floats:
+def _shifts(tuned: Tuned, held_out: StoredOutputs) -> Floats:
     """Return how far each model is from the fit in the bounds, the score and the rates.
 
-    ``by_model`` has the folds' outputs for the tuning rows, and then their median. Each
-    model has trained on most of those rows, which flatters them all alike. So only its
-    distance from their average is read, less what the fit gained from pooled outputs.
+    Each model has trained on most of the tuning rows, which flatters them all alike. So
+    only its distance from their average is read, less what the fit gained from pooled
+    outputs. A category's rows are like new ones, except to a promise about labels.
     """
     problem = tuned.problem
     sample = held_out.tuning_sample(problem, uses_folds=True)
@@ -220,9 +192,13 @@ def _shifts(by_model: list[Matrix], tuned: Tuned, held_out: StoredOutputs) -> Fl
         values = list(map(evidence.value, problem.bounds))
         return np.r_[values, problem.score(sample, policy), evidence.shares @ policy]
 
-    policies = list(map(policy_of, by_model))
+    policies = list(map(policy_of, held_out.by_model))
     average = reduce(add, policies[:-1]) / (len(policies) - 1)
-    policies += [average, policy_of(held_out.sample.outputs), policy_of(sample.outputs)]
+    unpooled = policy_of(held_out.sample.outputs)
+    may_be_lucky = any(b.confidence_level and b.reads_truth for b in problem.bounds)
+    if held_out.categories is not None and not may_be_lucky:
+        unpooled += (average - unpooled).multiply(held_out.categories.sum(1)[:, None])
+    policies += [average, unpooled, policy_of(sample.outputs)]
     *own, on_average, out_of_fold, pooled = map(figures_of, policies)
     return np.array(own) - on_average - (pooled - out_of_fold)
 
@@ -243,50 +219,6 @@ def _shifted(tuned: Tuned, shift: Floats) -> Tuned:
         rates=np.clip(np.outer([0, 1], shift[len(bounds) + 1 :]) + summary.rates, 0, 1),
     )
     return replace(tuned, summary=summary)
-
-
-def median_outputs(by_model: list[Matrix], response: Response) -> Matrix:
-    """Return the median of the models' outputs, entry by entry.
-
-    The probabilities of three or more classes are then scaled to sum to 1. A row whose
-    medians are all 0, as when most models never agree on a class, takes the mean.
-    """
-    if len(by_model) == 1:
-        return by_model[0]
-    sums_to_one = response.sums_to_one
-    if all(map(is_sparse, by_model)):
-        return _sparse_median(by_model, sums_to_one)
-    values = np.stack([dense(outputs) for outputs in by_model])
-    medians = np.median(values, axis=0, overwrite_input=True)
-    if sums_to_one:
-        is_empty = ~medians.any(axis=1)
-        medians[is_empty] = values[:, is_empty].mean(axis=0)
-        totals = medians.sum(axis=1, keepdims=True)
-        np.divide(medians, totals, out=medians, where=totals > 0)
-    return medians
-
-
-def _sparse_median(by_model: list[Csr], rescale: bool) -> Csr:
-    """Do the same for sparse probabilities.
-
-    These may hold only each row's likeliest classes, so a row is scaled to the models'
-    mean total, which can be below 1.
-    """
-    # Probabilities are not negative, so their sum has every entry that any model has.
-    result = sum(by_model[1:], by_model[0]).tocsr()
-    if not result.nnz:
-        return result
-    rows = row_of_each(result.indptr)
-    values = [np.ravel(outputs[rows, result.indices]) for outputs in by_model]
-    medians = np.median(values, axis=0)
-    if rescale:
-        means = result.data / len(by_model)
-        is_empty = np.bincount(rows, medians)[rows] == 0
-        medians[is_empty] = means[is_empty]
-        medians *= np.bincount(rows, means)[rows] / np.bincount(rows, medians)[rows]
-    result.data = medians
-    result.eliminate_zeros()
-    return result
 
 
 def drawn_outputs(models: list[FittedModel], X: Data, draws: Floats) -> Matrix:

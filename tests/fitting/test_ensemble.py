@@ -15,9 +15,8 @@ from sklearn.tree import DecisionTreeClassifier
 from skordinal import FrankWolfeMetricClassifier
 from skordinal._data._containers import dense
 from skordinal._data._target import Target
-from skordinal._fitting._outputs import Response
+from skordinal._fitting._outputs import Response, median_outputs
 from skordinal.constraints import Constraint
-from skordinal.meta._source import median_outputs
 from tests.fitting.real_bases import graded, tuned
 
 CONTAINERS = pytest.mark.parametrize("container", [np.array, csr_array, csr_matrix])
@@ -170,3 +169,19 @@ def test_in_time_the_last_model_decides_unless_it_breaks_a_bound():
         model.fit(X, rng.random(1500) < expit(2 * X[:, 0]))
         deciding.append("estimators_[0]" in model.describe())
     assert sum(deciding) <= 2
+
+
+@pytest.mark.parametrize("cv", [2, 5])
+def test_a_bound_on_categories_is_tuned_on_the_outputs_that_decide(cv):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 2, (600, 3))
+    y = rng.random(600) < expit(X @ [0.3, 0.2, 0.1] - 0.5)
+    cap = Constraint("selection_rate", at_most=0.4)
+    for seed in range(5):
+        order = np.random.default_rng(seed).permutation(600)
+        model = FrankWolfeMetricClassifier(
+            DecisionTreeClassifier(), metric="f1", constraints=cap, cv=cv
+        ).fit(X[order], y[order])
+        flagged = model.predict(X).mean()
+        assert flagged <= 0.4
+        assert model.constraint_results_[0]["value"] == pytest.approx(flagged)
