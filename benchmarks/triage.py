@@ -68,6 +68,7 @@ def gap_to_linear_programme(seed):
         constraints=Constraint("selection_rate", label=size - 1, at_most=CAP),
         calibration=None,
         shrinkage=0,
+        randomize=True,
     )
     # Each point occurs once with each class, weighted by that class's probability.
     rule.fit(

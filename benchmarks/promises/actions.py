@@ -30,6 +30,7 @@ def trial(seed):
         constraints=Constraint("selection_rate", label="refer", at_most=cap),
         calibration=None,
         shrinkage=0,
+        randomize=True,
     )
     y = np.tile(np.arange(n_classes), N_POINTS)
     rule.fit(np.repeat(proba, n_classes, axis=0), y, proba.ravel())
