@@ -17,7 +17,7 @@ from skordinal.ordinal import (
 if TYPE_CHECKING:
     from skordinal.nn import OrdinalNetClassifier, WKLoss
 
-__version__ = "0.4.0.dev0"
+__version__ = "0.4.0"
 
 __all__ = [
     "BlendClassifier",
