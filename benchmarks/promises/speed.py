@@ -26,7 +26,8 @@ def fit(constraint, n_rows, n_classes, n_groups):
     noise = np.random.default_rng(0).normal(size=n_rows)
     ranks = np.argsort(np.argsort(proba @ np.arange(n_classes) + 2 * noise))
     groups = ranks[:, None] * n_groups // n_rows
-    rule = DecisionRule("f1_macro", constraints=constraint)
+    # By default, a tolerance that groups of this size cannot measure is refused.
+    rule = DecisionRule("f1_macro", constraints=constraint, shrinkage=0)
     rule.fit(proba, y, sensitive_features=groups)
 
 

@@ -421,15 +421,16 @@ def fit_monotone_logistic(
 
     def loss(scaled: Floats) -> tuple[float, Floats]:
         coef = scaled / scale
-        logits = design @ coef
+        # With "@", the threads of NumPy's BLAS and of SciPy's would wait on each other.
+        logits = np.einsum("ij,j", design, coef)
         drift = coef - centre
         # One exponential serves np.logaddexp(0, logits) and expit(logits), both slower.
         tails = 1 + np.exp(-np.abs(logits))
         softplus = np.maximum(logits, 0) + np.log(tails)
         proba = 0.5 + np.copysign(1 / tails - 0.5, logits)
-        value = shares @ softplus - positive_sums @ coef
-        gradient = (shares * proba) @ design - positive_sums + precision * drift
-        return value + precision @ drift**2 / 2, gradient / scale
+        value = np.einsum("i,i", shares, softplus) - positive_sums @ coef
+        gradient = np.einsum("i,ij", shares * proba, design) - positive_sums
+        return value + precision @ drift**2 / 2, (gradient + precision * drift) / scale
 
     lowest = np.r_[_MIN_BINARY_SLOPE * scale[0], np.zeros(n_features - 1), -np.inf]
     bounds = [(low, np.inf) for low in lowest]
