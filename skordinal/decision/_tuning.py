@@ -13,7 +13,6 @@ from skordinal._calibration._priors import PriorShift, strength_of
 from skordinal._data._containers import dense, is_sparse
 from skordinal._data._messages import warn
 from skordinal._data._sample import Sample
-from skordinal._data._target import Target
 from skordinal._data._types import Csr, Floats, Mask, Matrix
 from skordinal._data._validation import is_auto
 from skordinal._rules._base import Query, Rules, decision_variances
@@ -144,13 +143,9 @@ class _Tuner:
     ) -> "_Tuner":
         n_rows = float(sample.frequency_weights.sum())
         problem = problem.with_metric(problem.metric.smoothed(n_rows))
-        target = without_actions(problem.target)
-        prior = settings.prior(target)
-        if prior is not None:
-            sample = replace(sample, tilt=_prior_ratios(prior, sample, target))
-            if test_rows is not None:
-                tilt = _prior_ratios(prior, test_rows, target)
-                test_rows = replace(test_rows, tilt=tilt)
+        sample = under_prior(sample, settings, problem)
+        if test_rows is not None:
+            test_rows = under_prior(test_rows, settings, problem)
         # With shrinkage=0 the user has said to take the counts as they are.
         n_trusted = np.inf if settings.shrinkage == 0 else n_rows
         effort = Effort(
@@ -165,7 +160,7 @@ class _Tuner:
         ungrouped = replace(sample, outputs=own, membership=None)
         untuned = SampleGainOracle(problem, ungrouped, n_jobs=n_jobs).count_untuned()
         problem.metric.warn_if_undefined(untuned)
-        if target.multilabel and problem.k != 0 and not effort.is_exact:
+        if problem.target.multilabel and problem.k != 0 and not effort.is_exact:
             problem = problem.with_metric(problem.metric.steadied(untuned, n_rows))
         return cls(sample, test_rows, link, settings, problem, effort, untuned, n_jobs)
 
@@ -400,8 +395,12 @@ def _frequencies(sample: Sample) -> Floats:
     return weights @ sample.truth / float(weights.sum())
 
 
-def _prior_ratios(prior: Floats, sample: Sample, target: Target) -> Floats:
-    """Return each class's frequency in the prior over its frequency in the sample."""
+def under_prior(sample: Sample, settings: Settings, problem: Problem) -> Sample:
+    """Return the rows, weighted so that the classes have any prior's frequencies."""
+    target = without_actions(problem.target)
+    prior = settings.prior(target)
+    if prior is None:
+        return sample
     frequencies = _frequencies(sample)
     is_missing = (prior > 0) & (frequencies == 0)
     if is_missing.any():
@@ -409,7 +408,7 @@ def _prior_ratios(prior: Floats, sample: Sample, target: Target) -> Floats:
             f"class_prior must be 0 for {target.classes[is_missing][:20].tolist()}, as "
             "there are no rows of theirs to tune on."
         )
-    return prior / np.where(frequencies == 0, 1, frequencies)
+    return replace(sample, tilt=prior / np.where(frequencies == 0, 1, frequencies))
 
 
 def _unseen_classes(problem: Problem, linked: Sample) -> Mask:

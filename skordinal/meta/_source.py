@@ -24,6 +24,7 @@ from skordinal._rules._base import Query
 from skordinal._rules._public import drawn
 from skordinal.constraints._bounds import InfeasibleError
 from skordinal.decision._tuned import Tuned
+from skordinal.decision._tuning import under_prior
 from skordinal.meta._held_out import StoredOutputs
 
 # Under "last" one fold's model decides, and it is the last unless a bound needs
@@ -179,7 +180,8 @@ def _shifts(tuned: Tuned, held_out: StoredOutputs) -> Floats:
     outputs. A category's rows are like new ones, except to a promise about labels.
     """
     problem = tuned.problem
-    sample = held_out.tuning_sample(problem, uses_folds=True)
+    rows = held_out.tuning_sample(problem, uses_folds=True)
+    sample = under_prior(rows, tuned.settings, problem)
 
     def policy_of(outputs: Matrix) -> Csr:
         query = Query(
@@ -210,7 +212,7 @@ def _shifted(tuned: Tuned, shift: Floats) -> Tuned:
     bounds = tuned.problem.bounds
     results = [result.copy() for result in summary.constraint_results]
     for bound, result, move in zip(bounds, results, shift.tolist(), strict=False):
-        result["value"] += move
+        result["value"] = float(np.clip(result["value"] + move, *bound.value_range))
         result["slack"] = bound.slack(result["value"])
     summary = replace(
         summary,

@@ -16,7 +16,7 @@ from skordinal import FrankWolfeMetricClassifier
 from skordinal._data._containers import dense
 from skordinal._data._target import Target
 from skordinal._fitting._outputs import Response, median_outputs
-from skordinal.constraints import Constraint
+from skordinal.constraints import Constraint, DemographicParity
 from tests.fitting.real_bases import graded, tuned
 
 CONTAINERS = pytest.mark.parametrize("container", [np.array, csr_array, csr_matrix])
@@ -185,3 +185,31 @@ def test_a_bound_on_categories_is_tuned_on_the_outputs_that_decide(cv):
         flagged = model.predict(X).mean()
         assert flagged <= 0.4
         assert model.constraint_results_[0]["value"] == pytest.approx(flagged)
+
+
+def test_the_deciding_model_is_measured_under_the_class_prior():
+    rng = np.random.default_rng(0)
+    prior = np.array([0.98, 0.02])
+    model = FrankWolfeMetricClassifier(
+        DecisionTreeClassifier(max_depth=3),
+        constraints=Constraint("selection_rate", at_most=0.03),
+        class_prior=prior,
+    )
+    for _ in range(8):
+        X = rng.normal(size=(23000, 3))
+        y = (rng.random(23000) < expit(X[:, 0] + X[:, 1])).astype(int)
+        model.fit(X[:3000], y[:3000])
+        flagged = np.average(model.predict(X[3000:]), weights=prior[y[3000:]])
+        assert model.constraint_results_[0]["value"] == pytest.approx(flagged, abs=0.02)
+
+
+def test_a_corrected_gap_is_never_negative():
+    rng = np.random.default_rng(0)
+    model = FrankWolfeMetricClassifier(
+        DecisionTreeClassifier(max_depth=3, random_state=0),
+        constraints=DemographicParity(0, tolerance=0.02),
+    )
+    for _ in range(12):
+        X = np.c_[rng.integers(0, 2, 3000), rng.normal(size=(3000, 2))]
+        model.fit(X, rng.random(3000) < expit(X.sum(axis=1) - 1))
+        assert model.constraint_results_[0]["value"] >= 0
