@@ -107,6 +107,11 @@ class Problem:
         objective = metric.objective(self.target, self.form)
         return self.with_parts(metric=metric, objective=objective)
 
+    @property
+    def is_promised(self) -> bool:
+        """Whether any bound has a confidence."""
+        return any(bound.confidence_level for bound in self.bounds)
+
     def in_form(self, form: Form) -> Self:
         """Return the same problem on a larger form of counts."""
         return self if form is self.form else replace(self, form=form)

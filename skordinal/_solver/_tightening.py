@@ -65,7 +65,7 @@ def solve_constrained(
     try:
         solution, evidence, tightened = tightening.run()
     except InfeasibleError as error:
-        if isinstance(error, TooFewRowsError) or not risks_of(problem.bounds):
+        if isinstance(error, TooFewRowsError) or not problem.is_promised:
             raise
         raise tightening.explain_refusal() from None
 

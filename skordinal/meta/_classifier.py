@@ -49,7 +49,6 @@ from skordinal.decision._rule import DecisionRule, TunedMixin, tuned_of
 from skordinal.decision._tuned import Tuned
 from skordinal.meta._held_out import (
     StoredOutputs,
-    is_promised,
     read_amounts,
     rule_of,
     tune_out_of_fold,
@@ -473,7 +472,7 @@ class FrankWolfeMetricClassifier(
         # Earlier releases let the refitted model decide under a promise.
         is_frozen = isinstance(self.estimator_, FrozenEstimator)
         is_refit = self._source.mode == "refit" and not is_frozen
-        if is_refit and is_promised(self._tuned.problem):
+        if is_refit and self._tuned.problem.is_promised:
             lines.append(_VOID_PROMISE)
         return "\n".join(lines)
 

@@ -64,7 +64,7 @@ class StoredOutputs:
         which a promise cannot allow.
         """
         has_classes = self.sample.outputs.shape[1] > 2 and not problem.target.multilabel
-        return n_models == 2 or (has_classes and is_promised(problem))
+        return n_models == 2 or (has_classes and problem.is_promised)
 
     def tuning_sample(self, problem: Problem, uses_folds: bool) -> Sample:
         """Return the rows with their groups, and with one output for each category.
@@ -77,7 +77,7 @@ class StoredOutputs:
         _, membership = Groups.of(self.columns, problem.groups.features)
         sample = replace(self.sample, membership=membership)
         is_lone = [b.reads_truth and not b.gap for b in problem.bounds] == [True]
-        is_kept_by_a_fold = is_lone and is_promised(problem) and self.by_model
+        is_kept_by_a_fold = is_lone and problem.is_promised and self.by_model
         if self.categories is None or is_kept_by_a_fold:
             return sample
         outputs = None if uses_folds else self.by_refit
@@ -165,10 +165,6 @@ def rule_of(owner: BaseEstimator) -> DecisionRule:
     shared = rule.get_params(deep=False).keys() - {"response"}
     rule.set_params(**{name: getattr(owner, name) for name in shared})
     return rule.set_params(constraints=clone(owner.constraints, safe=False))
-
-
-def is_promised(problem: Problem) -> bool:
-    return any(bound.confidence_level for bound in problem.bounds)
 
 
 def amount_column(settings: Settings) -> Label | None:
@@ -276,7 +272,7 @@ def tune_out_of_fold(
 
     by_folds = stored.tuning_sample(problem, uses_folds=True)
     check_held_out(by_folds, training, splits, owner.cv)
-    sample = stored.tuning_sample(problem, uses_folds)
+    sample = by_folds if uses_folds else stored.tuning_sample(problem, uses_folds)
     layout = Layout(response.kind, sample.outputs.shape[1], [])
     rule._fit_sample(sample, layout, settings, problem)
     return CrossFitted(rule, lambda: run.refit().only, models, stored)
